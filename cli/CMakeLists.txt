@@ -1,0 +1,12 @@
+ranksim_add_library(
+  main
+  arguments.cpp
+  commands.cpp
+  entry.cpp
+  flag_values.cpp
+  main.cpp
+  output.cpp)
+target_link_libraries(ranksim_main PUBLIC ranksim::ranksim)
+target_compile_definitions(ranksim_main PRIVATE RANKSIM_VERSION="${PROJECT_VERSION}")
+ranksim_use_headers(ranksim_main CLI11::CLI11)
+set_source_files_properties(entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

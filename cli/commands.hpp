@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace ranksim::cli {
+
+// Each returns the exit code, or throws.
+
+int list_command();
+int run_command(const Arguments& arguments);
+
+}  // namespace ranksim::cli

@@ -1,0 +1,72 @@
+#include "cli/flag_values.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <optional>
+
+#include "ranksim/error.hpp"
+#include "ranksim/run.hpp"
+
+namespace ranksim::cli {
+namespace {
+
+// Not CLI11's conversions, which read 010 as eight and -1 as a huge count.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc{} || stop != end) return {};
+  return value;
+}
+
+[[noreturn]] void refuse(std::string_view flag, std::string_view expected, std::string_view text) {
+  throw InputError(fmt::format("{} takes {}, not '{}'", flag, expected, text));
+}
+
+}  // namespace
+
+std::uint64_t parse_count(std::string_view flag, std::string_view text, std::uint64_t least,
+                          std::uint64_t most) {
+  const auto count = parse_number<std::uint64_t>(text);
+  if (count && *count >= least && *count <= most) return *count;
+  refuse(flag, fmt::format("a whole number from {} to {}", least, most), text);
+}
+
+double parse_seconds(std::string_view flag, std::string_view text) {
+  const auto seconds = parse_number<double>(text);
+  if (seconds && *seconds > 0) return *seconds;
+  refuse(flag, "a number of seconds above 0", text);
+}
+
+std::string parse_file_name(std::string_view flag, std::string_view text) {
+  if (text.empty() || text.starts_with("--")) refuse(flag, "a path", text);
+  return std::string(text);
+}
+
+int parse_ranks(std::string_view text) {
+  return static_cast<int>(parse_count("--ranks", text, 1, kMaxRanks));
+}
+
+Rules parse_rules(std::string_view text) {
+  for (const Rules rules : {Rules::nccl, Rules::gloo}) {
+    if (text == name_of(rules)) return rules;
+  }
+  refuse("--rules", "nccl or gloo", text);
+}
+
+std::pair<std::string, Scalar> parse_setting(std::string_view text) {
+  const std::size_t equals = text.find('=');
+  if (equals != 0 && equals != std::string_view::npos) {
+    const std::string key(text.substr(0, equals));
+    const std::string_view value = text.substr(equals + 1);
+    if (value == "true" || value == "True") return {key, true};
+    if (value == "false" || value == "False") return {key, false};
+    if (const auto integer = parse_number<std::int64_t>(value)) return {key, *integer};
+    if (const auto number = parse_number<double>(value)) return {key, *number};
+  }
+  refuse("--set", "KEY=VALUE with a number, true or false as the value", text);
+}
+
+}  // namespace ranksim::cli

@@ -1,0 +1,16 @@
+#include "ranksim/main.hpp"
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+
+int ranksim::main(int argc, const char* const* argv) {
+  return cli::guarded([&]() -> int {
+    const std::optional<cli::Arguments> arguments = cli::parse_arguments(argc, argv);
+    if (!arguments) return cli::kClean;
+    switch (arguments->command) {
+      case cli::Command::run: return cli::run_command(*arguments);
+      case cli::Command::list: break;
+    }
+    return cli::list_command();
+  });
+}

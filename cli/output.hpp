@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "cli/arguments.hpp"
+
+namespace ranksim::cli {
+
+enum ExitCode : int { kClean = 0, kFinding = 1, kBadInput = 2, kUndecided = 3 };
+
+// Prints the report, writes the files that were asked for, and returns the exit code.
+int publish(const Outcome& outcome, const Arguments& arguments);
+
+// Runs a command, and turns what it throws into a one-line message and an exit code.
+int guarded(const std::function<int()>& command);
+
+}  // namespace ranksim::cli

@@ -1,0 +1,17 @@
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ranksim)
+get_property(libraries GLOBAL PROPERTY RANKSIM_LIBRARIES)
+
+install(TARGETS ${libraries} EXPORT ranksim)
+install(DIRECTORY include/ranksim TYPE INCLUDE)
+install(EXPORT ranksim NAMESPACE ranksim:: FILE ranksim-targets.cmake DESTINATION ${package_dir})
+if(RANKSIM_BUILD_RUNNER)
+  install(TARGETS ranksim_runner)
+endif()
+
+configure_package_config_file(cmake/ranksim-config.cmake.in ranksim-config.cmake
+                              INSTALL_DESTINATION ${package_dir})
+write_basic_package_version_file(ranksim-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/ranksim-config.cmake
+              ${PROJECT_BINARY_DIR}/ranksim-config-version.cmake DESTINATION ${package_dir})

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ranksim/finding.hpp"
+#include "ranksim/op.hpp"
+#include "ranksim/result.hpp"
+
+namespace ranksim {
+
+enum class Verdict : std::uint8_t { clean, finding, undecided };
+
+[[nodiscard]] std::string_view name_of(Verdict verdict);
+
+// The last few calls of ranks that made the same ones, oldest first.
+struct Lane {
+  struct Step {
+    Side call;  // its `ranks` is empty
+    std::uint64_t times = 1;
+  };
+
+  std::vector<int> ranks;
+  std::vector<Step> steps;
+};
+
+// Everything that a run has to say.
+struct [[nodiscard]] Outcome {
+  Verdict verdict = Verdict::clean;
+  std::string reason;  // why the verdict is `undecided`
+
+  std::vector<Finding> findings;  // the first cause first, and warnings last
+  std::size_t findings_omitted = 0;
+  std::vector<Side> blocked;  // ranks that are stuck only because of a finding
+  std::vector<Lane> recent_calls;
+
+  std::string scenario;
+  bool fixed_twin = false;
+  Rules rules = Rules::nccl;
+  std::uint64_t seed = 0;
+  int ranks = 0;
+  std::vector<std::vector<std::size_t>> shards;  // each rank's batch sizes
+  std::vector<Result> results;                   // by rank
+  std::uint64_t calls = 0;                       // of all ranks together
+  std::uint64_t trace_hash = 0;
+};
+
+// The report, as the runner prints it without colour and as `--json` writes it.
+[[nodiscard]] std::string to_text(const Outcome& outcome);
+[[nodiscard]] std::string to_json(const Outcome& outcome);
+std::ostream& operator<<(std::ostream& out, const Outcome& outcome);
+
+}  // namespace ranksim

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ranksim/scalar.hpp"
+
+namespace ranksim {
+namespace detail {
+
+struct ValueSpec {
+  enum class Kind : std::uint8_t { floats, integers, keys };
+
+  Kind kind = Kind::floats;
+  Scalar low{};
+  Scalar high{};
+  std::vector<std::string> keys{};
+  std::vector<ScalarType> types{};
+};
+
+}  // namespace detail
+
+// The values that a column accepts. Make one with the functions below.
+class Values {
+ public:
+  explicit Values(detail::ValueSpec spec) : spec_(std::move(spec)) {}
+
+  // The types that the numbers may arrive as, the plainest first. A batch has one type throughout.
+  [[nodiscard]] Values as(std::vector<ScalarType> types) const;
+
+  [[nodiscard]] const detail::ValueSpec& spec() const { return spec_; }
+
+ private:
+  detail::ValueSpec spec_;
+};
+
+// Both ends are included. Floats lie on a binary grid, so that their sums are exact.
+[[nodiscard]] Values floats(double low, double high);
+[[nodiscard]] Values integers(std::int64_t low, std::int64_t high);
+[[nodiscard]] Values bools();
+[[nodiscard]] Values keys(std::vector<std::string> names);
+
+}  // namespace ranksim

@@ -1,0 +1,66 @@
+# Everything but the hosts: it needs no Boost.
+ranksim_add_library(
+  core
+  model/agreement.cpp
+  model/call.cpp
+  model/diagnose.cpp
+  model/elements.cpp
+  model/faults.cpp
+  model/kernels.cpp
+  model/mailbox.cpp
+  model/matching.cpp
+  model/mismatches.cpp
+  model/names.cpp
+  model/pending_buffers.cpp
+  model/queues.cpp
+  model/rank_text.cpp
+  model/reduce.cpp
+  model/sides.cpp
+  model/swap_watch.cpp
+  model/transfer.cpp
+  model/validate.cpp
+  model/waits.cpp
+  model/world.cpp
+  report/json.cpp
+  report/printable.cpp
+  report/table.cpp
+  report/text.cpp
+  scenario/batch.cpp
+  scenario/case.cpp
+  scenario/comm.cpp
+  scenario/compare.cpp
+  scenario/declaration.cpp
+  scenario/evaluate.cpp
+  scenario/example.cpp
+  scenario/exception_fault.cpp
+  scenario/files.cpp
+  scenario/grid.cpp
+  scenario/host.cpp
+  scenario/limits.cpp
+  scenario/promotion.cpp
+  scenario/registry.cpp
+  scenario/scalar.cpp
+  scenario/scenario.cpp
+  scenario/tensor.cpp
+  scenario/values.cpp)
+target_include_directories(ranksim_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+ranksim_use_headers(ranksim_core nlohmann_json::nlohmann_json)
+
+# The reductions vectorise only when the compiler may work out both sides of a select.
+target_compile_options(ranksim_core PRIVATE -fno-trapping-math)
+
+ranksim_add_library(
+  ranksim
+  fiber/crash.cpp
+  fiber/host.cpp
+  fiber/pool.cpp
+  fiber/run.cpp
+  fiber/sentry.cpp
+  fiber/stacks.cpp
+  fiber/supervisor.cpp)
+target_link_libraries(ranksim_ranksim PUBLIC ranksim_core PRIVATE Boost::fiber Boost::context
+                                                                  Threads::Threads)
+
+# Without probes, a rank's large frame could jump over the guard below its stack.
+target_compile_options(ranksim_ranksim PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)

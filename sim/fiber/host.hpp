@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sim/fiber/stacks.hpp"
+#include "sim/scenario/host.hpp"
+
+namespace ranksim::fiber {
+
+// Runs a body on every rank, each a fiber of the calling thread, in an order that the plan's seed
+// decides. When no rank can move, those that are stuck are unwound so that their destructors run.
+// Throws InputError if the ranks cannot fit in memory.
+scenario::Trial run_on_fibers(const scenario::Plan& plan, const scenario::Settings& settings,
+                              const detail::RankBody& body);
+
+// Makes a thread that has not yet run anything act as on a kernel without the better guards.
+void limit_guards(Guard best);
+
+}  // namespace ranksim::fiber

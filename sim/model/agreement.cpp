@@ -1,0 +1,130 @@
+#include "sim/model/agreement.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+namespace ranksim::model {
+namespace {
+
+constexpr auto kEveryCall = [](const Call&) { return true; };
+
+// Whether the calls that have an opinion hold more than one.
+template <class Field, class HasOpinion = decltype(kEveryCall)>
+bool differ(Meeting calls, Field field, HasOpinion has_opinion = kEveryCall) {
+  const Call* first = nullptr;
+  for (const Call* call : calls) {
+    if (call == nullptr || !has_opinion(*call)) continue;
+    if (first == nullptr) {
+      first = call;
+    } else if (field(*call) != field(*first)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+template <class Predicate>
+bool any_call(Meeting calls, Predicate predicate) {
+  return std::any_of(calls.begin(), calls.end(),
+                     [&](const Call* call) { return call != nullptr && predicate(*call); });
+}
+
+bool labels_differ(Meeting calls) {
+  return differ(
+      calls, [](const Call& call) -> const std::string& { return call.extras->label; },
+      [](const Call& call) { return !call.extra().label.empty(); });
+}
+
+bool shapes_differ(Meeting calls) {
+  const auto has_shape = [](const Call& call) { return call.dims != kShapeless; };
+  return differ(
+             calls, [](const Call& call) { return call.dims; }, has_shape) ||
+         differ(
+             calls, [](const Call& call) -> const auto& { return call.extra().shape; }, has_shape);
+}
+
+bool generators_repeat(Meeting calls) {
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> states;
+  for (const Call* call : calls) {
+    if (call != nullptr) states.emplace_back(call->extra().rng_seed, call->extra().rng_offset);
+  }
+  std::sort(states.begin(), states.end());
+  return std::adjacent_find(states.begin(), states.end()) != states.end();
+}
+
+std::optional<FindingKind> find_rng_mismatch(Meeting calls, const Call& first) {
+  if (differ(calls, [](const Call& call) { return call.extra().rng_must_differ; })) {
+    return FindingKind::op_mismatch;
+  }
+  const auto state = [](const Call& call) {
+    return std::pair(call.extra().rng_seed, call.extra().rng_offset);
+  };
+  if (first.extra().rng_must_differ ? generators_repeat(calls) : differ(calls, state)) {
+    return FindingKind::rng_desync;
+  }
+  return {};
+}
+
+std::optional<FindingKind> find_data_mismatch(Meeting calls) {
+  if (differ(calls, [](const Call& call) { return call.dtype; }))
+    return FindingKind::dtype_mismatch;
+  if (any_call(calls, [](const Call& call) { return call.extra().has_splits; })) {
+    if (find_split_mismatch(calls)) return FindingKind::count_mismatch;
+    return {};
+  }
+  if (differ(calls, [](const Call& call) { return call.count; }))
+    return FindingKind::count_mismatch;
+  if (differ(calls, [](const Call& call) { return call.op; })) return FindingKind::op_mismatch;
+  if (differ(calls, [](const Call& call) { return call.peer; })) return FindingKind::root_mismatch;
+  if (shapes_differ(calls)) return FindingKind::shape_mismatch;
+  return {};
+}
+
+}  // namespace
+
+std::optional<FindingKind> find_mismatch(Meeting calls) {
+  if (differ(calls, [](const Call& call) { return call.kind; })) {
+    const bool creation = any_call(calls, [](const Call& call) { return makes_group(call.kind); });
+    return creation ? FindingKind::group_mismatch : FindingKind::order_mismatch;
+  }
+  const auto first = std::find_if(calls.begin(), calls.end(), [](auto* call) { return call; });
+  if (first == calls.end()) return {};
+  const CallKind kind = (*first)->kind;
+  if (kind == CallKind::split) return {};  // each color may name its group differently
+  if (kind == CallKind::new_group) {
+    const auto members = [](const Call& call) -> const auto& { return call.extra().members; };
+    if (differ(calls, members) || labels_differ(calls)) return FindingKind::group_mismatch;
+    return {};
+  }
+  if (labels_differ(calls)) return FindingKind::order_mismatch;
+  if (kind == CallKind::check_rng_sync) return find_rng_mismatch(calls, **first);
+  return find_data_mismatch(calls);
+}
+
+std::optional<FindingKind> find_mismatch(const Call& send, const Call& recv, Rules rules) {
+  const std::array<const Call*, 2> pair{&send, &recv};
+  if (labels_differ(pair)) return FindingKind::order_mismatch;
+  if (send.dtype != recv.dtype) return FindingKind::dtype_mismatch;
+  if (rules == Rules::gloo && send.count < recv.count) return {};  // it fills the front
+  if (send.count != recv.count) return FindingKind::count_mismatch;
+  if (shapes_differ(pair)) return FindingKind::shape_mismatch;
+  return {};
+}
+
+std::optional<SplitMismatch> find_split_mismatch(Meeting calls) {
+  const std::size_t size = calls.size();
+  for (std::size_t sender = 0; sender < size; ++sender) {
+    if (calls[sender] == nullptr) continue;
+    for (std::size_t receiver = 0; receiver < size; ++receiver) {
+      if (calls[receiver] != nullptr &&
+          calls[sender]->sends_to(receiver, size) != calls[receiver]->expects_from(sender, size)) {
+        return SplitMismatch{sender, receiver};
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace ranksim::model

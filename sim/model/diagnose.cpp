@@ -1,0 +1,154 @@
+#include "sim/model/diagnose.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <stdexcept>
+
+#include "sim/model/faults.hpp"
+#include "sim/model/hash.hpp"
+#include "sim/model/mismatches.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/model/sides.hpp"
+#include "sim/model/waits.hpp"
+
+namespace ranksim::model {
+namespace {
+
+constexpr std::size_t kMostFindings = 16;
+constexpr std::size_t kMostLanes = 64;
+
+int tier_of(FindingKind kind) {
+  if (is_fault(kind)) return 0;
+  if (kind <= FindingKind::rng_desync) return 1;
+  return kind == FindingKind::missing_rank ? 2 : 3;
+}
+
+std::vector<Rank> ranks_of(const Finding& finding) {
+  std::vector<Rank> ranks;
+  for (const Side& side : finding.sides)
+    ranks.insert(ranks.end(), side.ranks.begin(), side.ranks.end());
+  return sorted(std::move(ranks));
+}
+
+void add_broken_pairs(const State& state, std::vector<Finding>& findings) {
+  std::map<std::tuple<FindingKind, std::string, std::string>, std::vector<BrokenPair>> alike;
+  for (const BrokenPair& pair : state.broken_pairs) {
+    alike[{pair.kind, location_of(pair.send->call->site), location_of(pair.recv->call->site)}]
+        .push_back(pair);
+  }
+  for (auto& [key, pairs] : alike) {
+    std::stable_sort(pairs.begin(), pairs.end(), [](const BrokenPair& a, const BrokenPair& b) {
+      return std::pair(a.send->rank, a.recv->rank) < std::pair(b.send->rank, b.recv->rank);
+    });
+    findings.push_back(describe_pairs(state, pairs));
+  }
+}
+
+std::vector<Finding> find_errors(const State& state) {
+  std::vector<Finding> findings = describe_faults(state);
+  std::vector<bool> explained(state.groups.size());
+  for (std::size_t id = 0; id < state.groups.size(); ++id) {
+    const Group& group = *state.groups[id];
+    if (group.arrived == 0 || group.plain) continue;
+    const auto mismatch = find_mismatch(group.calls());
+    if (!mismatch || mismatch == FindingKind::shape_mismatch) continue;
+    findings.push_back(describe_mismatch(state, group, *mismatch));
+    explained[id] = true;
+  }
+  add_broken_pairs(state, findings);
+  for (Finding& finding : describe_waits(state, explained)) findings.push_back(std::move(finding));
+
+  const auto order = [](const Finding& finding) {
+    return std::tuple(tier_of(finding.kind), finding.sides.front().ranks.front(), finding.kind,
+                      std::string_view(finding.message));
+  };
+  std::stable_sort(findings.begin(), findings.end(),
+                   [&](const Finding& a, const Finding& b) { return order(a) < order(b); });
+  return findings;
+}
+
+// One fault in many groups is one finding: the lowest stands for the rest.
+std::vector<Finding> merge_repeats(std::vector<Finding> findings) {
+  std::vector<Finding> kept;
+  std::vector<std::vector<Rank>> also;
+  std::map<std::pair<FindingKind, std::set<std::pair<std::string, int>>>, std::size_t> index_of;
+  for (Finding& finding : findings) {
+    std::set<std::pair<std::string, int>> lines;
+    for (const Side& side : finding.sides) {
+      for (const Frame& frame : side.stack) lines.emplace(frame.file, frame.line);
+    }
+    const auto [entry, is_new] =
+        index_of.try_emplace({finding.kind, std::move(lines)}, kept.size());
+    if (is_new) {
+      kept.push_back(std::move(finding));
+      also.emplace_back();
+    } else {
+      for (const Rank rank : ranks_of(finding)) also[entry->second].push_back(rank);
+    }
+  }
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    if (also[i].empty()) continue;
+    kept[i].notes.insert(kept[i].notes.begin(),
+                         fmt::format("The same happens on {}.", name_ranks(sorted(also[i]))));
+  }
+  return kept;
+}
+
+std::vector<Side> find_bystanders(const State& state, const std::vector<Finding>& errors) {
+  std::vector<bool> named(state.ranks.size());
+  for (const Finding& finding : errors) {
+    for (const Rank rank : ranks_of(finding)) named[static_cast<std::size_t>(rank)] = true;
+  }
+  SideTable sides(state);
+  for (Rank rank = 0; rank < static_cast<Rank>(named.size()); ++rank) {
+    if (state.of(rank).status != Status::blocked) continue;
+    if (errors.empty()) throw std::logic_error("a rank is blocked, and no finding explains it");
+    if (named[static_cast<std::size_t>(rank)]) continue;
+    for (const Operation* operation : blockers_of(state, rank)) sides.add(rank, operation->call);
+  }
+  return sides.take();
+}
+
+std::vector<Lane> fold_histories(const State& state) {
+  std::vector<Lane> lanes;
+  std::map<std::uint64_t, std::size_t> index_of;
+  for (Rank rank = 0; rank < static_cast<Rank>(state.ranks.size()); ++rank) {
+    const auto entries = state.of(rank).history.entries();
+    Hash key;
+    for (const History::Entry* entry : entries) {
+      key.add(appearance_of(entry->call));
+      key.add(static_cast<std::uint64_t>(entry->call.peer));
+      key.add(entry->times);
+    }
+    auto known = index_of.find(key.value());
+    if (known == index_of.end()) {
+      if (lanes.size() == kMostLanes) continue;
+      known = index_of.emplace(key.value(), lanes.size()).first;
+      Lane& lane = lanes.emplace_back();
+      for (const History::Entry* entry : entries) {
+        lane.steps.push_back({side_of(state, entry->call), entry->times});
+      }
+    }
+    lanes[known->second].ranks.push_back(rank);
+  }
+  return lanes;
+}
+
+}  // namespace
+
+void diagnose(const State& state, std::vector<Finding> warnings, Outcome& outcome) {
+  std::vector<Finding> errors = find_errors(state);
+  outcome.blocked = find_bystanders(state, errors);
+  outcome.findings = merge_repeats(std::move(errors));
+  for (Finding& warning : warnings) outcome.findings.push_back(std::move(warning));
+  if (outcome.findings.size() > kMostFindings) {
+    outcome.findings_omitted = outcome.findings.size() - kMostFindings;
+    outcome.findings.resize(kMostFindings);
+  }
+  if (!outcome.findings.empty()) outcome.recent_calls = fold_histories(state);
+}
+
+}  // namespace ranksim::model

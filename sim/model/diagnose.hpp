@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "ranksim/outcome.hpp"
+#include "sim/model/state.hpp"
+
+namespace ranksim::model {
+
+// Explains a run in which no rank can move. The findings depend on the state alone, and not on
+// the schedule that led to it: faults of single ranks come first, then mismatches, missing ranks
+// and deadlocks, with ties going to the lowest rank; then the warnings.
+void diagnose(const State& state, std::vector<Finding> warnings, Outcome& outcome);
+
+}  // namespace ranksim::model

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "ranksim/rng.hpp"
+#include "sim/model/operation.hpp"
+
+namespace ranksim::model {
+
+// Started sends and receives that have no partner yet. They pair first in, first out, by group,
+// sender and receiver, and under the gloo rules by tag.
+class Mailbox {
+ public:
+  Mailbox(Rules rules, std::uint64_t seed) : rules_(rules), rng_(seed) {}
+
+  // Returns the partner and takes it out, or else keeps the operation and returns null.
+  Operation* match(Operation& operation);
+
+  [[nodiscard]] std::vector<const Operation*> unmatched() const;
+
+ private:
+  using Channel = std::tuple<GroupId, int, int, int>;  // group, receiver, tag, sender
+
+  struct Waiting {
+    Operation* operation;
+    std::uint64_t serial;
+  };
+  using Box = std::multimap<Channel, Waiting>;
+
+  [[nodiscard]] Channel channel_of(const Call& call) const;
+  Box::iterator find_recv(const Channel& channel);
+  Box::iterator find_send(const Channel& channel);
+
+  Rules rules_;
+  Rng rng_;  // chooses among the senders that an any-source receive could take
+  std::uint64_t kept_ = 0;
+  Box sends_;
+  Box recvs_;
+};
+
+}  // namespace ranksim::model

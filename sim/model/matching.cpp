@@ -1,0 +1,177 @@
+// The half of World in which started operations meet, finish and wake their ranks.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "sim/model/mismatches.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/model/transfer.hpp"
+#include "sim/model/world.hpp"
+
+namespace ranksim::model {
+namespace {
+
+// The trace covers the start of each payload: enough to tell two runs apart, at a fixed cost.
+constexpr std::size_t kTracedBytes = 32;
+
+Warnings::Ranks ends_of(const Group& group) { return {group.ranks.front(), group.ranks.back()}; }
+
+}  // namespace
+
+// A list and not recursion: a long queue would otherwise overflow the calling rank's stack.
+void World::advance() {
+  // NOLINTNEXTLINE(modernize-loop-convert): meeting appends to the list.
+  for (std::size_t i = 0; i < started_.size(); ++i) meet(*started_[i]);
+  started_.clear();
+}
+
+void World::meet(Operation& operation) {
+  const Call& call = *operation.call;
+  if (is_p2p(call.kind)) {
+    Operation* const partner = state_.mailbox.match(operation);
+    if (partner == nullptr) return;
+    return call.kind == CallKind::send ? complete_pair(operation, *partner)
+                                       : complete_pair(*partner, operation);
+  }
+  Group& group = *state_.groups[call.group];
+  const auto member = static_cast<std::size_t>(call.member);
+  group.seats[member] = &operation;
+  group.ports[member] = operation.port;
+  if (group.arrived++ == 0) {
+    group.first = &call;
+    group.plain = !call.extras;
+  } else if (call.signature() != group.first->signature() || call.extras ||
+             !same_site(call.site, group.first->site)) {
+    group.plain = false;
+  }
+  if (group.arrived == group.seats.size()) complete_collective(group);
+}
+
+void World::complete_collective(Group& group) {
+  std::vector<const Call*> calls;
+  if (!group.plain) {
+    calls = group.calls();
+    if (!settle_differences(group, calls)) return;
+  }
+  const Call& call = *group.seats[0]->call;
+  if (makes_group(call.kind)) {
+    make_groups(group, calls);
+  } else if (moves_data(call.kind)) {
+    if (reduces(call.kind)) reduced_dtypes_ |= 1U << static_cast<unsigned>(call.dtype);
+    if (const auto loss = transfer(call, calls, group.ports, state_.rules, sum_order_)) {
+      warnings_.add(FindingKind::numeric_loss, call.site, ends_of(group),
+                    [&] { return describe_loss(state_, group, *loss); });
+    }
+    const Port& port = group.ports[0];
+    const bool has_output = port.recv != nullptr && call.kind != CallKind::all_to_all;
+    trace_.add(has_output ? port.recv : port.send, std::min(call.bytes(), kTracedBytes));
+  }
+  ++group.round;
+  group.arrived = 0;
+  for (Operation*& seat : group.seats) complete(*std::exchange(seat, nullptr));
+}
+
+// Returns false if the calls cannot go ahead. They then keep their seats, for the diagnosis.
+bool World::settle_differences(Group& group, Meeting calls) {
+  const Site& site = calls[0]->site;
+  if (const auto mismatch = find_mismatch(calls)) {
+    if (mismatch != FindingKind::shape_mismatch) return false;
+    warnings_.add(*mismatch, site, ends_of(group),
+                  [&] { return describe_mismatch(state_, group, *mismatch); });
+  }
+  const auto elsewhere = [&](const Call* call) { return !same_site(call->site, site); };
+  if (std::any_of(calls.begin(), calls.end(), elsewhere)) {
+    if (const auto swap = group.swaps.add(calls, group.round)) {
+      warnings_.add(FindingKind::order_mismatch, site, ends_of(group),
+                    [&] { return describe_swap(state_, group, *swap); });
+    }
+  }
+  return true;
+}
+
+void World::complete_pair(Operation& send, Operation& recv) {
+  const Call& sent = *send.call;
+  if (const auto mismatch = find_mismatch(sent, *recv.call, state_.rules)) {
+    const BrokenPair pair{&send, &recv, *mismatch};
+    if (mismatch != FindingKind::shape_mismatch) return state_.broken_pairs.push_back(pair);
+    warnings_.add(*mismatch, sent.site, {send.rank, recv.rank},
+                  [&] { return describe_pairs(state_, std::span(&pair, 1)); });
+  }
+  copy_bytes(recv.port.recv, send.port.send, sent.bytes());
+  trace_.add(send.port.send, std::min(sent.bytes(), kTracedBytes));
+  if (sent.count < recv.call->count) Queues::shorten_output(recv, sent.bytes());
+
+  // An asynchronous receive must not overwrite the answer to a later blocking call.
+  RankState& receiver = state_.of(recv.rank);
+  if (recv.launch == nullptr || recv.launch->ticket == receiver.queues->last_ticket()) {
+    receiver.reply = {sent.group, sent.member};
+  }
+  complete(send);
+  complete(recv);
+}
+
+void World::complete(Operation& operation) {
+  operation.done = true;
+  const Rank rank = operation.rank;
+  if (operation.launch == nullptr) return wake(rank);
+
+  RankState& owner = state_.of(rank);
+  owner.queues->on_done(operation, started_);
+  if (owner.status == Status::blocked && owner.queues->is_done(owner.awaited)) {
+    deliver(rank, std::exchange(owner.awaited, 0));
+    wake(rank);
+  }
+}
+
+// The rank whose step set this off has not been marked as blocked, and simply runs on.
+void World::wake(Rank rank) {
+  Status& status = state_.of(rank).status;
+  if (status != Status::blocked) return;
+  status = Status::runnable;
+  runnable_.push_back(rank);
+}
+
+void World::make_groups(const Group& parent, Meeting calls) {
+  std::vector<std::tuple<int, int, int>> joiners;  // color, key, member
+  if (calls[0]->kind == CallKind::new_group) {
+    for (const int member : calls[0]->extra().members) joiners.emplace_back(0, 0, member);
+  } else {
+    for (const Call* call : calls) {
+      const CallExtras& extras = call->extra();
+      if (extras.color != kNoColor) joiners.emplace_back(extras.color, extras.key, call->member);
+    }
+    std::sort(joiners.begin(), joiners.end());
+  }
+
+  for (const Rank rank : parent.ranks) state_.of(rank).reply = {};
+  for (auto next = joiners.begin(); next != joiners.end();) {
+    const auto [color, key, first_member] = *next;
+    std::vector<Rank> ranks;
+    for (; next != joiners.end() && std::get<0>(*next) == color; ++next) {
+      ranks.push_back(parent.rank_of(std::get<2>(*next)));
+    }
+    std::string name = calls[static_cast<std::size_t>(first_member)]->extra().label;
+    if (name.empty()) name = fmt::format("{{{}}}", brief_ranks(sorted(ranks)));
+    // Counted by lowest rank, whose calls have one order under every schedule.
+    const int times = ++group_names_[{*std::min_element(ranks.begin(), ranks.end()), name}];
+    if (times > 1) name += fmt::format("#{}", times);
+
+    const GroupId id = add_group(ranks, std::move(name));
+    int member = 0;
+    for (const Rank rank : ranks) state_.of(rank).reply = {id, member++};
+  }
+}
+
+GroupId World::add_group(std::vector<Rank> ranks, std::string name) {
+  auto group = std::make_unique<Group>();
+  group->name = std::move(name);
+  group->seats.resize(ranks.size());
+  group->ports.resize(ranks.size());
+  group->ranks = std::move(ranks);
+  state_.groups.push_back(std::move(group));
+  return static_cast<GroupId>(state_.groups.size() - 1);
+}
+
+}  // namespace ranksim::model

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "sim/model/call.hpp"
+
+namespace ranksim::model {
+
+using Ticket = std::uint64_t;  // names what a rank can wait for; 0 names nothing
+using QueueId = std::uint64_t;
+
+struct Launch;
+
+// A call on its way through the World.
+struct Operation {
+  const Call* call = nullptr;
+  Port port;
+  Launch* launch = nullptr;  // null when its rank simply blocks in it
+  Rank rank = 0;
+  bool started = false;  // it is at the head of its queue, where peers can meet it
+  bool done = false;
+};
+
+// A call that its rank did not block in. It works on copies, and the caller's memory is written
+// only when the rank waits: as late as the contract allows, and the same under every schedule.
+struct PendingCall {
+  Operation operation;
+  Call call;
+  Buffers buffers;  // the caller's; empty once the caller has let go of them
+  QueueId queue = 0;
+  std::uint64_t position = 0;  // in its queue; calls that progress together share one
+  std::vector<std::byte> input;
+  std::vector<std::byte> output;
+  std::uint64_t input_checksum = 0;
+  std::uint64_t output_checksum = 0;
+};
+
+// One entry of a queue: a call, or a group of calls. Its sends and receives all start when it
+// reaches the head, and its collectives start one after another.
+struct Launch {
+  Ticket ticket = 0;
+  std::vector<std::unique_ptr<PendingCall>> calls;
+  std::size_t unfinished = 0;
+  std::size_t next_collective = 0;  // where to look for it in `calls`
+  Launch* before = nullptr;         // its neighbours in the queue
+  Launch* after = nullptr;
+};
+
+}  // namespace ranksim::model

@@ -1,0 +1,172 @@
+#include "sim/model/queues.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace ranksim::model {
+namespace {
+
+// Above every group's id, so that each gloo send or receive has a queue to itself.
+constexpr QueueId kFirstPrivateQueue = QueueId{1} << 32;
+
+}  // namespace
+
+void Queues::open(const Site& site) {
+  if (depth_++ != 0) return;
+  opened_at_ = site;
+  ++last_ticket_;
+}
+
+std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers) {
+  auto pending = std::make_unique<PendingCall>();
+  pending->call = call;
+  pending->buffers = buffers;
+  pending->operation.call = &pending->call;
+  pending->operation.rank = rank_;
+  if (rules_ == Rules::nccl) {
+    pending->position = last_ticket_;
+  } else {
+    pending->position = ++calls_held_;
+    pending->queue = is_p2p(call.kind) ? kFirstPrivateQueue + calls_held_ : call.group;
+  }
+  if (auto race = buffers_.add(*pending)) return race;
+  held_.push_back(std::move(pending));
+  return {};
+}
+
+void Queues::close(Started& started) {
+  if (--depth_ != 0 || held_.empty()) return;
+  auto held = std::exchange(held_, {});
+  if (rules_ == Rules::nccl) return enqueue(std::move(held), started);
+  for (auto& pending : held) {
+    std::vector<std::unique_ptr<PendingCall>> alone;
+    alone.push_back(std::move(pending));
+    enqueue(std::move(alone), started);
+  }
+}
+
+void Queues::abandon() {
+  if (--depth_ != 0) return;
+  for (const auto& pending : held_) buffers_.forget(*pending);
+  held_.clear();
+}
+
+const Call* Queues::unpaired_self_call() const {
+  std::map<GroupId, int> sends_less_recvs;
+  const auto to_self = [](const Call& call) {
+    return is_p2p(call.kind) && call.peer == call.member;
+  };
+  const auto sign = [](const Call& call) { return call.kind == CallKind::send ? 1 : -1; };
+  for (const auto& pending : held_) {
+    if (to_self(pending->call)) sends_less_recvs[pending->call.group] += sign(pending->call);
+  }
+  for (const auto& pending : held_) {
+    const Call& call = pending->call;
+    if (to_self(call) && sends_less_recvs[call.group] * sign(call) > 0) return &call;
+  }
+  return nullptr;
+}
+
+void Queues::enqueue(std::vector<std::unique_ptr<PendingCall>> calls, Started& started) {
+  Launch& launch = launches_.emplace(last_ticket_, Launch{})->second;
+  launch.ticket = last_ticket_;
+  launch.calls = std::move(calls);
+  launch.unfinished = launch.calls.size();
+  for (const auto& pending : launch.calls) pending->operation.launch = &launch;
+  ++unfinished_launches_[launch.ticket];
+
+  launch.before = std::exchange(tails_[launch.calls.front()->queue], &launch);
+  if (launch.before != nullptr) launch.before->after = &launch;
+  if (launch.before == nullptr || launch.before->unfinished == 0) start(launch, started);
+}
+
+void Queues::start(Launch& launch, Started& started) {
+  for (const auto& pending : launch.calls) {
+    if (is_p2p(pending->call.kind)) start(*pending, started);
+  }
+  start_next_collective(launch, started);
+}
+
+void Queues::start(PendingCall& pending, Started& started) {
+  buffers_.take_earlier_results(pending);
+  pending.operation.started = true;
+  started.push_back(&pending.operation);
+}
+
+void Queues::start_next_collective(Launch& launch, Started& started) {
+  while (launch.next_collective < launch.calls.size()) {
+    PendingCall& pending = *launch.calls[launch.next_collective++];
+    if (!is_p2p(pending.call.kind)) return start(pending, started);
+  }
+}
+
+void Queues::on_done(Operation& operation, Started& started) {
+  Launch& launch = *operation.launch;
+  if (!is_p2p(operation.call->kind)) start_next_collective(launch, started);
+  if (--launch.unfinished != 0) return;
+  if (--unfinished_launches_[launch.ticket] == 0) unfinished_launches_.erase(launch.ticket);
+  if (launch.after != nullptr) start(*launch.after, started);
+}
+
+void Queues::shorten_output(Operation& operation, std::size_t bytes) {
+  if (operation.launch == nullptr) return;
+  // Only the gloo rules allow a short message, and there a launch is a single call.
+  operation.launch->calls.front()->output.resize(bytes);
+}
+
+bool Queues::is_done(Ticket ticket) const { return !unfinished_launches_.contains(ticket); }
+
+std::optional<Race> Queues::deliver(Ticket ticket) {
+  for (auto entry = launches_.lower_bound(ticket);
+       entry != launches_.end() && entry->first == ticket; entry = launches_.lower_bound(ticket)) {
+    const Launch* const last = &entry->second;
+    Launch* next = &entry->second;
+    while (next->before != nullptr) next = next->before;
+    while (next != nullptr) {
+      Launch& head = *next;
+      for (const auto& pending : head.calls) {
+        if (auto race = buffers_.deliver(*pending)) return race;
+      }
+      next = &head == last ? nullptr : head.after;
+      remove_head(head);
+    }
+  }
+  return {};
+}
+
+void Queues::remove_head(Launch& launch) {
+  if (launch.after != nullptr) {
+    launch.after->before = nullptr;
+  } else {
+    tails_.erase(launch.calls.front()->queue);
+  }
+  auto entry = launches_.lower_bound(launch.ticket);
+  while (&entry->second != &launch) ++entry;
+  launches_.erase(entry);
+}
+
+void Queues::forget_buffers(Ticket ticket) {
+  const auto [first, last] = launches_.equal_range(ticket);
+  for (auto entry = first; entry != last; ++entry) {
+    for (const auto& pending : entry->second.calls) buffers_.forget(*pending);
+  }
+}
+
+std::vector<const Operation*> Queues::blockers(Ticket ticket) const {
+  std::vector<const Operation*> found;
+  std::set<const Launch*> seen;
+  const auto [first, last] = launches_.equal_range(ticket);
+  for (auto entry = first; entry != last; ++entry) {
+    for (const Launch* launch = &entry->second; launch != nullptr && seen.insert(launch).second;
+         launch = launch->before) {
+      for (const auto& pending : launch->calls) {
+        const Operation& operation = pending->operation;
+        if (operation.started && !operation.done) found.push_back(&operation);
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace ranksim::model

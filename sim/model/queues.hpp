@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "sim/model/operation.hpp"
+#include "sim/model/pending_buffers.hpp"
+
+namespace ranksim::model {
+
+// One rank's asynchronous and grouped calls, from their posting until the rank has waited for them.
+//
+// Under the nccl rules a rank has one queue, because NCCL needs a single order of calls on a
+// device, even across communicators. Under the gloo rules each group has a queue, sends and
+// receives stand outside the queues, and grouping changes nothing but the wait.
+class Queues {
+ public:
+  // Operations that have reached the head of their queue are appended here.
+  using Started = std::vector<Operation*>;
+
+  Queues(Rank rank, Rules rules) : rank_(rank), rules_(rules) {}
+
+  [[nodiscard]] bool idle() const { return depth_ == 0 && launches_.empty(); }
+
+  // Calls are held from the outermost `open` to the outermost `close`, and share one ticket.
+  void open(const Site& site);
+  std::optional<Race> hold(const Call& call, const Buffers& buffers);
+  void close(Started& started);
+  void abandon();  // closes, and drops the held calls if this was the outermost group
+
+  [[nodiscard]] int depth() const { return depth_; }
+  [[nodiscard]] const Site& opened_at() const { return opened_at_; }
+  [[nodiscard]] Ticket last_ticket() const { return last_ticket_; }
+
+  // A held send or receive to the rank itself that has no partner among the held calls.
+  [[nodiscard]] const Call* unpaired_self_call() const;
+
+  void on_done(Operation& operation, Started& started);
+
+  // A message shorter than the buffer that received it leaves the rest alone.
+  static void shorten_output(Operation& operation, std::size_t bytes);
+
+  [[nodiscard]] bool is_done(Ticket ticket) const;
+
+  // Hands over the results of a ticket that is done, and of all that were queued before it.
+  std::optional<Race> deliver(Ticket ticket);
+
+  void forget_buffers(Ticket ticket);
+  [[nodiscard]] const PendingBuffers& buffers() const { return buffers_; }
+
+  // The started operations that a ticket is stuck behind, its own included.
+  [[nodiscard]] std::vector<const Operation*> blockers(Ticket ticket) const;
+
+ private:
+  void enqueue(std::vector<std::unique_ptr<PendingCall>> calls, Started& started);
+  void start(Launch& launch, Started& started);
+  void start(PendingCall& pending, Started& started);
+  void start_next_collective(Launch& launch, Started& started);
+  void remove_head(Launch& launch);
+
+  Rank rank_;
+  Rules rules_;
+  int depth_ = 0;
+  Site opened_at_;
+  Ticket last_ticket_ = 0;
+  std::uint64_t calls_held_ = 0;
+  std::vector<std::unique_ptr<PendingCall>> held_;
+  std::multimap<Ticket, Launch> launches_;
+  std::map<QueueId, Launch*> tails_;
+  std::map<Ticket, std::size_t> unfinished_launches_;
+  PendingBuffers buffers_;
+};
+
+}  // namespace ranksim::model

@@ -1,0 +1,161 @@
+#include "sim/model/reduce.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "sim/model/elements.hpp"
+#include "sim/model/kernels.hpp"
+
+namespace ranksim::model {
+namespace {
+
+// Small enough to stay in the first-level cache while every input is folded into it.
+constexpr std::size_t kBlockBytes = 8192;
+
+struct Scratch {
+  alignas(64) std::array<std::byte, kBlockBytes> total;
+  alignas(64) std::array<std::byte, kBlockBytes> scaled;
+};
+
+// Not on the stack, which is a rank's and would keep the pages.
+thread_local Scratch scratch;
+
+struct Flags {
+  bool out_of_range = false;
+  bool remainder = false;
+};
+
+class Fold {
+ public:
+  explicit Fold(const ReduceJob& job)
+      : job_(job),
+        width_(size_of(job.dtype)),
+        prescales_(job.op == Op::premul_sum ||
+                   (job.op == Op::avg && job.rules == Rules::nccl && is_floating(job.dtype))),
+        combine_(combine_kernel(job.rules, job.dtype, job.op)) {}
+
+  // Reduces elements [begin, begin + count) of the job into `total`.
+  Flags operator()(std::byte* total, std::size_t begin, std::size_t count) const {
+    Flags flags;
+    const std::size_t size = job_.inputs.size();
+    std::size_t member = job_.first_input;
+    for (std::size_t step = 0; step < size; ++step) {
+      const std::byte* next = element(member, begin);
+      if (prescales_) {
+        flags.out_of_range |=
+            scale_elements(job_.dtype, scratch.scaled.data(), next, count, scale_of(member));
+        next = scratch.scaled.data();
+      }
+      if (step == 0) {
+        copy_bytes(total, next, count * width_);
+      } else {
+        flags.out_of_range |= combine_(total, next, count);
+      }
+      if (++member == size) member = 0;
+    }
+    if (job_.op == Op::avg && !prescales_) {
+      flags.remainder = divide_elements(job_.dtype, total, count, size) && !is_floating(job_.dtype);
+    }
+    return flags;
+  }
+
+  // Looks again, one element at a time, at a block that raised a flag.
+  [[nodiscard]] std::optional<NumericLoss> find_loss(const std::byte* total, std::size_t begin,
+                                                     std::size_t count) const {
+    for (std::size_t i = 0; i < count; ++i) {
+      std::array<std::byte, sizeof(double)> one{};
+      const Flags flags = (*this)(one.data(), begin + i, 1);
+      const bool overflowed = flags.out_of_range && really_overflowed(begin + i);
+      if (overflowed || flags.remainder) {
+        return NumericLoss{.floored = !overflowed,
+                           .index = job_.offset + begin + i,
+                           .result = format_element(job_.dtype, total + i * width_)};
+      }
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] const std::byte* element(std::size_t member, std::size_t index) const {
+    return job_.inputs[member].send + (job_.offset + index) * width_;
+  }
+
+  [[nodiscard]] double scale_of(std::size_t member) const {
+    return job_.op == Op::avg ? 1.0 / static_cast<double>(job_.inputs.size()) : job_.scales[member];
+  }
+
+  // An input that was not finite is no loss, and nor is an integer that wraps and wraps back.
+  [[nodiscard]] bool really_overflowed(std::size_t index) const {
+    return visit_dtype(job_.dtype, [&]<class T>(T) {
+      if constexpr (std::is_integral_v<T>) {
+        return !exact_result_fits<T>(index);
+      } else {
+        for (std::size_t member = 0; member < job_.inputs.size(); ++member) {
+          if (!std::isfinite(static_cast<double>(load<T>(element(member, index))))) return false;
+        }
+        return true;
+      }
+    });
+  }
+
+  template <class T>
+  [[nodiscard]] bool exact_result_fits(std::size_t index) const {
+    if (prescales_) return false;
+    __extension__ __int128 exact = job_.op == Op::prod ? 1 : 0;
+    bool huge = false;
+    for (std::size_t member = 0; member < job_.inputs.size(); ++member) {
+      const T value = load<T>(element(member, index));
+      if (job_.op != Op::prod) {
+        exact += value;
+      } else if (value == 0) {
+        return true;
+      } else {
+        huge |= __builtin_mul_overflow(exact, static_cast<decltype(exact)>(value), &exact);
+      }
+    }
+    return !huge && exact >= std::numeric_limits<T>::min() &&
+           exact <= std::numeric_limits<T>::max();
+  }
+
+  const ReduceJob& job_;
+  std::size_t width_;
+  bool prescales_;
+  CombineKernel combine_;
+};
+
+// The narrow types have one NaN already.
+void canonicalise_nans(DType dtype, std::byte* data, std::size_t count) {
+  visit_dtype(dtype, [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
+      for (std::size_t i = 0; i < count; ++i) {
+        if (std::isnan(load<T>(data, i))) store(data, i, std::numeric_limits<T>::quiet_NaN());
+      }
+    }
+  });
+}
+
+}  // namespace
+
+std::optional<NumericLoss> reduce(const ReduceJob& job) {
+  const Fold fold(job);
+  const std::size_t width = size_of(job.dtype);
+  std::byte* const total = scratch.total.data();
+  std::optional<NumericLoss> loss;
+  for (std::size_t begin = 0; begin < job.count;) {
+    const std::size_t left = job.count - begin;
+    const std::size_t count = left * width <= kBlockBytes ? left : kBlockBytes / width;
+    const Flags flags = fold(total, begin, count);
+    if (flags.out_of_range) canonicalise_nans(job.dtype, total, count);
+    if ((flags.out_of_range || flags.remainder) && !loss)
+      loss = fold.find_loss(total, begin, count);
+    for (const Port& output : job.outputs) {
+      copy_bytes(output.recv + begin * width, total, count * width);
+    }
+    begin += count;
+  }
+  return loss;
+}
+
+}  // namespace ranksim::model

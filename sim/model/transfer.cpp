@@ -1,0 +1,113 @@
+#include "sim/model/transfer.hpp"
+
+#include <array>
+#include <vector>
+
+#include "sim/model/elements.hpp"
+
+namespace ranksim::model {
+namespace {
+
+// Gloo leaves partial results on the other members of a reduce. Which ones is unspecified; here
+// each gets the fold of itself and the members between it and the root, so that code which
+// trusts them goes wrong.
+void leave_partial_results(ReduceJob job, std::span<const Port> ports, std::size_t root) {
+  const std::size_t size = ports.size();
+  if (job.op == Op::avg) job.op = Op::sum;
+  job.first_input = 0;
+  for (std::size_t back = 1; back < size; ++back) {
+    const std::size_t member = (root + size - back) % size;
+    const std::array<Port, 2> pair{ports[member], Port{ports[(member + 1) % size].recv}};
+    job.inputs = std::span(pair).first(back == 1 ? 1 : 2);
+    job.outputs = ports.subspan(member, 1);
+    reduce(job);
+  }
+}
+
+std::optional<NumericLoss> transfer_reduction(const Call& call, Meeting calls,
+                                              std::span<const Port> ports, Rules rules,
+                                              std::uint64_t sum_order) {
+  ReduceJob job{.rules = rules,
+                .dtype = call.dtype,
+                .op = call.op,
+                .inputs = ports,
+                .first_input = sum_order == 0 ? 0 : sum_order % ports.size(),
+                .count = call.count,
+                .outputs = ports};
+  std::vector<double> scales;
+  if (call.op == Op::premul_sum) {
+    scales.assign(ports.size(), 1);
+    for (std::size_t i = 0; i < calls.size(); ++i) scales[i] = calls[i]->extra().scale;
+    job.scales = scales;
+  }
+  if (call.kind == CallKind::all_reduce) return reduce(job);
+  if (call.kind == CallKind::reduce) {
+    const auto root = static_cast<std::size_t>(call.peer);
+    job.outputs = ports.subspan(root, 1);
+    std::optional<NumericLoss> loss = reduce(job);
+    if (rules == Rules::gloo) leave_partial_results(job, ports, root);
+    return loss;
+  }
+  std::optional<NumericLoss> first_loss;
+  for (std::size_t member = 0; member < ports.size(); ++member) {
+    job.offset = member * call.count;
+    job.outputs = ports.subspan(member, 1);
+    std::optional<NumericLoss> loss = reduce(job);
+    if (!first_loss) first_loss = std::move(loss);
+  }
+  return first_loss;
+}
+
+void concatenate(std::byte* out, std::span<const Port> ports, std::size_t block_bytes) {
+  for (const Port& port : ports) {
+    copy_bytes(out, port.send, block_bytes);
+    out += block_bytes;
+  }
+}
+
+void exchange(const Call& call, Meeting calls, std::span<const Port> ports) {
+  const std::size_t size = ports.size();
+  const std::size_t width = size_of(call.dtype);
+  std::vector<std::size_t> filled(size);
+  for (std::size_t sender = 0; sender < size; ++sender) {
+    const Call& sending = calls.empty() ? call : *calls[sender];
+    const std::byte* block = ports[sender].send;
+    for (std::size_t receiver = 0; receiver < size; ++receiver) {
+      const std::size_t bytes = sending.sends_to(receiver, size) * width;
+      copy_bytes(ports[receiver].recv + filled[receiver], block, bytes);
+      filled[receiver] += bytes;
+      block += bytes;
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<NumericLoss> transfer(const Call& call, Meeting calls, std::span<const Port> ports,
+                                    Rules rules, std::uint64_t sum_order) {
+  if (reduces(call.kind)) return transfer_reduction(call, calls, ports, rules, sum_order);
+  const std::size_t bytes = call.bytes();
+  const Port& root = ports[static_cast<std::size_t>(call.peer)];
+  switch (call.kind) {
+    case CallKind::broadcast:
+      for (const Port& port : ports) {
+        if (port.recv != nullptr) copy_bytes(port.recv, root.send, bytes);
+      }
+      break;
+    case CallKind::all_gather:
+      concatenate(ports[0].recv, ports, bytes);
+      for (const Port& port : ports) copy_bytes(port.recv, ports[0].recv, bytes * ports.size());
+      break;
+    case CallKind::gather: concatenate(root.recv, ports, bytes); break;
+    case CallKind::scatter:
+      for (std::size_t member = 0; member < ports.size(); ++member) {
+        copy_bytes(ports[member].recv, root.send + member * bytes, bytes);
+      }
+      break;
+    case CallKind::all_to_all: exchange(call, calls, ports); break;
+    default: break;
+  }
+  return {};
+}
+
+}  // namespace ranksim::model

@@ -1,0 +1,173 @@
+// The steps that a host reports for a rank. What they set off is in matching.cpp.
+
+#include "sim/model/world.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "sim/model/diagnose.hpp"
+#include "sim/model/faults.hpp"
+#include "sim/model/validate.hpp"
+
+namespace ranksim::model {
+
+World::World(const WorldOptions& options)
+    : state_(options.rules, options.seed),
+      sum_order_(options.sum_order),
+      runnable_(static_cast<std::size_t>(options.ranks)) {
+  std::iota(runnable_.begin(), runnable_.end(), 0);
+  state_.ranks.resize(runnable_.size());
+  add_group(runnable_, "world");
+}
+
+bool World::accept(Rank rank, const Call& call, Buffers& buffers) {
+  ++calls_;
+  const auto [count, rest] = call.words();
+  trace_.add(count * detail::kGoldenRatio + rest + (static_cast<std::uint64_t>(rank) << 12));
+  state_.of(rank).history.add(call);
+  if (auto problem = validate(call, buffers, size_of_group(call.group), state_.rules)) {
+    park(rank, invalid_call(call, *problem));
+    return false;
+  }
+  return true;
+}
+
+void World::call(Rank rank, const Call& call, Buffers& buffers) {
+  if (!accept(rank, call, buffers)) return;
+  RankState& self = state_.of(rank);
+  const bool to_self = is_p2p(call.kind) && call.peer == call.member;
+  if (has_pending(rank) || to_self) [[unlikely]] {
+    const bool grouped = queues_of(rank).depth() != 0;
+    if (!grouped) buffers.send_is_temporary = false;  // it outlives the wait
+    const Ticket ticket = hold(rank, call, buffers);
+    if (!grouped && self.status == Status::runnable) wait(rank, ticket, call.site);
+    return;
+  }
+
+  // With nothing else pending, a blocked rank's own memory can serve and nothing is copied.
+  self.blocking = {
+      .call = &call, .port = {buffers.send, buffers.recv}, .rank = rank, .started = true};
+  meet(self.blocking);
+  if (!started_.empty()) advance();
+  if (!self.blocking.done) self.status = Status::blocked;
+}
+
+Ticket World::post(Rank rank, const Call& call, Buffers& buffers) {
+  return accept(rank, call, buffers) ? hold(rank, call, buffers) : 0;
+}
+
+Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
+  Queues& queues = queues_of(rank);
+  if (queues.depth() != 0 && call.kind > CallKind::barrier) {
+    park(rank, invalid_call(call, "inside grouped calls, where it cannot return its answer"));
+    return 0;
+  }
+  if (buffers.send_is_temporary && buffers.send_bytes != 0) {
+    park(rank,
+         invalid_call(call, "with a temporary as its input, which is gone before it is sent"));
+    return 0;
+  }
+  queues.open(call.site);
+  if (const auto race = queues.hold(call, buffers)) {
+    park(rank, race_between_calls(*race, call));
+    return 0;
+  }
+  group_end(rank, call.site);
+  return queues.last_ticket();
+}
+
+Queues& World::queues_of(Rank rank) {
+  auto& queues = state_.of(rank).queues;
+  if (!queues) queues = std::make_unique<Queues>(rank, state_.rules);
+  return *queues;
+}
+
+void World::group_start(Rank rank, const Site& site) { queues_of(rank).open(site); }
+
+Ticket World::group_end(Rank rank, const Site& site) {
+  Queues& queues = queues_of(rank);
+  if (queues.depth() == 0) {
+    park(rank, invalid_step("ended a group of calls that it had not started", site));
+    return 0;
+  }
+  const bool outermost = queues.depth() == 1;
+  if (const Call* call = outermost ? queues.unpaired_self_call() : nullptr) {
+    park(rank, invalid_call(*call, "with itself as the peer, and no partner grouped with it"));
+    return 0;
+  }
+  queues.close(started_);
+  advance();
+  return outermost ? queues.last_ticket() : 0;
+}
+
+void World::group_abandon(Rank rank) { queues_of(rank).abandon(); }
+
+bool World::is_held(Rank rank, Ticket ticket) const {
+  const auto& queues = state_.of(rank).queues;
+  return queues && queues->depth() != 0 && ticket == queues->last_ticket();
+}
+
+void World::wait(Rank rank, Ticket ticket, const Site& site) {
+  if (is_held(rank, ticket)) {
+    park(rank, invalid_step("waited for a call whose group it has not yet ended", site));
+  } else if (queues_of(rank).is_done(ticket)) {
+    deliver(rank, ticket);
+  } else {
+    state_.of(rank).awaited = ticket;
+    state_.of(rank).status = Status::blocked;
+  }
+}
+
+bool World::can_answer(Rank rank, Ticket ticket) const {
+  const auto& queues = state_.of(rank).queues;
+  return !queues || queues->is_done(ticket);
+}
+
+void World::deliver(Rank rank, Ticket ticket) {
+  if (const auto race = queues_of(rank).deliver(ticket)) park(rank, race_found_late(*race));
+}
+
+void World::forget_buffers(Rank rank, Ticket ticket) { queues_of(rank).forget_buffers(ticket); }
+
+void World::use(Rank rank, const std::byte* data, std::size_t size, Use use, const Site& site) {
+  if (const auto race = queues_of(rank).buffers().find_race(data, size, use)) {
+    park(rank, race_with_use(*race, use, site));
+  }
+}
+
+void World::blame(Rank rank, Fault fault) { state_.faults.emplace(rank, std::move(fault)); }
+
+void World::park(Rank rank, Fault fault) {
+  blame(rank, std::move(fault));
+  state_.of(rank).status = Status::parked;
+}
+
+void World::finish(Rank rank) {
+  RankState& self = state_.of(rank);
+  if (self.queues && self.queues->depth() != 0) {
+    blame(rank, invalid_step("ended with a group of calls still open", self.queues->opened_at()));
+  }
+  self.status = Status::finished;
+  if (!has_pending(rank)) ++finished_;
+}
+
+double World::coarsest_epsilon() const {
+  double coarsest = 0;
+  for (std::uint32_t left = reduced_dtypes_; left != 0; left &= left - 1) {
+    coarsest = std::max(coarsest, epsilon_of(static_cast<DType>(std::countr_zero(left))));
+  }
+  return coarsest;
+}
+
+void World::diagnose(Outcome& outcome) const {
+  const bool all_well = finished_ == static_cast<int>(state_.ranks.size()) && state_.faults.empty();
+  if (!all_well || !warnings_.empty()) model::diagnose(state_, warnings_.findings(), outcome);
+}
+
+void World::lead_with_faults(Outcome& outcome) const {
+  const std::vector<Finding> faults = describe_faults(state_);
+  std::erase_if(outcome.findings, [](const Finding& old) { return is_fault(old.kind); });
+  outcome.findings.insert(outcome.findings.begin(), faults.begin(), faults.end());
+}
+
+}  // namespace ranksim::model

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ranksim/outcome.hpp"
+#include "sim/model/hash.hpp"
+#include "sim/model/state.hpp"
+#include "sim/model/warnings.hpp"
+
+namespace ranksim::model {
+
+struct WorldOptions {
+  int ranks = 1;
+  Rules rules = Rules::nccl;
+  std::uint64_t seed = 0;
+  std::uint64_t sum_order = 0;  // 0 folds reductions in rank order
+};
+
+// A state machine that takes the ranks' calls, matches them, moves their data and says who can
+// run. It knows no host: it never blocks, and does no I/O.
+//
+// A host runs one rank at a time. After each step that it reports for that rank it asks `status`,
+// and if the rank is not runnable it takes another from `runnable()`. When there is none, the run
+// is over and `diagnose` explains it.
+class World {
+ public:
+  explicit World(const WorldOptions& options);
+
+  // A blocking call, or inside a group a held one. `call` must live until the rank runs again.
+  void call(Rank rank, const Call& call, Buffers& buffers);
+
+  // An asynchronous call. Inside a group it is held, and has the group's ticket.
+  Ticket post(Rank rank, const Call& call, Buffers& buffers);
+
+  // Groups nest, and only the outermost end starts anything. An inner end returns 0.
+  void group_start(Rank rank, const Site& site);
+  Ticket group_end(Rank rank, const Site& site);
+  void group_abandon(Rank rank);
+  [[nodiscard]] bool is_held(Rank rank, Ticket ticket) const;
+
+  void wait(Rank rank, Ticket ticket, const Site& site);
+
+  // For a poll: whether `wait` would come back without blocking.
+  [[nodiscard]] bool can_answer(Rank rank, Ticket ticket) const;
+
+  // The rank will never wait for the ticket, and its buffers may be gone. Its calls go on.
+  void forget_buffers(Rank rank, Ticket ticket);
+
+  // The rank is about to use this memory. `site` may be empty.
+  void use(Rank rank, const std::byte* data, std::size_t size, Use use, const Site& site);
+
+  // Records a fault and lets the rank go on, as after a failed assertion.
+  void blame(Rank rank, Fault fault);
+  void finish(Rank rank);
+
+  [[nodiscard]] Status status(Rank rank) const { return state_.of(rank).status; }
+  [[nodiscard]] bool has_pending(Rank rank) const {
+    const auto& queues = state_.of(rank).queues;
+    return queues && !queues->idle();
+  }
+  [[nodiscard]] const Reply& reply(Rank rank) const { return state_.of(rank).reply; }
+  [[nodiscard]] const Call* last_call(Rank rank) const { return state_.of(rank).history.last(); }
+  [[nodiscard]] int size_of_group(GroupId group) const {
+    return static_cast<int>(state_.groups[group]->ranks.size());
+  }
+
+  // Ranks that have become runnable; at first, all. The host takes them out in any order.
+  [[nodiscard]] std::vector<Rank>& runnable() { return runnable_; }
+
+  // A hint that the rank will soon take a step.
+  void prefetch(Rank rank) const {
+    const auto* const state = reinterpret_cast<const std::byte*>(&state_.of(rank));
+    for (std::size_t offset = 0; offset < sizeof(RankState); offset += 64) {
+      __builtin_prefetch(state + offset, 1);
+    }
+  }
+
+  [[nodiscard]] std::uint64_t calls() const { return calls_; }
+  [[nodiscard]] Hash trace() const { return trace_; }
+
+  // Of the narrowest float dtype that was reduced.
+  [[nodiscard]] double coarsest_epsilon() const;
+
+  // Fills in the findings, the blocked ranks and the recent calls. Blocked ranks' buffers must
+  // still be alive.
+  void diagnose(Outcome& outcome) const;
+
+  // Puts faults that were blamed after `diagnose` at the head of its findings.
+  void lead_with_faults(Outcome& outcome) const;
+
+ private:
+  bool accept(Rank rank, const Call& call, Buffers& buffers);
+  Ticket hold(Rank rank, const Call& call, const Buffers& buffers);
+  Queues& queues_of(Rank rank);
+  void deliver(Rank rank, Ticket ticket);
+  void park(Rank rank, Fault fault);
+
+  void advance();
+  void meet(Operation& operation);
+  void complete_collective(Group& group);
+  bool settle_differences(Group& group, Meeting calls);
+  void complete_pair(Operation& send, Operation& recv);
+  void complete(Operation& operation);
+  void wake(Rank rank);
+
+  void make_groups(const Group& parent, Meeting calls);
+  GroupId add_group(std::vector<Rank> ranks, std::string name);
+
+  State state_;
+  std::uint64_t sum_order_;
+  std::vector<Rank> runnable_;
+  Queues::Started started_;
+  Warnings warnings_;
+  std::map<std::pair<Rank, std::string>, int> group_names_;  // how often each was given
+  Hash trace_;
+  std::uint64_t calls_ = 0;
+  std::uint32_t reduced_dtypes_ = 0;  // a bit for each
+  int finished_ = 0;                  // with nothing left pending
+};
+
+}  // namespace ranksim::model

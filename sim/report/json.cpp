@@ -1,0 +1,105 @@
+// The report for programs. Its format is described in docs/formats.md: fields may be added, and
+// none may change.
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "ranksim/outcome.hpp"
+#include "sim/model/rank_text.hpp"
+
+namespace ranksim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kReportVersion = 1;
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+template <class Items, class Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json frame_json(const Frame& frame) {
+  return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}};
+}
+
+Json side_json(const Side& side) {
+  Json json = Json::object();
+  if (!side.ranks.empty()) json["ranks"] = model::format_ranks(side.ranks);
+  json["call"] = text_or_null(side.call);
+  json["dtype"] = side.dtype ? Json(name_of(*side.dtype)) : Json();
+  json["shape"] = side.dtype ? Json(side.shape) : Json();
+  json["arguments"] = text_or_null(side.arguments);
+  json["label"] = text_or_null(side.label);
+  json["group"] = text_or_null(side.group);
+  json["note"] = text_or_null(side.note);
+  json["stack"] = array_of(side.stack, frame_json);
+  return json;
+}
+
+Json finding_json(const Finding& finding) {
+  return {{"kind", name_of(finding.kind)},
+          {"severity", name_of(finding.severity)},
+          {"message", finding.message},
+          {"sides", array_of(finding.sides, side_json)},
+          {"notes", finding.notes}};
+}
+
+Json lane_json(const Lane& lane) {
+  const auto step_json = [](const Lane::Step& step) {
+    Json json = side_json(step.call);
+    json["times"] = step.times;
+    return json;
+  };
+  return {{"ranks", model::format_ranks(lane.ranks)}, {"calls", array_of(lane.steps, step_json)}};
+}
+
+// One field a line, and one line for each finding: indenting would give every batch size its own.
+std::string dump_by_field(const Json& report) {
+  const auto dump = [](const Json& json) {
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  };
+  std::string text;
+  for (const auto& [key, value] : report.items()) {
+    text += fmt::format("{}\"{}\": ", text.empty() ? "{" : ",\n ", key);
+    if (!value.is_array() || value.empty() || !value.front().is_object()) {
+      text += dump(value);
+      continue;
+    }
+    for (const Json& item : value)
+      text += (&item == &value.front() ? "[\n  " : ",\n  ") + dump(item);
+    text += "]";
+  }
+  return text + "}\n";
+}
+
+}  // namespace
+
+std::string to_json(const Outcome& outcome) {
+  return dump_by_field({{"format", "ranksim-report"},
+                        {"version", kReportVersion},
+                        {"verdict", name_of(outcome.verdict)},
+                        {"reason", text_or_null(outcome.reason)},
+                        {"backend", "sim"},
+                        {"rules", name_of(outcome.rules)},
+                        {"scenario", text_or_null(outcome.scenario)},
+                        {"fixed", outcome.fixed_twin},
+                        {"seed", outcome.seed},
+                        {"ranks", outcome.ranks},
+                        {"cases", 1},
+                        {"calls", outcome.calls},
+                        {"trace_hash", fmt::format("{:016x}", outcome.trace_hash)},
+                        {"shards", outcome.shards},
+                        {"case_file", nullptr},
+                        {"findings", array_of(outcome.findings, finding_json)},
+                        {"findings_omitted", outcome.findings_omitted},
+                        {"blocked", array_of(outcome.blocked, side_json)},
+                        {"recent_calls", array_of(outcome.recent_calls, lane_json)}});
+}
+
+}  // namespace ranksim

@@ -1,0 +1,59 @@
+#include "sim/report/printable.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace ranksim::report {
+namespace {
+
+bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+
+bool is_harmless(char32_t code) {
+  const auto within = [code](char32_t low, char32_t high) { return code >= low && code <= high; };
+  return code >= 0x20 && code <= 0x10ffff && !within(0x7f, 0x9f) && !within(0x2028, 0x202e) &&
+         !within(0x2066, 0x2069) && !within(0xd800, 0xdfff) && !within(0xfffe, 0xffff);
+}
+
+// The length in bytes of the harmless character at the front, or 0.
+std::size_t harmless_length(std::string_view text) {
+  constexpr std::array<char32_t, 5> kLeastCode{0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length == 0) return is_harmless(lead) ? 1 : 0;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+  char32_t code = lead & (0x7fU >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if (!is_continuation(byte)) return 0;
+    code = code << 6 | (static_cast<unsigned char>(byte) & 0x3fU);
+  }
+  return code >= kLeastCode.at(length) && is_harmless(code) ? length : 0;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text, std::size_t most) {
+  std::string safe;
+  for (std::size_t characters = 0; !text.empty(); ++characters) {
+    if (characters == most) return safe + "...";
+    const std::size_t length = harmless_length(text);
+    if (length != 0) {
+      safe += text.substr(0, length);
+    } else if (text[0] == '\n') {
+      safe += "\\n";
+    } else {
+      safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    }
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return safe;
+}
+
+std::size_t width_of(std::string_view text) {
+  return text.size() -
+         static_cast<std::size_t>(std::count_if(text.begin(), text.end(), is_continuation));
+}
+
+}  // namespace ranksim::report

@@ -1,0 +1,185 @@
+#include "sim/report/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <ostream>
+
+#include "sim/model/rank_text.hpp"
+#include "sim/report/printable.hpp"
+#include "sim/report/table.hpp"
+
+namespace ranksim {
+namespace report {
+namespace {
+
+using model::count_of;
+
+constexpr std::size_t kMostSides = 8;
+constexpr std::size_t kMostBlockedSides = 3;
+constexpr std::size_t kMostNotes = 10;
+constexpr std::size_t kLinesInFull = 16;  // past this, further findings get a line each
+constexpr std::size_t kMostListedFindings = 5;
+constexpr std::size_t kLongestCell = 60;
+constexpr std::size_t kLongestLine = 400;
+
+constexpr std::string_view kRed = "1;31";
+constexpr std::string_view kGreen = "1;32";
+constexpr std::string_view kYellow = "1;33";
+constexpr std::string_view kBold = "1";
+constexpr std::string_view kDim = "2";
+
+// Relative, if the file lies under the working directory.
+std::string location_of(const Frame& frame) {
+  std::error_code ignored;
+  const std::string here = std::filesystem::current_path(ignored).string() + "/";
+  const bool below = here.size() > 1 && frame.file.starts_with(here);
+  return fmt::format("{}:{}", printable(frame.file.substr(below ? here.size() : 0)), frame.line);
+}
+
+std::string call_of(const Side& side) {
+  std::string text = side.call;
+  if (!side.arguments.empty()) text += " " + side.arguments;
+  if (!side.label.empty()) text += fmt::format(" \"{}\"", printable(side.label, kLongestCell));
+  return text;
+}
+
+std::string data_of(const Side& side) {
+  if (!side.dtype) return {};
+  return fmt::format("{}[{}]", name_of(*side.dtype), fmt::join(side.shape, ","));
+}
+
+std::vector<Row> rows_of(const std::vector<Side>& sides, std::size_t most) {
+  const bool subgroups = std::any_of(sides.begin(), sides.end(), [](const Side& side) {
+    return !side.group.empty() && side.group != "world";
+  });
+  std::vector<Row> rows{{"ranks", "call", "group", "data", "state", "where"}};
+  for (std::size_t i = 0; i < sides.size(); ++i) {
+    if (sides.size() > most && i == most - 2) {
+      rows.push_back({fmt::format("({} more)", sides.size() - most + 1), "", "", "", "", ""});
+      i = sides.size() - 1;
+    }
+    const Side& side = sides[i];
+    rows.push_back({model::brief_ranks(side.ranks), call_of(side),
+                    subgroups ? printable(side.group, kLongestCell) : "", data_of(side),
+                    printable(side.note, kLongestCell),
+                    side.stack.empty() ? "" : location_of(side.stack.front())});
+    for (std::size_t depth = 1; depth < side.stack.size(); ++depth) {
+      rows.push_back({"", "", "", "", "", "called at " + location_of(side.stack[depth])});
+    }
+  }
+  return rows;
+}
+
+// As --shards takes it, cut short if it is long.
+std::string layout_of(const std::vector<std::vector<std::size_t>>& shards) {
+  std::string text;
+  for (std::size_t rank = 0; rank < shards.size() && text.size() <= kLongestCell; ++rank) {
+    text += fmt::format("{}{}", rank == 0 ? "" : ",", fmt::join(shards[rank], "+"));
+  }
+  return printable(text, kLongestCell / 2);
+}
+
+class Writer {
+ public:
+  explicit Writer(bool colour) : colour_(colour) {}
+
+  std::string write(const Outcome& outcome) {
+    write_findings(outcome);
+    if (outcome.verdict == Verdict::undecided) {
+      line(paint(kYellow, "undecided: ") + printable(outcome.reason, kLongestLine));
+    }
+    write_summary(outcome);
+    return std::move(text_);
+  }
+
+ private:
+  [[nodiscard]] std::string paint(std::string_view style, std::string_view text) const {
+    return colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
+  }
+
+  void line(std::string_view text = {}) {
+    text_.append(text).push_back('\n');
+    ++lines_;
+  }
+
+  void write_headline(const Finding& finding) {
+    const bool error = finding.severity == Severity::error;
+    line(fmt::format("{} {} {}", paint(error ? kRed : kYellow, error ? "error:" : "warning:"),
+                     paint(kBold, printable(finding.message, kLongestLine)),
+                     paint(kDim, fmt::format("[{}]", name_of(finding.kind)))));
+  }
+
+  void write_table(const std::vector<Side>& sides, std::size_t most) {
+    const std::vector<std::string> lines = lay_out(rows_of(sides, most));
+    for (const std::string& text : lines)
+      line("  " + (&text == lines.data() ? paint(kDim, text) : text));
+    line();
+  }
+
+  void write_in_full(const Finding& finding, const std::vector<Side>& blocked) {
+    write_headline(finding);
+    line();
+    if (!finding.sides.empty()) write_table(finding.sides, kMostSides);
+    if (!blocked.empty()) {
+      line("  Blocked as a consequence:");
+      write_table(blocked, kMostBlockedSides);
+    }
+    const std::size_t notes = std::min(finding.notes.size(), kMostNotes);
+    for (std::size_t i = 0; i < notes; ++i) line("  " + printable(finding.notes[i], kLongestLine));
+    if (notes != 0) line();
+  }
+
+  void write_findings(const Outcome& outcome) {
+    const std::size_t listed = std::min(outcome.findings.size(), kMostListedFindings);
+    for (std::size_t i = 0; i < listed; ++i) {
+      if (lines_ > kLinesInFull) {
+        write_headline(outcome.findings[i]);
+      } else {
+        write_in_full(outcome.findings[i], i == 0 ? outcome.blocked : std::vector<Side>());
+      }
+    }
+    const std::size_t more = outcome.findings.size() - listed + outcome.findings_omitted;
+    if (more != 0) line(fmt::format("and {} more", count_of(more, "finding")));
+  }
+
+  void write_summary(const Outcome& outcome) {
+    std::string run = count_of(static_cast<std::size_t>(outcome.ranks), "rank");
+    if (!outcome.scenario.empty()) {
+      run = fmt::format("{}{} on {}", printable(outcome.scenario),
+                        outcome.fixed_twin ? " (fixed)" : "", run);
+    }
+    const auto has_batch = [](const auto& sizes) { return !sizes.empty(); };
+    if (std::any_of(outcome.shards.begin(), outcome.shards.end(), has_batch)) {
+      run += fmt::format(" with shards '{}'", layout_of(outcome.shards));
+    }
+    run += fmt::format("; seed {}, {} rules", outcome.seed, name_of(outcome.rules));
+    if (outcome.verdict != Verdict::clean) return line(paint(kDim, "run: " + run));
+
+    line(fmt::format("{} {}, {}", paint(kGreen, "clean:"), run, count_of(outcome.calls, "call")));
+    if (!outcome.results.empty() && !outcome.results.front().entries().empty()) {
+      line("result on rank 0: " + printable(to_string(outcome.results.front()), kLongestLine));
+    }
+  }
+
+  bool colour_;
+  std::string text_;
+  std::size_t lines_ = 0;
+};
+
+}  // namespace
+
+std::string render_text(const Outcome& outcome, bool colour) {
+  return Writer(colour).write(outcome);
+}
+
+}  // namespace report
+
+std::string to_text(const Outcome& outcome) { return report::render_text(outcome, false); }
+
+std::ostream& operator<<(std::ostream& out, const Outcome& outcome) {
+  return out << to_text(outcome);
+}
+
+}  // namespace ranksim

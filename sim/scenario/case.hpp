@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ranksim/batch.hpp"
+
+namespace ranksim::scenario {
+
+// Each rank's batch sizes.
+using Layout = std::vector<std::vector<std::size_t>>;
+
+// One complete input to a scenario.
+struct Case {
+  std::vector<Batch> batches;           // in rank order
+  std::vector<std::size_t> shard_ends;  // for each rank, where its batches end
+  Parameters parameters;
+  std::uint64_t seed = 0;       // of the schedule and the ranks' generators
+  std::uint64_t sum_order = 0;  // 0 folds reductions in rank order
+
+  [[nodiscard]] int ranks() const { return static_cast<int>(shard_ends.size()); }
+  [[nodiscard]] std::span<const Batch> shard(int rank) const;
+  [[nodiscard]] Layout layout() const;
+};
+
+// All the rows as one batch.
+[[nodiscard]] Batch concatenate(std::span<const Batch> batches);
+
+}  // namespace ranksim::scenario

@@ -1,0 +1,79 @@
+#include "sim/scenario/declaration.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "ranksim/error.hpp"
+
+namespace ranksim::scenario {
+namespace {
+
+using Kind = detail::ValueSpec::Kind;
+
+// Empty if all is well.
+std::string_view problem_with(const detail::ValueSpec& values) {
+  if (values.kind == Kind::keys) return values.keys.empty() ? "has no keys" : "";
+  if (values.types.empty()) return "accepts no type";
+  const bool finite =
+      std::isfinite(values.low.as<double>()) && std::isfinite(values.high.as<double>());
+  return finite && values.low <= values.high ? "" : "needs finite bounds, the lower one first";
+}
+
+bool holds(ScalarType type, Scalar value) {
+  if (is_floating(type.dtype)) return true;
+  return std::abs(value.as<double>()) <= 0x1p63 && Scalar(type, value) == value;
+}
+
+}  // namespace
+
+void check_declaration(const detail::ScenarioSpec& spec) {
+  const auto refuse = [&](std::string_view column, std::string_view problem) {
+    throw InputError(fmt::format("scenario '{}': column '{}' {}", spec.name, column, problem));
+  };
+  const std::vector<Column>& example = spec.example_rows.columns();
+  std::set<std::string_view> names;
+  for (const auto& [name, values] : spec.columns) {
+    if (!names.insert(name).second) refuse(name, "is declared twice");
+    if (const auto problem = problem_with(values.spec()); !problem.empty()) refuse(name, problem);
+    if (spec.example_rows.empty()) continue;
+    const auto given =
+        std::find_if(example.begin(), example.end(),
+                     [&name = name](const Column& column) { return column.name == name; });
+    if (given == example.end()) refuse(name, "is missing from the example");
+    if (given->keys.empty() == (values.spec().kind == Kind::keys)) {
+      refuse(name, "has keys in one place and numbers in the other: see the example");
+    }
+  }
+  for (const Column& column : example) {
+    if (!names.contains(column.name)) refuse(column.name, "is in the example but not declared");
+  }
+  if (spec.tolerance && !(spec.tolerance->relative >= 0 && spec.tolerance->absolute >= 0)) {
+    throw InputError(fmt::format("scenario '{}': a tolerance must be 0 or more", spec.name));
+  }
+}
+
+Parameters resolve_parameters(const detail::ScenarioSpec& spec, const Parameters& changes) {
+  Parameters resolved = spec.parameters;
+  for (const auto& [name, value] : changes) {
+    const auto known = resolved.find(name);
+    if (known == resolved.end()) {
+      std::vector<std::string_view> names;
+      for (const auto& entry : resolved) names.emplace_back(entry.first);
+      throw InputError(
+          fmt::format("scenario '{}' has no parameter '{}'; it has {}", spec.name, name,
+                      names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "))));
+    }
+    const ScalarType type = known->second.type();
+    if (!holds(type, value)) {
+      throw InputError(fmt::format("parameter '{}' is of type {}, and cannot be {}", name,
+                                   name_of(type), to_string(value)));
+    }
+    known->second = Scalar(type, value);
+  }
+  return resolved;
+}
+
+}  // namespace ranksim::scenario

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ranksim/scenario.hpp"
+
+namespace ranksim::scenario {
+
+// Throws InputError if a scenario's columns, example or tolerance make no sense.
+void check_declaration(const detail::ScenarioSpec& spec);
+
+// The scenario's parameters with `changes` applied, each in the type of its default. Throws
+// InputError for an unknown name, or a value that the type cannot hold.
+[[nodiscard]] Parameters resolve_parameters(const detail::ScenarioSpec& spec,
+                                            const Parameters& changes);
+
+}  // namespace ranksim::scenario

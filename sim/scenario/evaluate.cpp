@@ -1,0 +1,215 @@
+#include "sim/scenario/evaluate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "sim/model/rank_text.hpp"
+#include "sim/model/sides.hpp"
+#include "sim/scenario/compare.hpp"
+
+namespace ranksim::scenario {
+namespace {
+
+constexpr int kShuffles = 6;
+
+// Two sets of this many draws from one distribution practically never lie apart.
+constexpr std::uint64_t kReseededRuns = 32;
+
+bool has_error(const Outcome& outcome) {
+  return std::any_of(outcome.findings.begin(), outcome.findings.end(),
+                     [](const Finding& finding) { return finding.severity == Severity::error; });
+}
+
+class Evaluation {
+ public:
+  Evaluation(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
+             Host host)
+      : spec_(spec), input_(input), settings_(settings), host_(host) {}
+
+  Outcome run() {
+    if (spec_.shards_itself) whole_ = whole_dataset(input_.batches);
+    Trial trial = run_ranks(input_.seed);
+    if (spec_.result_on != ResultOn::none) {
+      Trial reference = run_reference(spec_.shards_itself ? whole_ : input_.batches, input_.seed);
+      if (has_error(reference.outcome)) return discard(std::move(reference.outcome));
+      if (!has_error(trial.outcome)) judge_results(trial, reference);
+    }
+    settle_verdict(trial.outcome, settings_.strict);
+    return std::move(trial.outcome);
+  }
+
+ private:
+  // One batch, which has the declared columns even when there are no rows.
+  [[nodiscard]] std::vector<Batch> whole_dataset(std::span<const Batch> batches) const {
+    if (!batches.empty()) return {concatenate(batches)};
+    std::vector<Column> columns(spec_.columns.size());
+    for (std::size_t i = 0; i < columns.size(); ++i) columns[i].name = spec_.columns[i].first;
+    return {Batch(std::move(columns))};
+  }
+
+  [[nodiscard]] Trial run_ranks(std::uint64_t rng_seed) const {
+    const Plan plan{input_.ranks(), input_.seed, rng_seed, input_.sum_order};
+    return host_(plan, settings_, [this](Comm& comm) {
+      const std::span<const Batch> batches =
+          spec_.shards_itself ? whole_ : input_.shard(comm.rank());
+      return spec_.body(comm, Shard(batches, input_.parameters));
+    });
+  }
+
+  [[nodiscard]] Trial run_reference(std::span<const Batch> batches, std::uint64_t rng_seed) const {
+    const Shard shard(batches, input_.parameters);
+    return host_({.rng_seed = rng_seed}, settings_,
+                 [this, &shard](Comm& comm) { return spec_.body(comm, shard); });
+  }
+
+  static Outcome discard(Outcome reference) {
+    Outcome outcome;
+    outcome.verdict = Verdict::undecided;
+    const Finding& cause = reference.findings.front();
+    const auto& stack = cause.sides.front().stack;
+    outcome.reason = fmt::format(
+        "the case also fails on one rank, so there is nothing to compare with: {}{}", cause.message,
+        stack.empty() ? "" : fmt::format(" ({}:{})", stack.front().file, stack.front().line));
+    return outcome;
+  }
+
+  [[nodiscard]] std::span<const Result> held_results(const Trial& trial) const {
+    const std::span<const Result> all = trial.outcome.results;
+    return spec_.result_on == ResultOn::root ? all.first(1) : all;
+  }
+
+  void judge_results(Trial& trial, const Trial& reference) {
+    const Result& expected = reference.outcome.results.front();
+    tolerance_ = spec_.tolerance.value_or(default_tolerance(
+        std::max(trial.coarsest_epsilon, coarsest_epsilon(expected)), input_.ranks()));
+    const std::span<const Result> results = held_results(trial);
+    const auto differs_from = [&](const Result& other) {
+      return [&](const Result& result) {
+        return find_difference(result, other, tolerance_).has_value();
+      };
+    };
+    if (std::none_of(results.begin(), results.end(), differs_from(expected))) return;
+
+    const bool peers_agree = std::none_of(results.begin(), results.end(), differs_from(results[0]));
+    Spread references;
+    references.add(expected);
+    add_reordered_references(references);
+    if (peers_agree) {
+      Spread actual;
+      actual.add(results[0]);
+      if (actual.overlaps(references, tolerance_)) return;
+    }
+    if ((trial.used_rng || reference.used_rng) && chance_explains(results, references)) return;
+    trial.outcome.findings.insert(trial.outcome.findings.begin(), describe(trial, expected));
+  }
+
+  void add_reference(Spread& spread, std::span<const Batch> batches, std::uint64_t rng_seed) const {
+    const Trial trial = spec_.shards_itself ? run_reference(whole_dataset(batches), rng_seed)
+                                            : run_reference(batches, rng_seed);
+    if (!has_error(trial.outcome)) spread.add(trial.outcome.results.front());
+  }
+
+  // Step by step across the ranks, backwards, and shuffled.
+  void add_reordered_references(Spread& spread) const {
+    if (input_.batches.size() < 2) return;
+    std::vector<Batch> batches;
+    for (std::size_t step = 0; batches.size() < input_.batches.size(); ++step) {
+      for (int rank = 0; rank < input_.ranks(); ++rank) {
+        if (step < input_.shard(rank).size()) batches.push_back(input_.shard(rank)[step]);
+      }
+    }
+    add_reference(spread, batches, input_.seed);
+    batches.assign(input_.batches.rbegin(), input_.batches.rend());
+    add_reference(spread, batches, input_.seed);
+    Rng rng;
+    for (int shuffle = 0; shuffle < (batches.size() > 2 ? kShuffles : 0); ++shuffle) {
+      for (std::size_t i = batches.size(); i > 1; --i)
+        std::swap(batches[i - 1], batches[rng.below(i)]);
+      add_reference(spread, batches, input_.seed);
+    }
+  }
+
+  // For code that draws random numbers, both sides are run under many seeds.
+  [[nodiscard]] bool chance_explains(std::span<const Result> results, Spread& references) const {
+    std::vector<Spread> by_rank(results.size());
+    for (std::size_t rank = 0; rank < results.size(); ++rank) by_rank[rank].add(results[rank]);
+    for (std::uint64_t run = 0; run < kReseededRuns; ++run) {
+      const std::uint64_t seed = detail::derive_seed(input_.seed, run);
+      add_reference(references, input_.batches, seed);
+      const Trial trial = run_ranks(seed);
+      if (has_error(trial.outcome)) continue;
+      for (std::size_t rank = 0; rank < results.size(); ++rank) {
+        by_rank[rank].add(trial.outcome.results[rank]);
+      }
+    }
+    return std::all_of(by_rank.begin(), by_rank.end(), [&](const Spread& spread) {
+      return spread.overlaps(references, tolerance_);
+    });
+  }
+
+  [[nodiscard]] Finding describe(const Trial& trial, const Result& expected) const {
+    const std::span<const Result> results = held_results(trial);
+    std::optional<std::string> path;
+    for (const Result& result : results) {
+      if (!path) path = find_difference(result, expected, tolerance_);
+    }
+    const auto text_of = [&](const Result& result) {
+      const std::optional<Scalar> value = value_at(result, path.value_or(""));
+      return value ? to_string(*value) : "nothing";
+    };
+
+    Finding finding{.kind = FindingKind::wrong_result, .message = {}, .sides = {}, .notes = {}};
+    std::vector<int> wrong;
+    std::map<std::pair<std::string, std::string>, std::size_t> side_index;
+    for (std::size_t rank = 0; rank < results.size(); ++rank) {
+      const bool right = !find_difference(results[rank], expected, tolerance_);
+      if (!right) wrong.push_back(static_cast<int>(rank));
+      const std::string note =
+          fmt::format("returned {}{}", text_of(results[rank]), right ? ", rightly" : "");
+      const Site& site = trial.last_calls[rank].line != 0 ? trial.last_calls[rank] : spec_.site;
+      const auto [entry, is_new] =
+          side_index.try_emplace({note, model::location_of(site)}, finding.sides.size());
+      if (is_new) {
+        Side& side = finding.sides.emplace_back();
+        side.note = note;
+        side.stack = {model::frame_of(site)};
+      }
+      finding.sides[entry->second].ranks.push_back(static_cast<int>(rank));
+    }
+    finding.message = fmt::format("wrong result{} on {}: one rank with all the data gets {}",
+                                  path.value_or(""), model::name_ranks(wrong), text_of(expected));
+    finding.notes = {"A real job would report this number with no sign of trouble.",
+                     wrong.size() < results.size()
+                         ? "Every rank that returns the result needs the reduced value."
+                         : "Reduce sums and counts, with each row counted once, and divide last."};
+    return finding;
+  }
+
+  const detail::ScenarioSpec& spec_;
+  const Case& input_;
+  const Settings& settings_;
+  Host host_;
+  std::vector<Batch> whole_;  // for a scenario that shards itself
+  detail::Tolerance tolerance_;
+};
+
+}  // namespace
+
+Outcome evaluate(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
+                 Host host) {
+  return Evaluation(spec, input, settings, host).run();
+}
+
+void describe_run(Outcome& outcome, const detail::ScenarioSpec& spec, const Case& input,
+                  const Settings& settings) {
+  outcome.scenario = spec.name;
+  outcome.fixed_twin = spec.is_fixed_twin;
+  outcome.rules = settings.rules;
+  outcome.seed = input.seed;
+  outcome.ranks = input.ranks();
+  outcome.shards = input.layout();
+}
+
+}  // namespace ranksim::scenario

@@ -1,0 +1,72 @@
+#include "sim/scenario/grid.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace ranksim::scenario {
+namespace {
+
+constexpr int kGridBits = 8;
+
+std::vector<double> float_grid(double low, double high) {
+  if (low == high) return {low};
+  const int exponent = std::ilogb(high / 2 - low / 2) + 2 - kGridBits;
+  const double step = std::ldexp(1.0, std::max(exponent, -1022));
+  const double first = std::ceil(low / step);
+  std::vector<double> values;
+  for (int i = 0; i <= 1 << kGridBits && (first + i) * step <= high; ++i) {
+    values.push_back((first + i) * step + 0.0);  // the sum turns -0.0 into 0.0
+  }
+  if (values.empty()) return {low};
+
+  const auto binary_places = [](double value) {
+    int places = 0;
+    for (; value != std::floor(value); ++places) value *= 2;
+    return places;
+  };
+  const auto plainness = [&](double value) {
+    return std::tuple(binary_places(value), std::abs(value), value < 0);
+  };
+  std::sort(values.begin(), values.end(),
+            [&](double a, double b) { return plainness(a) < plainness(b); });
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+std::uint64_t distance(std::int64_t from, std::int64_t to) {
+  return static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
+}
+
+}  // namespace
+
+Grid::Grid(const detail::ValueSpec& spec) {
+  using Kind = detail::ValueSpec::Kind;
+  if (spec.kind == Kind::floats) {
+    floats_ = float_grid(spec.low.as<double>(), spec.high.as<double>());
+    last_index_ = floats_.size() - 1;
+    return;
+  }
+  const bool keys = spec.kind == Kind::keys;
+  low_ = keys ? 0 : spec.low.as<std::int64_t>();
+  high_ = keys ? static_cast<std::int64_t>(spec.keys.size()) - 1 : spec.high.as<std::int64_t>();
+  last_index_ = distance(low_, high_);
+}
+
+Scalar Grid::at(std::uint64_t index) const {
+  if (floats_.empty()) return integer_at(index);
+  return floats_[index];
+}
+
+// 0, 1, -1, 2, -2, and on along the longer side when the shorter runs out.
+std::int64_t Grid::integer_at(std::uint64_t index) const {
+  const std::int64_t origin = std::clamp<std::int64_t>(0, low_, high_);
+  const std::uint64_t above = distance(origin, high_);
+  const std::uint64_t paired = std::min(above, distance(low_, origin));
+  const bool alternating = index <= 2 * paired;
+  const std::uint64_t steps = alternating ? index / 2 + index % 2 : index - paired;
+  const bool upward = alternating ? index % 2 == 1 : above > paired;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(origin) + (upward ? steps : -steps));
+}
+
+}  // namespace ranksim::scenario

@@ -1,0 +1,42 @@
+#include "sim/scenario/host.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "ranksim/error.hpp"
+
+namespace ranksim::scenario {
+
+Settings settings_of(const RunOptions& options) {
+  constexpr std::size_t kLeastStackKib = 64;
+  constexpr std::size_t kMostStackKib = std::size_t{1} << 20;
+  if (!(options.timeout_s > 0)) {
+    throw InputError(fmt::format("the timeout must be above 0 seconds, not {}", options.timeout_s));
+  }
+  const std::size_t stack_kib = options.stack_bytes.value_or(kLeastStackKib << 10) >> 10;
+  if (stack_kib < kLeastStackKib || stack_kib > kMostStackKib) {
+    throw InputError(fmt::format("a rank's stack takes {} to {} KiB, not {}", kLeastStackKib,
+                                 kMostStackKib, stack_kib));
+  }
+  return {options.rules, options.strict, options.timeout_s, options.stack_bytes};
+}
+
+void add_to_trace(model::Hash& trace, const Result& result) {
+  for (const auto& [path, value] : result.entries()) {
+    const auto number = value.as<double>();
+    trace.add(path);
+    // Compilers differ in the sign that they give a NaN.
+    trace.add(std::isnan(number) ? 1 : std::bit_cast<std::uint64_t>(number));
+  }
+}
+
+void settle_verdict(Outcome& outcome, bool strict) {
+  outcome.verdict = Verdict::clean;
+  for (Finding& finding : outcome.findings) {
+    if (strict) finding.severity = Severity::error;
+    if (finding.severity == Severity::error) outcome.verdict = Verdict::finding;
+  }
+}
+
+}  // namespace ranksim::scenario

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace ranksim::scenario {
+
+// Each throws an InputError that names the limit.
+
+void check_rank_count(std::int64_t ranks);
+
+// For `count` of `things`, such as 1000000 "ranks".
+void check_memory(double bytes, double count, std::string_view things);
+
+}  // namespace ranksim::scenario
