@@ -40,8 +40,14 @@ void add_broken_pairs(const State& state, std::vector<Finding>& findings) {
         .push_back(pair);
   }
   for (auto& [key, pairs] : alike) {
-    std::stable_sort(pairs.begin(), pairs.end(), [](const BrokenPair& a, const BrokenPair& b) {
-      return std::pair(a.send->rank, a.recv->rank) < std::pair(b.send->rank, b.recv->rank);
+    // Only the messages of one channel meet in an order that the schedule does not decide.
+    const auto channel = [&](const BrokenPair& pair) {
+      const Call& send = *pair.send->call;
+      return std::tuple(pair.send->rank, pair.recv->rank,
+                        std::string_view(state.group_of(send).name), send.tag);
+    };
+    std::stable_sort(pairs.begin(), pairs.end(), [&](const BrokenPair& a, const BrokenPair& b) {
+      return channel(a) < channel(b);
     });
     findings.push_back(describe_pairs(state, pairs));
   }

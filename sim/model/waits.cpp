@@ -12,6 +12,8 @@
 namespace ranksim::model {
 namespace {
 
+enum class AnySource : std::uint8_t { ignored, followed };
+
 // Ranks and gathering collectives are both nodes, which keeps the edges linear in the ranks.
 class WaitGraph {
  public:
@@ -30,13 +32,13 @@ class WaitGraph {
   }
 
   // A depth-first search with its own stack, since a cycle can be a million ranks long.
-  void find_cycles(std::vector<Finding>& findings) const {
+  void find_cycles(std::vector<Finding>& findings, AnySource any_source) const {
     enum class Mark : std::uint8_t { fresh, on_path, left };
     std::vector<Mark> marks(ranks_ + state_.groups.size(), Mark::fresh);
     std::vector<Visit> path;
     const auto enter = [&](std::size_t node) {
       marks[node] = Mark::on_path;
-      path.push_back({node, edges_from(node)});
+      path.push_back({node, edges_from(node, any_source)});
     };
     const auto leave = [&] {
       marks[path.back().node] = Mark::left;
@@ -57,6 +59,7 @@ class WaitGraph {
           const auto start = std::find_if(path.begin(), path.end(),
                                           [&](const Visit& step) { return step.node == next; });
           findings.push_back(describe_cycle({start, path.end()}));
+          if (any_source == AnySource::followed) return;
           while (!path.empty()) leave();
         }
       }
@@ -91,7 +94,7 @@ class WaitGraph {
     return others;
   }
 
-  [[nodiscard]] std::vector<Edge> edges_from(std::size_t node) const {
+  [[nodiscard]] std::vector<Edge> edges_from(std::size_t node, AnySource any_source) const {
     std::vector<Edge> edges;
     if (node >= ranks_) {
       if (explained_[node - ranks_]) return edges;
@@ -107,11 +110,10 @@ class WaitGraph {
       if (!is_p2p(operation->call->kind)) {
         edges.push_back({ranks_ + operation->call->group, operation});
       } else if (unmatched_.contains(operation)) {
-        const std::vector<Rank> peers = peers_of(*operation);
-        if (std::any_of(peers.begin(), peers.end(), [&](Rank peer) { return has_fault(peer); })) {
-          continue;
+        if (operation->call->peer == kAnyMember && any_source == AnySource::ignored) continue;
+        for (const Rank peer : peers_of(*operation)) {
+          edges.push_back({static_cast<std::size_t>(peer), operation});
         }
-        for (const Rank peer : peers) edges.push_back({static_cast<std::size_t>(peer), operation});
       }
     }
     return edges;
@@ -254,7 +256,14 @@ std::vector<Finding> describe_waits(const State& state, const std::vector<bool>&
   const WaitGraph graph(state, explained);
   std::vector<Finding> findings;
   graph.find_missing(findings);
-  graph.find_cycles(findings);
+  graph.find_cycles(findings, AnySource::ignored);
+
+  // Any other fault may be what holds up the sender that an any-source recv needs, so a cycle
+  // through such a recv counts only when nothing else is wrong.
+  if (findings.empty() && state.faults.empty() && state.broken_pairs.empty() &&
+      std::find(explained.begin(), explained.end(), true) == explained.end()) {
+    graph.find_cycles(findings, AnySource::followed);
+  }
   return findings;
 }
 

@@ -13,18 +13,28 @@ namespace {
 
 using Kind = detail::ValueSpec::Kind;
 
+bool holds(ScalarType type, Scalar value) {
+  if (is_floating(type.dtype)) return true;
+  return std::abs(value.as<double>()) <= 0x1p63 && Scalar(type, value) == value;
+}
+
+// A number may lose its fraction or become a bool on the way to a rank, but must not wrap.
+bool in_range(ScalarType type, Scalar bound) {
+  if (is_floating(bound.type().dtype)) bound = std::trunc(bound.as<double>());
+  return type.dtype == DType::boolean || holds(type, bound);
+}
+
 // Empty if all is well.
 std::string_view problem_with(const detail::ValueSpec& values) {
   if (values.kind == Kind::keys) return values.keys.empty() ? "has no keys" : "";
   if (values.types.empty()) return "accepts no type";
   const bool finite =
       std::isfinite(values.low.as<double>()) && std::isfinite(values.high.as<double>());
-  return finite && values.low <= values.high ? "" : "needs finite bounds, the lower one first";
-}
-
-bool holds(ScalarType type, Scalar value) {
-  if (is_floating(type.dtype)) return true;
-  return std::abs(value.as<double>()) <= 0x1p63 && Scalar(type, value) == value;
+  if (!finite || values.low > values.high) return "needs finite bounds, the lower one first";
+  const bool fits = std::all_of(values.types.begin(), values.types.end(), [&](ScalarType type) {
+    return in_range(type, values.low) && in_range(type, values.high);
+  });
+  return fits ? "" : "has a bound that one of its types cannot hold";
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <tuple>
 
 namespace ranksim::scenario {
@@ -11,7 +12,8 @@ constexpr int kGridBits = 8;
 
 std::vector<double> float_grid(double low, double high) {
   if (low == high) return {low};
-  const int exponent = std::ilogb(high / 2 - low / 2) + 2 - kGridBits;
+  const double half_width = std::max(high / 2 - low / 2, std::numeric_limits<double>::min());
+  const int exponent = std::ilogb(half_width) + 2 - kGridBits;
   const double step = std::ldexp(1.0, std::max(exponent, -1022));
   const double first = std::ceil(low / step);
   std::vector<double> values;

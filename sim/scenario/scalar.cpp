@@ -29,6 +29,16 @@ void check_fits(Scalar operand, ScalarType result) {
   }
 }
 
+// PyTorch multiplies and divides a narrow float by a plain number in float32, so a count past
+// float16's range does not turn into infinity first.
+double factor_of(Scalar operand, ScalarType result) {
+  if (result.origin == Origin::tensor && operand.type().origin != Origin::tensor &&
+      result.dtype != DType::float64) {
+    result.dtype = DType::float32;
+  }
+  return Scalar(result, operand).as<double>();
+}
+
 // `step` is applied to doubles or to 128-bit integers, and the result is cast back.
 template <class Step>
 Scalar compute(Scalar a, Scalar b, Step step) {
@@ -84,7 +94,12 @@ std::uint64_t Scalar::to_integer_bits() const {
 }
 
 Scalar operator+(Scalar a, Scalar b) { return compute(a, b, std::plus<>()); }
-Scalar operator*(Scalar a, Scalar b) { return compute(a, b, std::multiplies<>()); }
+
+Scalar operator*(Scalar a, Scalar b) {
+  const ScalarType type = scenario::promote(a.type(), b.type());
+  if (is_floating(type.dtype)) return {type, factor_of(a, type) * factor_of(b, type)};
+  return compute(a, b, std::multiplies<>());
+}
 
 Scalar operator-(Scalar a, Scalar b) {
   const ScalarType type = scenario::promote(a.type(), b.type());
@@ -102,7 +117,7 @@ Scalar operator/(Scalar a, Scalar b) {
   if (!is_floating(type.dtype)) {
     type.dtype = type.origin == Origin::tensor ? DType::float32 : DType::float64;
   }
-  return {type, Scalar(type, a).as<double>() / Scalar(type, b).as<double>()};
+  return {type, factor_of(a, type) / factor_of(b, type)};
 }
 
 std::partial_ordering operator<=>(Scalar a, Scalar b) {

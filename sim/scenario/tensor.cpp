@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "ranksim/error.hpp"
@@ -133,9 +134,9 @@ Tensor Tensor::plus(const Tensor& other, Site site) const {
   }
   announce(bytes_, Use::read, site);
   announce(other.bytes_, Use::read, site);
-  const bool other_leads =
-      size() == 1 && (other.size() != 1 || other.shape_.size() > shape_.size());
-  Tensor sum(other_leads ? other.shape_ : shape_, dtype_of_sum(*this, other));
+  Shape shape = size() == 1 ? other.shape_ : shape_;
+  shape.insert(shape.begin(), std::max(shape_.size(), other.shape_.size()) - shape.size(), 1);
+  Tensor sum(std::move(shape), dtype_of_sum(*this, other));
   const auto operand = [&](const Tensor& tensor, std::size_t index) {
     return Scalar(tensor_type(sum.dtype_),
                   read(tensor.dtype_, tensor.bytes_, tensor.size() == 1 ? 0 : index));
