@@ -1,0 +1,91 @@
+#include "sim/model/world.hpp"
+#include "tests/support/findings.hpp"
+
+namespace ranksim::test {
+namespace {
+
+TEST(Queues, ChainedCallsOnOneBufferSeeEachOthersResults) {
+  for (const RunOptions& options : {RunOptions{}, kGloo}) {
+    for (const bool wait_in_order : {false, true}) {
+      const auto body = [&](Comm& comm) {
+        Ints data{1, comm.rank()};
+        Ints gathered(2);
+        Work whole = comm.async().all_reduce(data);
+        const Work part = comm.async().all_reduce(data[0]);
+        const Work again = comm.async().all_reduce(data);
+        if (wait_in_order) whole.wait();
+        comm.all_gather(data[static_cast<std::size_t>(comm.rank())], gathered);
+        return gathered;
+      };
+      EXPECT_THAT(returned(run_any_order(2, body, options)), Each(ElementsAre(8, 2)));
+    }
+  }
+}
+
+TEST(Queues, AResultArrivesOnlyWithTheWait) {
+  const auto body = [](Comm& comm) {
+    Comm twin = comm.split(0).value();
+    int value = 1;
+    Work work = comm.async().all_reduce(value);
+    twin.barrier();
+    const int early = value;
+    work.wait();
+    return Ints{early, value};
+  };
+  EXPECT_THAT(returned(run_any_order(3, body, kGloo)), Each(ElementsAre(1, 3)));
+}
+
+TEST(Queues, APollingLoopEndsOnceThePeersHavePosted) {
+  const auto body = [](Comm& comm) {
+    int value = 1;
+    Work work = comm.async().all_reduce(value);
+    while (!work.test()) {
+    }
+    return value;
+  };
+  EXPECT_THAT(returned(run(3, body)), Each(ElementsAre(3)));
+}
+
+TEST(Queues, NestedGroupsStartAtTheOutermostEndAndProgressTogether) {
+  const auto ring = [](Comm& comm) {
+    const int mine = comm.rank() + 5;
+    int previous = 0;
+    int total = 1;
+    comm.grouped([&] {
+      comm.grouped([&] { comm.send(mine, (comm.rank() + 1) % comm.size()); });
+      comm.all_reduce(total);
+      comm.recv(previous, (comm.rank() + comm.size() - 1) % comm.size());
+    });
+    return Ints{previous, total};
+  };
+  EXPECT_EQ(returned(run_any_order(3, ring)), (NumbersByRank{{7, 3}, {5, 3}, {6, 3}}));
+  EXPECT_EQ(returned(run_any_order(1, ring)), (NumbersByRank{{5, 1}}));
+}
+
+TEST(Queues, CollectivesKeepTheirOrderInsideAGroup) {
+  const Outcome outcome = run_any_order(2, [](Comm& comm) {
+    int value = 0;
+    comm.grouped([&] {
+      if (comm.rank() == 0) comm.barrier(at(1));
+      comm.all_reduce(value, Op::sum, at(2));
+      if (comm.rank() == 1) comm.barrier(at(3));
+    });
+  });
+  EXPECT_EQ(digest(outcome), "order_mismatch 0@1 1@2");
+}
+
+TEST(Queues, GroupStartsAndEndsMustPairUp) {
+  model::World world({.ranks = 2});
+  world.group_start(0, at(1));
+  world.finish(0);
+  world.group_end(1, at(2));
+  EXPECT_EQ(world.status(1), model::Status::parked);
+  Outcome outcome;
+  world.diagnose(outcome);
+  ASSERT_EQ(digest(outcome), "invalid_call 0@1 1@2");
+  EXPECT_THAT(outcome.findings[0].sides[0].note, HasSubstr("still open"));
+  EXPECT_THAT(outcome.findings[0].sides[1].note, HasSubstr("had not started"));
+}
+
+}  // namespace
+}  // namespace ranksim::test

@@ -1,0 +1,142 @@
+#include <cmath>
+#include <optional>
+
+#include "tests/support/findings.hpp"
+
+namespace ranksim::test {
+namespace {
+
+Numbers rows_of(const Shard& shard) {
+  Numbers rows;
+  for (const Batch& batch : shard) {
+    for (const double row : batch.column<double>("x")) rows.push_back(row);
+  }
+  return rows;
+}
+
+double local_sum(const Shard& shard) {
+  double sum = 0;
+  for (const double row : rows_of(shard)) sum += row;
+  return sum;
+}
+
+double summed(Comm& comm, double value) {
+  comm.all_reduce(value, Op::sum, at(1));
+  return value;
+}
+
+// Three ranks hold {1}, {2} | {4, 8} | {16}.
+Scenario metric(double (*body)(Comm&, const Shard&)) {
+  return Scenario("metric", body)
+      .column("x", floats(0, 16))
+      .example("1+1,2,1", {{"x", {1.0, 2.0, 4.0, 8.0, 16.0}}});
+}
+
+TEST(Evaluate, EveryRankThatShouldHoldTheResultIsCompared) {
+  const Scenario on_root = metric([](Comm& comm, const Shard& shard) {
+    double sum = local_sum(shard);
+    comm.reduce(sum, 0, Op::sum, at(1));
+    return sum;
+  });
+  const Outcome outcome = run(on_root);
+  ASSERT_EQ(digest(outcome), "wrong_result 0@1 1@1 2@1");
+  EXPECT_THAT(first_message(outcome),
+              HasSubstr("on ranks 1-2: one rank with all the data gets 31"));
+  EXPECT_EQ(outcome.findings[0].sides[1].note, "returned 12.0");
+  EXPECT_THAT(run(on_root.result_on(ResultOn::root)), IsClean());
+}
+
+TEST(Evaluate, AnUnreducedResultIsWrongUnlessNobodyHoldsOne) {
+  const Scenario local = metric([](Comm&, const Shard& shard) { return local_sum(shard); });
+  EXPECT_EQ(digest(run(local.result_on(ResultOn::root))), "wrong_result 0");
+  EXPECT_THAT(run(local.result_on(ResultOn::none)), IsClean());
+}
+
+TEST(Evaluate, ARankThatReturnsNothingIsWrong) {
+  const Outcome outcome = run(Scenario("root_only", [](Comm& comm, const Shard&) {
+    return comm.rank() == 0 ? std::optional(1) : std::nullopt;
+  }));
+  ASSERT_EQ(digest(outcome), "wrong_result 0 1-3");
+  EXPECT_EQ(outcome.findings[0].sides[1].note, "returned nothing");
+}
+
+TEST(Evaluate, ACaseThatAlsoFailsOnOneRankIsUndecided) {
+  const Scenario picky = metric([](Comm& comm, const Shard& shard) {
+    if (shard.rows() == 0) throw Error("no rows", at(2));
+    return summed(comm, local_sum(shard));
+  });
+  EXPECT_EQ(digest(run(picky, {.shards = "1,0"})), "rank_error 1@2");
+  const Outcome outcome = run(picky, {.shards = ",0"});
+  EXPECT_EQ(outcome.verdict, Verdict::undecided);
+  EXPECT_EQ(digest(outcome), "");
+  EXPECT_THAT(outcome.reason, HasSubstr("no rows (metric.cpp:2)"));
+}
+
+TEST(Evaluate, NanIsRightOnlyWhereOneRankGetsItToo) {
+  const Scenario mean_of_means = metric([](Comm& comm, const Shard& shard) {
+    return summed(comm, local_sum(shard) / static_cast<double>(shard.rows())) / comm.size();
+  });
+  EXPECT_THAT(run(mean_of_means, {.shards = ",0"}), IsClean());
+  EXPECT_EQ(digest(run(mean_of_means, {.shards = "1,0"})), "wrong_result 0-1@1");
+}
+
+TEST(Evaluate, TheToleranceIsTightUnlessDeclared) {
+  const Scenario drifting = metric([](Comm& comm, const Shard& shard) {
+    return summed(comm, local_sum(shard)) + 0.001 * (comm.size() - 1);
+  });
+  EXPECT_EQ(digest(run(drifting)), "wrong_result 0-2@1");
+  EXPECT_EQ(digest(run(drifting.tolerance(1e-4))), "");
+  EXPECT_EQ(digest(run(drifting.tolerance(0, 0.003))), "");
+  EXPECT_EQ(digest(run(drifting.tolerance(0, 0.001))), "wrong_result 0-2@1");
+}
+
+TEST(Evaluate, TheDefaultToleranceFollowsTheNarrowestReducedFloat) {
+  const Scenario narrow = metric([](Comm& comm, const Shard& shard) -> double {
+    BFloat16 sum(local_sum(shard) / 7);
+    comm.all_reduce(sum);
+    return sum;
+  });
+  const Outcome outcome = run(narrow, {.ranks = 9});
+  EXPECT_NE(returned(outcome)[0][0], static_cast<double>(BFloat16(93.0 / 7)));
+}
+
+TEST(Evaluate, AResultThatDependsOnTheOrderOfBatchesIsNoFinding) {
+  const Scenario last_seen = metric([](Comm& comm, const Shard& shard) {
+    double last = rows_of(shard).back();
+    comm.broadcast(last, 0);
+    return last;
+  });
+  EXPECT_THAT(returned(run(last_seen)), Each(ElementsAre(2)));
+}
+
+TEST(Evaluate, ChanceExcusesARandomMetricButNotABiasedOne) {
+  const Scenario noisy =
+      metric([](Comm& comm, const Shard& shard) {
+        double sum = 0;
+        for (const double row : rows_of(shard)) sum += row + comm.rng().uniform();
+        return summed(comm, sum) * (shard.parameter<bool>("biased") ? comm.size() : 1);
+      }).parameter("biased", false);
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    EXPECT_THAT(run(noisy, {.seed = seed}), IsClean());
+    EXPECT_EQ(digest(run(noisy, {.parameters = {{"biased", true}}, .seed = seed})),
+              "wrong_result 0-2@1");
+  }
+}
+
+TEST(Evaluate, CodeThatShardsItselfGetsAllRowsAndIsCaughtDroppingSome) {
+  const Scenario drops_last = metric([](Comm& comm, const Shard& shard) {
+                                const Numbers rows = shard[0].column<double>("x");
+                                const std::size_t each =
+                                    rows.size() / static_cast<std::size_t>(comm.size());
+                                double sum = 0;
+                                for (std::size_t i = 0; i < each; ++i)
+                                  sum += rows[each * static_cast<std::size_t>(comm.rank()) + i];
+                                return summed(comm, sum);
+                              }).shards_itself();
+  EXPECT_THAT(returned(run(drops_last, {.shards = "1+3,"})), Each(ElementsAre(15)));
+  EXPECT_THAT(returned(run(drops_last, {.shards = ","})), Each(ElementsAre(0)));
+  EXPECT_EQ(digest(run(drops_last)), "wrong_result 0-2@1");
+}
+
+}  // namespace
+}  // namespace ranksim::test
