@@ -23,6 +23,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(sim)
+add_subdirectory(fuzz)
 add_subdirectory(cli)
 if(RANKSIM_BUILD_RUNNER OR RANKSIM_BUILD_TESTS OR RANKSIM_BUILD_BENCHMARKS)
   add_subdirectory(scenarios)

@@ -47,8 +47,9 @@ target_include_directories(ranksim_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURC
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 ranksim_use_headers(ranksim_core nlohmann_json::nlohmann_json)
 
-# The reductions vectorise only when the compiler may work out both sides of a select.
-target_compile_options(ranksim_core PRIVATE -fno-trapping-math)
+# The reductions vectorise only when the compiler may work out both sides of a select. Outside
+# loops, vectors only join loads of fields that were just stored one by one, which stalls.
+target_compile_options(ranksim_core PRIVATE -fno-trapping-math -fno-tree-slp-vectorize)
 
 ranksim_add_library(
   ranksim

@@ -1,20 +1,48 @@
 find_package(GTest 1.11 CONFIG REQUIRED)
+include(GoogleTest)
 
 # One program for each folder. The folders mirror the source, file by file.
 function(ranksim_add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${folder}_tests ${sources})
   ranksim_configure_target(${folder}_tests)
   ranksim_use_headers(${folder}_tests fmt::fmt-header-only nlohmann_json::nlohmann_json)
   target_link_libraries(${folder}_tests PRIVATE ranksim::ranksim GTest::gmock_main ${ARGN})
+  target_compile_definitions(${folder}_tests PRIVATE RANKSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   # Tests take longer to optimise than to run.
   target_compile_options(${folder}_tests PRIVATE -O0)
-  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX ${folder}.)
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       TEST_PREFIX ${folder}. NO_PRETTY_VALUES)
 endfunction()
 
-include(GoogleTest)
 ranksim_add_tests(model)
 ranksim_add_tests(scenario)
+ranksim_add_tests(report)
+ranksim_add_tests(fiber Boost::fiber)
+ranksim_add_tests(fuzz)
+ranksim_add_tests(scenarios ranksim_scenarios)
+
+add_executable(unruly_runner cli/unruly_scenarios.cpp)
+ranksim_configure_target(unruly_runner)
+target_link_libraries(unruly_runner PRIVATE ranksim::main)
+
+ranksim_add_tests(cli)
+add_dependencies(cli_tests ranksim_runner unruly_runner)
+target_compile_definitions(cli_tests PRIVATE RANKSIM_RUNNER="$<TARGET_FILE:ranksim_runner>"
+                                             RANKSIM_UNRULY_RUNNER="$<TARGET_FILE:unruly_runner>")
+
+# The example is a project of its own. A sanitized library cannot be linked into it.
+if(RANKSIM_INSTALL AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  foreach(how installed subdirectory)
+    add_test(NAME example.${how}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/use_from_outside.sh ${how} ${PROJECT_SOURCE_DIR}
+                     ${PROJECT_BINARY_DIR} -G${CMAKE_GENERATOR}
+                     -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+    set_tests_properties(example.${how} PROPERTIES COST 100)
+  endforeach()
+endif()
+
+# Here only so that clang-tidy sees the example too.
+add_library(ranksim_example OBJECT EXCLUDE_FROM_ALL ../examples/metric_test/recall.cpp
+                                                    ../examples/metric_test/recall_test.cpp)
+target_link_libraries(ranksim_example PRIVATE ranksim::ranksim)

@@ -31,6 +31,8 @@ struct View {
 
 }  // namespace detail
 
+// NOLINTBEGIN(bugprone-forwarding-reference-overload): the constraints keep copies out.
+
 // What a call reads: a number, a contiguous range of numbers (array, vector, span) or a Tensor.
 // It is made on the way into a call, and owns nothing. `{}` stands for a buffer that is not used.
 class Input {
@@ -84,5 +86,7 @@ class Output {
 
   Input input_;
 };
+
+// NOLINTEND(bugprone-forwarding-reference-overload)
 
 }  // namespace ranksim

@@ -96,33 +96,38 @@ class Calls {
   [[nodiscard]] int rank() const { return member_.rank; }
   [[nodiscard]] int size() const { return member_.size; }
 
-  Return all_reduce(Output data, Reduction op = Op::sum, Label label = {});
-  Return all_reduce(Input in, Output out, Reduction op = Op::sum, Label label = {});
+  Return all_reduce(const Output& data, const Reduction& op = Op::sum, const Label& label = {});
+  Return all_reduce(const Input& in, const Output& out, const Reduction& op = Op::sum,
+                    const Label& label = {});
 
   // Only the root gets the result. Under the gloo rules the others' `data` is overwritten too.
-  Return reduce(Output data, int root, Reduction op = Op::sum, Label label = {});
+  Return reduce(const Output& data, int root, const Reduction& op = Op::sum,
+                const Label& label = {});
 
-  Return broadcast(Output data, int root, Label label = {});
+  Return broadcast(const Output& data, int root, const Label& label = {});
 
   // c in, n * c out, in rank order. For gather, only the root's `out` is used.
-  Return all_gather(Input in, Output out, Label label = {});
-  Return gather(Input in, Output out, int root, Label label = {});
+  Return all_gather(const Input& in, const Output& out, const Label& label = {});
+  Return gather(const Input& in, const Output& out, int root, const Label& label = {});
 
   // n * c in, c out. For scatter, only the root's `in` is used.
-  Return scatter(Input in, Output out, int root, Label label = {});
-  Return reduce_scatter(Input in, Output out, Reduction op = Op::sum, Label label = {});
+  Return scatter(const Input& in, const Output& out, int root, const Label& label = {});
+  Return reduce_scatter(const Input& in, const Output& out, const Reduction& op = Op::sum,
+                        const Label& label = {});
 
   // Block j of `in` goes to rank j. Without splits the blocks are equal.
-  Return all_to_all(Input in, Output out, Label label = {});
-  Return all_to_all(Input in, Output out, const Splits& splits, Label label = {});
+  Return all_to_all(const Input& in, const Output& out, const Label& label = {});
+  Return all_to_all(const Input& in, const Output& out, const Splits& splits,
+                    const Label& label = {});
 
-  Return barrier(Label label = {});
+  Return barrier(const Label& label = {});
 
   // A send is done only once it is received.
-  Return send(Input data, Peer to, Label label = {});
+  Return send(const Input& data, Peer to, const Label& label = {});
 
   // Runs `calls`, whose calls on any Comm of this rank return at once and then progress together,
   // as between ncclGroupStart and ncclGroupEnd. Their buffers must outlive the whole group.
+  // If `calls` throws, the calls that it made are dropped.
   Return grouped(const std::function<void()>& calls, Site site = Site::here());
 
  protected:
@@ -139,7 +144,7 @@ extern template class Calls<Work>;
 // The calls of a Comm, posted to the rank's ordered queue without waiting: see `Comm::async`.
 class AsyncComm : public detail::Calls<Work> {
  public:
-  Work recv(Output data, Peer from, Label label = {});
+  Work recv(const Output& data, Peer from, const Label& label = {});
 
  private:
   friend class Comm;
@@ -150,7 +155,7 @@ class AsyncComm : public detail::Calls<Work> {
 class Comm : public detail::Calls<void> {
  public:
   // Returns the rank that sent. Inside grouped calls that is not yet known for kAnySource.
-  int recv(Output data, Peer from, Label label = {});
+  int recv(const Output& data, Peer from, const Label& label = {});
 
   // `Work work = comm.async().all_reduce(data);`
   [[nodiscard]] AsyncComm async() const { return AsyncComm(member_); }
@@ -160,8 +165,8 @@ class Comm : public detail::Calls<void> {
   //
   // `split` makes one group of each color, ordered by key and then by rank. `new_group` makes one
   // group of the listed ranks, in ascending order; every rank must list the same ones.
-  std::optional<Comm> split(int color, int key = 0, Label label = {});
-  std::optional<Comm> new_group(std::vector<int> ranks, Label label = {});
+  std::optional<Comm> split(int color, int key = 0, const Label& label = {});
+  std::optional<Comm> new_group(std::vector<int> ranks, const Label& label = {});
 
   // This rank's own generator. Like those of real processes, the ranks' generators differ until
   // they are seeded: `comm.rng() = Rng(42)`.
@@ -177,6 +182,6 @@ enum class Must : std::uint8_t { agree, differ };
 
 // A collective. Gives `rng_desync` unless the ranks' (seed, offset) pairs are all equal, or all
 // different.
-void check_rng_sync(Comm& comm, const Rng& rng, Must must = Must::agree, Label label = {});
+void check_rng_sync(Comm& comm, const Rng& rng, Must must = Must::agree, const Label& label = {});
 
 }  // namespace ranksim

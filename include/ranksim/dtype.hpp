@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -27,19 +28,13 @@ enum class DType : std::uint8_t {
 // The name that reports use: "float32", "bool".
 [[nodiscard]] std::string_view name_of(DType dtype);
 
+namespace detail {
+inline constexpr std::array<std::uint8_t, 13> kElementBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1, 1};
+}  // namespace detail
+
 // Bytes per element.
 [[nodiscard]] constexpr std::size_t size_of(DType dtype) {
-  switch (dtype) {
-    case DType::int64:
-    case DType::uint64:
-    case DType::float64: return 8;
-    case DType::int32:
-    case DType::uint32:
-    case DType::float32: return 4;
-    case DType::float16:
-    case DType::bfloat16: return 2;
-    default: return 1;
-  }
+  return detail::kElementBytes[static_cast<std::size_t>(dtype)];
 }
 
 [[nodiscard]] constexpr bool is_floating(DType dtype) {

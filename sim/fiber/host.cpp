@@ -151,14 +151,13 @@ class Run {
   void switch_to(Rank next) {
     const Rank running = pool_.current();
     if (next == running) return;
-    if (running != Pool::kCaller) check_canary(running);
+    if (pool_.has_canaries() && running != Pool::kCaller) check_canary(running);
     detail::Backend::current = next == Pool::kCaller ? nullptr : &rank_at(next);
     beacon_.rank.store(next, std::memory_order_relaxed);
     pool_.switch_to(next);
   }
 
-  void check_canary(Rank rank) {
-    if (!pool_.has_canaries()) return;
+  [[gnu::noinline]] void check_canary(Rank rank) {
     const Stack& stack = pool_.stack_of(rank);
     if (stack.guard != Guard::canary || !stack.canary_is_dead()) return;
     sentry_.announce(Crash::Cause::stack_overflow);
@@ -169,12 +168,14 @@ class Run {
   void run_another() {
     static_assert(Schedule::kNobody == Pool::kCaller);
     const Rank next = over_ ? Pool::kCaller : schedule_.next();
-    if (const Rank later = schedule_.upcoming(); later != Schedule::kNobody) {
-      pool_.prefetch(later);
-      world_.prefetch(later);
-      __builtin_prefetch(&rank_at(later));
-    }
+    if (schedule_.upcoming() != Schedule::kNobody) prefetch(schedule_.upcoming());
     switch_to(next);
+  }
+
+  [[gnu::noinline]] void prefetch(Rank rank) {
+    pool_.prefetch(rank);
+    world_.prefetch(rank);
+    __builtin_prefetch(&rank_at(rank));
   }
 
   void stop_rank() {
@@ -195,7 +196,7 @@ class Run {
   }
 
   // A second exception would terminate a rank that is unwinding, so its calls just return.
-  void refuse_call() {
+  [[gnu::cold, gnu::noinline]] void refuse_call() {
     if (++calls_after_end_ > kMostCallsAfterEnd) abandon_rank();
     if (std::uncaught_exceptions() > 0) return;
     was_unwinding_ = false;

@@ -81,7 +81,7 @@ void Pool::end() {
   if (slots_.size() > kMostKeptFibers + 1) release();
 }
 
-void Pool::make_context(int index) {
+[[gnu::noinline]] void Pool::make_context(int index) {
   Slot& made = slot(index);
   Loan loan;
   loan.stack.size = made.stack.size - colour_of(index);

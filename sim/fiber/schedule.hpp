@@ -55,7 +55,7 @@ class Schedule {
     return rank;
   }
 
-  model::Rank next_with_look_ahead() {
+  [[gnu::noinline]] model::Rank next_with_look_ahead() {
     if (upcoming_ == kNobody) upcoming_ = take();
     return std::exchange(upcoming_, take());
   }

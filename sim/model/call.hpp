@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <string>
@@ -70,6 +71,19 @@ struct Signature {
   [[nodiscard]] std::array<std::uint64_t, 2> words() const {
     return std::bit_cast<std::array<std::uint64_t, 2>>(*this);
   }
+
+  // A copy made with whole-word stores. A word that was written field by field cannot be read back
+  // until the writes have reached the cache, and that wait would be a fifth of a call's cost.
+  void assign_packed(const Signature& from) {
+    static_assert(std::endian::native == std::endian::little);
+    const auto byte = [](auto field) { return std::uint64_t{static_cast<std::uint8_t>(field)}; };
+    std::uint64_t rest = static_cast<std::uint32_t>(from.peer) | byte(from.kind) << 32 |
+                         byte(from.dtype) << 40 | byte(from.op) << 48 | byte(from.dims) << 56;
+    asm("" : "+r"(rest));  // or the compiler takes it apart again
+    const std::array packed{from.count, rest};
+    std::memcpy(static_cast<void*>(this), packed.data(), sizeof packed);
+  }
+
   [[nodiscard]] std::size_t bytes() const { return count * size_of(dtype); }
 
   friend bool operator==(const Signature& a, const Signature& b) {
@@ -139,7 +153,7 @@ struct Port {
 };
 
 [[nodiscard]] inline bool same_site(const Site& a, const Site& b) {
-  return a.line == b.line && (a.file == b.file || std::string_view(a.file) == b.file);
+  return a.line == b.line && (a.file == b.file || std::strcmp(a.file, b.file) == 0);
 }
 
 }  // namespace ranksim::model

@@ -45,7 +45,7 @@ class History {
            same_site(a.site, b.site) && (a.extras == b.extras || a.extra() == b.extra());
   }
 
-  void start_entry(const Call& call) {
+  [[gnu::noinline]] void start_entry(const Call& call) {
     if (older_.size() == kCapacity - 1) {
       older_[oldest_] = std::move(last_);
       if (++oldest_ == older_.size()) oldest_ = 0;

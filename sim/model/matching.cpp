@@ -16,7 +16,7 @@ namespace {
 // The trace covers the start of each payload: enough to tell two runs apart, at a fixed cost.
 constexpr std::size_t kTracedBytes = 32;
 
-Warnings::Ranks ends_of(const Group& group) { return {group.ranks.front(), group.ranks.back()}; }
+Warnings::Ranks ends_of(const Group& group) { return {group.ranks.front(), group.ranks.back(), 0}; }
 
 }  // namespace
 
@@ -38,7 +38,8 @@ void World::meet(Operation& operation) {
   Group& group = *state_.groups[call.group];
   const auto member = static_cast<std::size_t>(call.member);
   group.seats[member] = &operation;
-  group.ports[member] = operation.port;
+  group.ports[member].send = operation.port.send;
+  group.ports[member].recv = operation.port.recv;
   if (group.arrived++ == 0) {
     group.first = &call;
     group.plain = !call.extras;
@@ -49,7 +50,7 @@ void World::meet(Operation& operation) {
   if (group.arrived == group.seats.size()) complete_collective(group);
 }
 
-void World::complete_collective(Group& group) {
+[[gnu::noinline]] void World::complete_collective(Group& group) {
   std::vector<const Call*> calls;
   if (!group.plain) {
     calls = group.calls();
@@ -59,7 +60,9 @@ void World::complete_collective(Group& group) {
   if (makes_group(call.kind)) {
     make_groups(group, calls);
   } else if (moves_data(call.kind)) {
-    if (reduces(call.kind)) reduced_dtypes_ |= 1U << static_cast<unsigned>(call.dtype);
+    if (reduces(call.kind) && call.op != Op::max && call.op != Op::min) {
+      rounded_dtypes_ |= 1U << static_cast<unsigned>(call.dtype);
+    }
     if (const auto loss = transfer(call, calls, group.ports, state_.rules, sum_order_)) {
       warnings_.add(FindingKind::numeric_loss, call.site, ends_of(group),
                     [&] { return describe_loss(state_, group, *loss); });
@@ -91,12 +94,12 @@ bool World::settle_differences(Group& group, Meeting calls) {
   return true;
 }
 
-void World::complete_pair(Operation& send, Operation& recv) {
+[[gnu::noinline]] void World::complete_pair(Operation& send, Operation& recv) {
   const Call& sent = *send.call;
   if (const auto mismatch = find_mismatch(sent, *recv.call, state_.rules)) {
     const BrokenPair pair{&send, &recv, *mismatch};
     if (mismatch != FindingKind::shape_mismatch) return state_.broken_pairs.push_back(pair);
-    warnings_.add(*mismatch, sent.site, {send.rank, recv.rank},
+    warnings_.add(*mismatch, sent.site, {send.rank, recv.rank, sent.tag},
                   [&] { return describe_pairs(state_, std::span(&pair, 1)); });
   }
   copy_bytes(recv.port.recv, send.port.send, sent.bytes());
@@ -112,11 +115,13 @@ void World::complete_pair(Operation& send, Operation& recv) {
   complete(recv);
 }
 
-void World::complete(Operation& operation) {
+inline void World::complete(Operation& operation) {
   operation.done = true;
-  const Rank rank = operation.rank;
-  if (operation.launch == nullptr) return wake(rank);
+  operation.launch == nullptr ? wake(operation.rank) : complete_queued(operation);
+}
 
+[[gnu::noinline]] void World::complete_queued(Operation& operation) {
+  const Rank rank = operation.rank;
   RankState& owner = state_.of(rank);
   owner.queues->on_done(operation, started_);
   if (owner.status == Status::blocked && owner.queues->is_done(owner.awaited)) {
@@ -126,7 +131,7 @@ void World::complete(Operation& operation) {
 }
 
 // The rank whose step set this off has not been marked as blocked, and simply runs on.
-void World::wake(Rank rank) {
+inline void World::wake(Rank rank) {
   Status& status = state_.of(rank).status;
   if (status != Status::blocked) return;
   status = Status::runnable;

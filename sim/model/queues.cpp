@@ -13,7 +13,8 @@ constexpr QueueId kFirstPrivateQueue = QueueId{1} << 32;
 }  // namespace
 
 void Queues::open(const Site& site) {
-  if (depth_++ != 0) return;
+  open_groups_.push_back(held_.size());
+  if (depth() > 1) return;
   opened_at_ = site;
   ++last_ticket_;
 }
@@ -36,7 +37,8 @@ std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers) {
 }
 
 void Queues::close(Started& started) {
-  if (--depth_ != 0 || held_.empty()) return;
+  open_groups_.pop_back();
+  if (depth() != 0 || held_.empty()) return;
   auto held = std::exchange(held_, {});
   if (rules_ == Rules::nccl) return enqueue(std::move(held), started);
   for (auto& pending : held) {
@@ -47,9 +49,8 @@ void Queues::close(Started& started) {
 }
 
 void Queues::abandon() {
-  if (--depth_ != 0) return;
-  for (const auto& pending : held_) buffers_.forget(*pending);
-  held_.clear();
+  for (; held_.size() > open_groups_.back(); held_.pop_back()) buffers_.forget(*held_.back());
+  open_groups_.pop_back();
 }
 
 const Call* Queues::unpaired_self_call() const {

@@ -22,15 +22,15 @@ class Queues {
 
   Queues(Rank rank, Rules rules) : rank_(rank), rules_(rules) {}
 
-  [[nodiscard]] bool idle() const { return depth_ == 0 && launches_.empty(); }
+  [[nodiscard]] bool idle() const { return open_groups_.empty() && launches_.empty(); }
 
   // Calls are held from the outermost `open` to the outermost `close`, and share one ticket.
   void open(const Site& site);
   std::optional<Race> hold(const Call& call, const Buffers& buffers);
   void close(Started& started);
-  void abandon();  // closes, and drops the held calls if this was the outermost group
+  void abandon();  // closes the innermost group, and drops the calls held since it was opened
 
-  [[nodiscard]] int depth() const { return depth_; }
+  [[nodiscard]] int depth() const { return static_cast<int>(open_groups_.size()); }
   [[nodiscard]] const Site& opened_at() const { return opened_at_; }
   [[nodiscard]] Ticket last_ticket() const { return last_ticket_; }
 
@@ -62,7 +62,7 @@ class Queues {
 
   Rank rank_;
   Rules rules_;
-  int depth_ = 0;
+  std::vector<std::size_t> open_groups_;  // for each, how many calls were held before it
   Site opened_at_;
   Ticket last_ticket_ = 0;
   std::uint64_t calls_held_ = 0;

@@ -13,8 +13,8 @@ using Problem = std::optional<std::string>;
 
 // Out of line, so that valid calls pay nothing for the messages.
 template <class... Args>
-[[gnu::cold, gnu::noinline]] Problem problem(fmt::format_string<Args...> text, Args&&... args) {
-  return fmt::format(text, std::forward<Args>(args)...);
+[[gnu::cold, gnu::noinline]] Problem problem(const char* text, Args... args) {
+  return fmt::format(fmt::runtime(text), args...);
 }
 
 Problem check_peer(const Call& call, int size, Rules rules) {
@@ -56,12 +56,12 @@ struct Layout {
   std::optional<std::size_t> in_place_offset{};
 };
 
-Layout layout_of(const Call& call, std::size_t size, Rules rules) {
+Layout layout_of(CallKind kind, const Call& call, std::size_t size, Rules rules) {
   const std::size_t one = call.count;
   const std::size_t all = one * size;
   const std::size_t own = one * static_cast<std::size_t>(call.member);
   const bool root = call.peer == call.member;
-  switch (call.kind) {
+  switch (kind) {
     case CallKind::all_reduce: return {one, one, 0};
     case CallKind::reduce: return root || rules == Rules::gloo ? Layout{one, one, 0} : Layout{one};
     case CallKind::reduce_scatter: return {all, one, own};
@@ -99,7 +99,7 @@ Problem check_side(const char* side, const void* data, std::size_t bytes, DType 
   if (bytes != 0 && dtype != call.dtype) {
     return problem("of {} with an {} of {}", name_of(call.dtype), side, name_of(dtype));
   }
-  if (bytes / size_of(call.dtype) != count) {
+  if (count > bytes || bytes != count * size_of(call.dtype)) {
     return problem("with an {} of {} elements where it needs {}", side, bytes / size_of(call.dtype),
                    count);
   }
@@ -120,9 +120,10 @@ bool overlap_is_legal(const Buffers& buffers, const Call& call, const Layout& la
                                                   : buffers.recv == buffers.send + offset;
 }
 
-Problem check_buffers(const Call& call, Buffers& buffers, std::size_t size, Rules rules) {
-  Layout layout = layout_of(call, size, rules);
-  if (call.kind == CallKind::broadcast && layout.send && buffers.send == buffers.recv) {
+Problem check_buffers(CallKind kind, const Call& call, Buffers& buffers, std::size_t size,
+                      Rules rules) {
+  Layout layout = layout_of(kind, call, size, rules);
+  if (kind == CallKind::broadcast && layout.send && buffers.send == buffers.recv) {
     layout.recv.reset();  // an in-place root only reads
   }
   if (!layout.send) {
@@ -143,6 +144,30 @@ Problem check_buffers(const Call& call, Buffers& buffers, std::size_t size, Rule
   return problem("with an input and an output that overlap, but not in its in-place layout");
 }
 
+[[gnu::always_inline]] inline Problem check_call(CallKind kind, const Call& call, Buffers& buffers,
+                                                 int size, Rules rules) {
+  if (!moves_data(kind)) return makes_group(kind) ? check_group_creation(call, size) : Problem{};
+  if (has_root(kind) || is_p2p(kind)) {
+    if (auto found = check_peer(call, size, rules)) return found;
+  }
+  if (!is_p2p(kind) && !can_carry(rules, call.dtype)) {
+    return problem("of {}, which the {} rules do not carry", name_of(call.dtype), name_of(rules));
+  }
+  if (reduces(kind) && !can_reduce(rules, call.dtype, call.op)) {
+    return problem("with {} on {}, which the {} rules do not have", name_of(call.op),
+                   name_of(call.dtype), name_of(rules));
+  }
+  if (kind == CallKind::all_to_all) {
+    if (auto found = check_splits(call, static_cast<std::size_t>(size))) return found;
+  }
+  return check_buffers(kind, call, buffers, static_cast<std::size_t>(size), rules);
+}
+
+[[gnu::noinline]] Problem check_any_call(const Call& call, Buffers& buffers, int size,
+                                         Rules rules) {
+  return check_call(call.kind, call, buffers, size, rules);
+}
+
 }  // namespace
 
 bool can_carry(Rules rules, DType dtype) {
@@ -157,23 +182,10 @@ bool can_reduce(Rules rules, DType dtype, Op op) {
   return is_floating(dtype) ? !bitwise : op != Op::avg;
 }
 
-Problem validate(const Call& call, Buffers& buffers, int size, Rules rules) {
-  if (!moves_data(call.kind))
-    return makes_group(call.kind) ? check_group_creation(call, size) : Problem{};
-  if (has_root(call.kind) || is_p2p(call.kind)) {
-    if (auto found = check_peer(call, size, rules)) return found;
-  }
-  if (!is_p2p(call.kind) && !can_carry(rules, call.dtype)) {
-    return problem("of {}, which the {} rules do not carry", name_of(call.dtype), name_of(rules));
-  }
-  if (reduces(call.kind) && !can_reduce(rules, call.dtype, call.op)) {
-    return problem("with {} on {}, which the {} rules do not have", name_of(call.op),
-                   name_of(call.dtype), name_of(rules));
-  }
-  if (call.kind == CallKind::all_to_all) {
-    if (auto found = check_splits(call, static_cast<std::size_t>(size))) return found;
-  }
-  return check_buffers(call, buffers, static_cast<std::size_t>(size), rules);
+[[gnu::flatten]] Problem validate(const Call& call, Buffers& buffers, int size, Rules rules) {
+  // The commonest call gets a copy of the checks from which the compiler has cut all that it lacks.
+  if (call.kind != CallKind::all_reduce) return check_any_call(call, buffers, size, rules);
+  return check_call(CallKind::all_reduce, call, buffers, size, rules);
 }
 
 }  // namespace ranksim::model

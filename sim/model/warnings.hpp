@@ -15,7 +15,7 @@ namespace ranksim::model {
 // bounded, and the schedule does not decide which are kept.
 class Warnings {
  public:
-  using Ranks = std::pair<Rank, Rank>;
+  using Ranks = std::tuple<Rank, Rank, int>;  // two ranks, and a tag to settle a tie
 
   // `make` is called only if the warning is kept.
   template <class Make>

@@ -20,13 +20,13 @@ World::World(const WorldOptions& options)
   add_group(runnable_, "world");
 }
 
-bool World::accept(Rank rank, const Call& call, Buffers& buffers) {
+[[gnu::always_inline]] inline bool World::accept(Rank rank, const Call& call, Buffers& buffers) {
   ++calls_;
   const auto [count, rest] = call.words();
   trace_.add(count * detail::kGoldenRatio + rest + (static_cast<std::uint64_t>(rank) << 12));
   state_.of(rank).history.add(call);
   if (auto problem = validate(call, buffers, size_of_group(call.group), state_.rules)) {
-    park(rank, invalid_call(call, *problem));
+    refuse(rank, call, *problem);
     return false;
   }
   return true;
@@ -37,11 +37,7 @@ void World::call(Rank rank, const Call& call, Buffers& buffers) {
   RankState& self = state_.of(rank);
   const bool to_self = is_p2p(call.kind) && call.peer == call.member;
   if (has_pending(rank) || to_self) [[unlikely]] {
-    const bool grouped = queues_of(rank).depth() != 0;
-    if (!grouped) buffers.send_is_temporary = false;  // it outlives the wait
-    const Ticket ticket = hold(rank, call, buffers);
-    if (!grouped && self.status == Status::runnable) wait(rank, ticket, call.site);
-    return;
+    return call_behind_queue(rank, call, buffers);
   }
 
   // With nothing else pending, a blocked rank's own memory can serve and nothing is copied.
@@ -52,6 +48,13 @@ void World::call(Rank rank, const Call& call, Buffers& buffers) {
   if (!self.blocking.done) self.status = Status::blocked;
 }
 
+[[gnu::noinline]] void World::call_behind_queue(Rank rank, const Call& call, Buffers& buffers) {
+  const bool grouped = queues_of(rank).depth() != 0;
+  if (!grouped) buffers.send_is_temporary = false;  // it outlives the wait
+  const Ticket ticket = hold(rank, call, buffers);
+  if (!grouped && status(rank) == Status::runnable) wait(rank, ticket, call.site);
+}
+
 Ticket World::post(Rank rank, const Call& call, Buffers& buffers) {
   return accept(rank, call, buffers) ? hold(rank, call, buffers) : 0;
 }
@@ -59,12 +62,11 @@ Ticket World::post(Rank rank, const Call& call, Buffers& buffers) {
 Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
   Queues& queues = queues_of(rank);
   if (queues.depth() != 0 && call.kind > CallKind::barrier) {
-    park(rank, invalid_call(call, "inside grouped calls, where it cannot return its answer"));
+    refuse(rank, call, "inside grouped calls, where it cannot return its answer");
     return 0;
   }
   if (buffers.send_is_temporary && buffers.send_bytes != 0) {
-    park(rank,
-         invalid_call(call, "with a temporary as its input, which is gone before it is sent"));
+    refuse(rank, call, "with a temporary as its input, which is gone before it is sent");
     return 0;
   }
   queues.open(call.site);
@@ -92,7 +94,7 @@ Ticket World::group_end(Rank rank, const Site& site) {
   }
   const bool outermost = queues.depth() == 1;
   if (const Call* call = outermost ? queues.unpaired_self_call() : nullptr) {
-    park(rank, invalid_call(*call, "with itself as the peer, and no partner grouped with it"));
+    refuse(rank, *call, "with itself as the peer, and no partner grouped with it");
     return 0;
   }
   queues.close(started_);
@@ -142,6 +144,11 @@ void World::park(Rank rank, Fault fault) {
   state_.of(rank).status = Status::parked;
 }
 
+[[gnu::cold, gnu::noinline]] void World::refuse(Rank rank, const Call& call,
+                                                std::string_view problem) {
+  park(rank, invalid_call(call, problem));
+}
+
 void World::finish(Rank rank) {
   RankState& self = state_.of(rank);
   if (self.queues && self.queues->depth() != 0) {
@@ -153,7 +160,7 @@ void World::finish(Rank rank) {
 
 double World::coarsest_epsilon() const {
   double coarsest = 0;
-  for (std::uint32_t left = reduced_dtypes_; left != 0; left &= left - 1) {
+  for (std::uint32_t left = rounded_dtypes_; left != 0; left &= left - 1) {
     coarsest = std::max(coarsest, epsilon_of(static_cast<DType>(std::countr_zero(left))));
   }
   return coarsest;

@@ -82,7 +82,7 @@ class World {
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
   [[nodiscard]] Hash trace() const { return trace_; }
 
-  // Of the narrowest float dtype that was reduced.
+  // Of the narrowest float dtype that was summed or multiplied.
   [[nodiscard]] double coarsest_epsilon() const;
 
   // Fills in the findings, the blocked ranks and the recent calls. Blocked ranks' buffers must
@@ -94,10 +94,12 @@ class World {
 
  private:
   bool accept(Rank rank, const Call& call, Buffers& buffers);
+  void call_behind_queue(Rank rank, const Call& call, Buffers& buffers);
   Ticket hold(Rank rank, const Call& call, const Buffers& buffers);
   Queues& queues_of(Rank rank);
   void deliver(Rank rank, Ticket ticket);
   void park(Rank rank, Fault fault);
+  void refuse(Rank rank, const Call& call, std::string_view problem);
 
   void advance();
   void meet(Operation& operation);
@@ -105,6 +107,7 @@ class World {
   bool settle_differences(Group& group, Meeting calls);
   void complete_pair(Operation& send, Operation& recv);
   void complete(Operation& operation);
+  void complete_queued(Operation& operation);
   void wake(Rank rank);
 
   void make_groups(const Group& parent, Meeting calls);
@@ -118,7 +121,7 @@ class World {
   std::map<std::pair<Rank, std::string>, int> group_names_;  // how often each was given
   Hash trace_;
   std::uint64_t calls_ = 0;
-  std::uint32_t reduced_dtypes_ = 0;  // a bit for each
+  std::uint32_t rounded_dtypes_ = 0;  // a bit for each
   int finished_ = 0;                  // with nothing left pending
 };
 

@@ -29,29 +29,32 @@ Backend& own(Backend* backend, const Site& site) {
   return *backend;
 }
 
+[[gnu::noinline]] std::shared_ptr<model::CallExtras> make_extras() {
+  return std::make_shared<model::CallExtras>();
+}
+
+// Always inlined, so that each call is built in registers and stored once.
 class Request {
  public:
-  Request(const Membership& member, CallKind kind, const Label& label) : backend_(member.backend) {
-    call_.kind = kind;
-    call_.group = member.group;
-    call_.member = member.rank;
-    call_.site = label.site;
+  [[gnu::always_inline]] Request(const Membership& member, CallKind kind, const Label& label)
+      : member_(member), site_(label.site) {
+    signature_.kind = kind;
     if (!label.text.empty()) extras().label = label.text;
   }
 
   // The buffer whose dtype and shape are the call's.
-  Request& described_by(const View& view) {
-    call_.count = view.count;
-    call_.dtype = view.dtype;
-    if (view.scalar) call_.dims = 0;
+  [[gnu::always_inline]] Request& described_by(const View& view) {
+    signature_.count = view.count;
+    signature_.dtype = view.dtype;
+    if (view.scalar) signature_.dims = 0;
     if (view.shape != nullptr) {
-      call_.dims = static_cast<std::int8_t>(std::min<std::size_t>(view.shape->size(), 2));
-      if (call_.dims == 2) extras().shape = *view.shape;
+      signature_.dims = static_cast<std::int8_t>(std::min<std::size_t>(view.shape->size(), 2));
+      if (signature_.dims == 2) extras().shape = *view.shape;
     }
     return *this;
   }
 
-  Request& from(const View& view) {
+  [[gnu::always_inline]] Request& from(const View& view) {
     buffers_.send = static_cast<const std::byte*>(view.data);
     buffers_.send_bytes = view.count * size_of(view.dtype);
     buffers_.send_dtype = view.dtype;
@@ -60,59 +63,64 @@ class Request {
   }
 
   // Only an Output gets here, and that is made from writable memory alone.
-  Request& into(const View& view) {
+  [[gnu::always_inline]] Request& into(const View& view) {
     buffers_.recv = static_cast<std::byte*>(const_cast<void*>(view.data));
     buffers_.recv_bytes = view.count * size_of(view.dtype);
     buffers_.recv_dtype = view.dtype;
     return *this;
   }
 
-  Request& sized_by_input(const Input& in, const Output& out) {
+  [[gnu::always_inline]] Request& sized_by_input(const Input& in, const Output& out) {
     return described_by(Access::view(in)).from(Access::view(in)).into(Access::view(out));
   }
-  Request& sized_by_output(const Input& in, const Output& out) {
+  [[gnu::always_inline]] Request& sized_by_output(const Input& in, const Output& out) {
     return described_by(Access::view(out)).from(Access::view(in)).into(Access::view(out));
   }
-  Request& in_place(const Output& data) {
+  [[gnu::always_inline]] Request& in_place(const Output& data) {
     return described_by(Access::view(data)).from(Access::view(data)).into(Access::view(data));
   }
 
-  Request& with(const Reduction& reduction) {
-    call_.op = reduction.op;
+  [[gnu::always_inline]] Request& with(const Reduction& reduction) {
+    signature_.op = reduction.op;
     if (reduction.op == Op::premul_sum) extras().scale = reduction.scale;
     return *this;
   }
 
-  Request& with(const Peer& peer) {
-    call_.peer = peer.rank;
-    call_.tag = peer.tag;
+  [[gnu::always_inline]] Request& with(const Peer& peer) {
+    signature_.peer = peer.rank;
+    tag_ = peer.tag;
     return *this;
   }
 
-  model::CallExtras& extras() {
-    if (extras_ == nullptr) {
-      auto made = std::make_shared<model::CallExtras>();
-      extras_ = made.get();
-      call_.extras = std::move(made);
-    }
+  [[gnu::always_inline]] model::CallExtras& extras() {
+    if (!extras_) extras_ = make_extras();
     return *extras_;
   }
 
   template <class Return>
-  Return submit() {
-    Backend& backend = own(backend_, call_.site);
+  [[gnu::always_inline]] Return submit() {
+    Backend& backend = own(member_.backend, site_);
+    model::Call call{{},
+                     member_.group,
+                     member_.rank,
+                     tag_,
+                     {site_.file, site_.function, site_.line},
+                     std::move(extras_)};
+    call.assign_packed(signature_);
     if constexpr (std::is_void_v<Return>) {
-      backend.call(call_, buffers_);
+      backend.call(call, buffers_);
     } else {
-      return Access::work(backend, backend.post(call_, buffers_));
+      return Access::work(backend, backend.post(call, buffers_));
     }
   }
 
  private:
-  Backend* backend_;
-  model::Call call_;
+  const Membership& member_;
+  const Site& site_;
+  model::Signature signature_;
+  int tag_ = 0;
   model::Buffers buffers_;
-  model::CallExtras* extras_ = nullptr;
+  std::shared_ptr<model::CallExtras> extras_;
 };
 
 template <class Return>
@@ -143,58 +151,62 @@ Work Access::work(Backend& backend, model::Ticket ticket) {
 }
 
 template <class Return>
-Return Calls<Return>::all_reduce(Output data, Reduction op, Label label) {
+Return Calls<Return>::all_reduce(const Output& data, const Reduction& op, const Label& label) {
   return Request(member_, CallKind::all_reduce, label).in_place(data).with(op).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::all_reduce(Input in, Output out, Reduction op, Label label) {
+Return Calls<Return>::all_reduce(const Input& in, const Output& out, const Reduction& op,
+                                 const Label& label) {
   Request request(member_, CallKind::all_reduce, label);
   return request.sized_by_input(in, out).with(op).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::reduce(Output data, int root, Reduction op, Label label) {
+Return Calls<Return>::reduce(const Output& data, int root, const Reduction& op,
+                             const Label& label) {
   Request request(member_, CallKind::reduce, label);
   return request.in_place(data).with(op).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::broadcast(Output data, int root, Label label) {
+Return Calls<Return>::broadcast(const Output& data, int root, const Label& label) {
   Request request(member_, CallKind::broadcast, label);
   return request.in_place(data).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::all_gather(Input in, Output out, Label label) {
+Return Calls<Return>::all_gather(const Input& in, const Output& out, const Label& label) {
   return Request(member_, CallKind::all_gather, label).sized_by_input(in, out).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::gather(Input in, Output out, int root, Label label) {
+Return Calls<Return>::gather(const Input& in, const Output& out, int root, const Label& label) {
   Request request(member_, CallKind::gather, label);
   return request.sized_by_input(in, out).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::scatter(Input in, Output out, int root, Label label) {
+Return Calls<Return>::scatter(const Input& in, const Output& out, int root, const Label& label) {
   Request request(member_, CallKind::scatter, label);
   return request.sized_by_output(in, out).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::reduce_scatter(Input in, Output out, Reduction op, Label label) {
+Return Calls<Return>::reduce_scatter(const Input& in, const Output& out, const Reduction& op,
+                                     const Label& label) {
   Request request(member_, CallKind::reduce_scatter, label);
   return request.sized_by_output(in, out).with(op).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::all_to_all(Input in, Output out, Label label) {
+Return Calls<Return>::all_to_all(const Input& in, const Output& out, const Label& label) {
   return Request(member_, CallKind::all_to_all, label).sized_by_input(in, out).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::all_to_all(Input in, Output out, const Splits& splits, Label label) {
+Return Calls<Return>::all_to_all(const Input& in, const Output& out, const Splits& splits,
+                                 const Label& label) {
   Request request(member_, CallKind::all_to_all, label);
   request.extras().has_splits = true;
   request.extras().send_splits = splits.send;
@@ -203,12 +215,12 @@ Return Calls<Return>::all_to_all(Input in, Output out, const Splits& splits, Lab
 }
 
 template <class Return>
-Return Calls<Return>::barrier(Label label) {
+Return Calls<Return>::barrier(const Label& label) {
   return Request(member_, CallKind::barrier, label).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::send(Input data, Peer to, Label label) {
+Return Calls<Return>::send(const Input& data, Peer to, const Label& label) {
   return Request(member_, CallKind::send, label).sized_by_input(data, {}).with(to).submit<Return>();
 }
 
@@ -264,23 +276,23 @@ bool Work::test(Site site) {
   return ticket_ == 0;
 }
 
-Work AsyncComm::recv(Output data, Peer from, Label label) {
+Work AsyncComm::recv(const Output& data, Peer from, const Label& label) {
   return receive<Work>(member_, data, from, label);
 }
 
-int Comm::recv(Output data, Peer from, Label label) {
+int Comm::recv(const Output& data, Peer from, const Label& label) {
   receive<void>(member_, data, from, label);
   return from.rank == kAnySource ? member_.backend->reply().rank : from.rank;
 }
 
-std::optional<Comm> Comm::split(int color, int key, Label label) {
+std::optional<Comm> Comm::split(int color, int key, const Label& label) {
   Request request(member_, CallKind::split, label);
   request.extras().color = color;
   request.extras().key = key;
   return join(request, *member_.backend);
 }
 
-std::optional<Comm> Comm::new_group(std::vector<int> ranks, Label label) {
+std::optional<Comm> Comm::new_group(std::vector<int> ranks, const Label& label) {
   std::sort(ranks.begin(), ranks.end());
   Request request(member_, CallKind::new_group, label);
   request.extras().members = std::move(ranks);
@@ -289,7 +301,7 @@ std::optional<Comm> Comm::new_group(std::vector<int> ranks, Label label) {
 
 Rng& Comm::rng() const { return member_.backend->rng(); }
 
-void check_rng_sync(Comm& comm, const Rng& rng, Must must, Label label) {
+void check_rng_sync(Comm& comm, const Rng& rng, Must must, const Label& label) {
   Request request(Access::membership(comm), CallKind::check_rng_sync, label);
   request.extras().rng_seed = rng.seed();
   request.extras().rng_offset = rng.offset();

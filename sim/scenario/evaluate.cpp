@@ -12,7 +12,8 @@
 namespace ranksim::scenario {
 namespace {
 
-constexpr int kShuffles = 6;
+constexpr int kShuffles = 4;
+constexpr std::size_t kMostRotations = 32;
 
 // Two sets of this many draws from one distribution practically never lie apart.
 constexpr std::uint64_t kReseededRuns = 32;
@@ -111,7 +112,8 @@ class Evaluation {
     if (!has_error(trial.outcome)) spread.add(trial.outcome.results.front());
   }
 
-  // Step by step across the ranks, backwards, and shuffled.
+  // Step by step across the ranks, backwards, rotated so that other batches come first and last,
+  // and shuffled.
   void add_reordered_references(Spread& spread) const {
     if (input_.batches.size() < 2) return;
     std::vector<Batch> batches;
@@ -123,6 +125,11 @@ class Evaluation {
     add_reference(spread, batches, input_.seed);
     batches.assign(input_.batches.rbegin(), input_.batches.rend());
     add_reference(spread, batches, input_.seed);
+    batches = input_.batches;
+    for (std::size_t turn = 1; turn < std::min(batches.size(), kMostRotations); ++turn) {
+      std::rotate(batches.begin(), batches.begin() + 1, batches.end());
+      add_reference(spread, batches, input_.seed);
+    }
     Rng rng;
     for (int shuffle = 0; shuffle < (batches.size() > 2 ? kShuffles : 0); ++shuffle) {
       for (std::size_t i = batches.size(); i > 1; --i)
@@ -184,6 +191,8 @@ class Evaluation {
                      wrong.size() < results.size()
                          ? "Every rank that returns the result needs the reduced value."
                          : "Reduce sums and counts, with each row counted once, and divide last."};
+    const auto& warnings = trial.outcome.findings;
+    if (!warnings.empty()) finding.notes.back() = "The warning below is the likely cause.";
     return finding;
   }
 

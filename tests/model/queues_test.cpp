@@ -87,5 +87,40 @@ TEST(Queues, GroupStartsAndEndsMustPairUp) {
   EXPECT_THAT(outcome.findings[0].sides[1].note, HasSubstr("had not started"));
 }
 
+TEST(Queues, AnInnerGroupThatThrowsDropsOnlyItsOwnCalls) {
+  const auto body = [](Comm& comm) {
+    int kept = 1;
+    comm.grouped([&] {
+      comm.all_reduce(kept);
+      try {
+        comm.grouped([&] {
+          Ints gone(100, 1);
+          comm.all_reduce(gone);
+          throw std::runtime_error("handled");
+        });
+      } catch (const std::runtime_error&) {
+        const Ints reuses_the_memory(100, 2);
+      }
+    });
+    return kept;
+  };
+  EXPECT_EQ(returned(run_any_order(2, body)), (NumbersByRank{{2}, {2}}));
+}
+
+TEST(Queues, TheScheduleDoesNotChooseAmongWarningsOfOneLine) {
+  const auto body = [](Comm& comm) {
+    std::vector<Tensor> data{Tensor::zeros({4}), Tensor::zeros({6})};
+    if (comm.rank() == 1) data = {Tensor::zeros({2, 2}), Tensor::zeros({2, 3})};
+    comm.grouped([&] {
+      for (const int tag : {comm.rank(), 1 - comm.rank()}) {
+        Tensor& each = data[static_cast<std::size_t>(tag)];
+        if (comm.rank() == 0) comm.send(each, {1, tag}, at(1));
+        if (comm.rank() == 1) comm.recv(each, {0, tag}, at(2));
+      }
+    });
+  };
+  EXPECT_EQ(digest(run_any_order(2, body, kGloo)), "warning shape_mismatch 0@1 1@2");
+}
+
 }  // namespace
 }  // namespace ranksim::test

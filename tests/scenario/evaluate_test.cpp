@@ -138,5 +138,27 @@ TEST(Evaluate, CodeThatShardsItselfGetsAllRowsAndIsCaughtDroppingSome) {
   EXPECT_EQ(digest(run(drops_last)), "wrong_result 0-2@1");
 }
 
+TEST(Evaluate, AResultThatIsAnyOneBatchsOwnIsExplainedByTheOrder) {
+  const auto last_on_root = [](Comm& comm, const Shard& shard) {
+    double last = shard[shard.size() - 1].column<double>("x").back();
+    comm.broadcast(last, 0);
+    return last;
+  };
+  Column x("x", {1.0, 100.0});
+  x.numbers.resize(24, 1.0);
+  const Scenario scenario =
+      Scenario("last", last_on_root).column("x", floats(0, 100)).example("1+1", {x});
+  for (int ranks = 2; ranks <= 12; ++ranks) EXPECT_THAT(run(scenario, {.ranks = ranks}), IsClean());
+}
+
+TEST(Evaluate, AnExactReductionOfANarrowTypeLoosensNoTolerance) {
+  const auto body = [](Comm& comm, const Shard&) {
+    BFloat16 flag(1);
+    comm.all_reduce(flag, Op::max);
+    return comm.size() == 1 ? 100.0 : 102.0;
+  };
+  EXPECT_THAT(run(Scenario("off", body), {.ranks = 4}), HasFinding(FindingKind::wrong_result));
+}
+
 }  // namespace
 }  // namespace ranksim::test

@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""Runs the benchmarks beside their peers, and prints the tables of docs/benchmarks.md.
+
+Usage: bench/compare.py BUILD_DIR
+
+The two sides of a ratio take turns, so that a busy machine slows both, and medians are shown.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+ROUNDS = 5
+SMPI = Path(__file__).parent / "smpi"
+SMPI_STEPS = {8: 5000, 64: 600, 1024: 30, 16384: 3}
+
+# Tuned for simulation speed: no network or compute model, small stacks, and binomial trees.
+SMPI_FLAGS = [
+    "--cfg=network/model:Constant",
+    "--cfg=smpi/simulate-computation:no",
+    "--cfg=smpi/privatization:no",
+    "--cfg=contexts/stack-size:64",
+    "--cfg=contexts/guard-size:0",
+    "--cfg=smpi/allreduce:redbcast",
+    "--cfg=smpi/reduce:binomial",
+    "--cfg=smpi/bcast:binomial_tree",
+    "--log=root.thres:warning",
+]
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def in_turns(*sides: Callable[[], float]) -> list[float]:
+    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    return [median(column) for column in zip(*rounds, strict=True)]
+
+
+def benchmark_ns(build: Path, name: str) -> float:
+    """CPU time for one iteration."""
+    text = output_of(
+        build / "bench/ranksim_bench", f"--benchmark_filter=^{name}$", "--benchmark_format=json"
+    )
+    (result,) = json.loads(text)["benchmarks"]
+    if result.get("error_occurred"):
+        sys.exit(f"{name}: {result['error_message']}")
+    return float(result["cpu_time"]) * {"ns": 1, "us": 1e3, "ms": 1e6}[result["time_unit"]]
+
+
+def smpi_ns(program: Path, ranks: int) -> float:
+    """CPU time for one rank's call."""
+    platform = ["-platform", SMPI / "platform_constant.xml", "-hostfile", SMPI / "hostfile"]
+    text = output_of(
+        "smpirun", "-np", str(ranks), *platform, *SMPI_FLAGS, program, str(SMPI_STEPS[ranks])
+    )
+    found = re.search(r"ns_per_rank_call=(\d+)", text)
+    if not found:
+        sys.exit(f"SMPI printed no time: {text}")
+    return float(found[1])
+
+
+def compare_calls(build: Path) -> None:
+    print("| Ranks | ranksim, ns a rank-call | SMPI | Ratio |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "allreduce_loop")
+        output_of("smpicc", "-O2", SMPI / "allreduce_loop.c", "-o", program)
+        for ranks in SMPI_STEPS:
+            ours, theirs = in_turns(
+                lambda n=ranks: benchmark_ns(build, f"all_reduce_of_two_doubles/{n}") / n,
+                lambda n=ranks: smpi_ns(program, n),
+            )
+            print(f"| {ranks:,} | {ours:,.0f} | {theirs:,.0f} | {theirs / ours:.0f}x |", flush=True)
+
+
+def compare_reductions(build: Path) -> None:
+    print("\n| 64 MiB on 4 ranks | all_reduce, ms | memcpy | Ratio |\n|---|---|---|---|")
+    for dtype in ["float", "std::int64_t", "BFloat16", "Float16"]:
+        ours, copy = in_turns(
+            lambda t=dtype: benchmark_ns(build, f"all_reduce_of_64_mib<{t}>") / 1e6,
+            lambda: benchmark_ns(build, "memcpy_of_the_same_bytes") / 1e6,
+        )
+        print(f"| `{dtype}` | {ours:.0f} | {copy:.0f} | {ours / copy:.2f}x |", flush=True)
+
+
+def measure_command(build: Path, arguments: str, exit_code: int) -> tuple[float, float]:
+    """Seconds, and the peak of resident memory in MiB."""
+    start = time.monotonic()
+    child = subprocess.Popen([build / "ranksim", *arguments.split()], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode != exit_code:
+        sys.exit(f"ranksim {arguments}: exit code {child.returncode}, not {exit_code}")
+    return time.monotonic() - start, usage.ru_maxrss / 1024
+
+
+def measure_scale(build: Path) -> None:
+    print("\n| Whole command | Seconds | Peak MiB |\n|---|---|---|")
+    for arguments, code in [("run all_reduce_loop -n 131072", 0), ("run mean_dtype -n 131072", 1)]:
+        runs = [measure_command(build, arguments, code) for _ in range(ROUNDS)]
+        seconds, mib = (median(column) for column in zip(*runs, strict=True))
+        print(f"| `ranksim {arguments}` | {seconds:.1f} | {mib:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    for part in [compare_calls, compare_reductions, measure_scale]:
+        part(Path(sys.argv[1]).resolve())

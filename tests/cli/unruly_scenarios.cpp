@@ -1,0 +1,41 @@
+// Scenarios that take their process down when a rank has no batch.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "ranksim/ranksim.hpp"
+
+namespace {
+
+using namespace ranksim;
+
+Scenario on_an_empty_rank(const char* name, void (*deed)()) {
+  const auto body = [deed](Comm& comm, const Shard& shard) {
+    std::size_t batches = shard.size();
+    comm.all_reduce(batches);
+    if (shard.empty() && batches != 0) deed();
+    comm.barrier();
+  };
+  return Scenario(name, body).column("x", integers(0, 9)).example("1,,1");
+}
+
+[[gnu::noinline]] int recurse(int depth) {
+  volatile int frame = depth;
+  return depth < 0 ? 0 : recurse(depth + 1) + frame;
+}
+
+RANKSIM_REGISTER(on_an_empty_rank("overflows", [] { recurse(0); }));
+RANKSIM_REGISTER(on_an_empty_rank("stalls", [] {
+  while (true) pause();
+}));
+RANKSIM_REGISTER(on_an_empty_rank("exits", [] { std::exit(0); }));
+RANKSIM_REGISTER(on_an_empty_rank("is_killed", [] { std::raise(SIGKILL); }));
+RANKSIM_REGISTER(on_an_empty_rank("aborts", [] {
+  std::puts("last words");
+  std::abort();
+}));
+
+}  // namespace
