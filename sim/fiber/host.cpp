@@ -167,15 +167,14 @@ class Run {
   // Returns when the rank or caller that is running now is switched to again.
   void run_another() {
     static_assert(Schedule::kNobody == Pool::kCaller);
-    const Rank next = over_ ? Pool::kCaller : schedule_.next();
-    if (schedule_.upcoming() != Schedule::kNobody) prefetch(schedule_.upcoming());
-    switch_to(next);
+    if (schedule_.wants_stretch()) prefetch_stretch();
+    switch_to(over_ ? Pool::kCaller : schedule_.next());
   }
 
-  [[gnu::noinline]] void prefetch(Rank rank) {
-    pool_.prefetch(rank);
-    world_.prefetch(rank);
-    __builtin_prefetch(&rank_at(rank));
+  [[gnu::noinline]] void prefetch_stretch() {
+    const std::span<const Rank> ranks = schedule_.choose_stretch();
+    pool_.prefetch(ranks);
+    for (const Rank rank : ranks) world_.prefetch(rank);
   }
 
   void stop_rank() {

@@ -126,12 +126,18 @@ void Pool::finish_sanitized_switch(void* fake_stack) {
   slot(kCaller).stack.size = size;
 }
 
-void Pool::prefetch(int index) const {
-  const Slot& next = slot(index);
-  if (next.resumes_at == nullptr) return;
-  const auto* const frames = static_cast<const std::byte*>(next.resumes_at);
-  for (int offset = -256; offset < 640; offset += 64) __builtin_prefetch(frames + offset, 1);
-  __builtin_prefetch(reinterpret_cast<const std::byte*>(next.context) + 192, 1);
+// Real loads and not hints, which a processor drops when so many miss. They go across the fibers
+// first, so that their walks of the page tables overlap.
+[[gnu::no_sanitize_address]] void Pool::prefetch(std::span<const int> indices) const {
+  const auto load =
+      [](const void* base, std::ptrdiff_t offset) __attribute__((no_sanitize_address)) {
+    if (base != nullptr) asm volatile("" : : "r"(static_cast<const char*>(base)[offset]));
+  };
+  for (const int index : indices) load(slot(index).context, sizeof(boost::fibers::context) - 32);
+  // A stopped fiber has used the lines just below `resumes_at`, and has more frames above.
+  for (int offset = -128; offset < 576; offset += 64) {
+    for (const int index : indices) load(slot(index).resumes_at, offset);
+  }
 }
 
 void Pool::abandon_current() {

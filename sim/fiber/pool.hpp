@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "sim/fiber/stacks.hpp"
@@ -41,8 +42,8 @@ class Pool {
   // The running fiber will never be switched to again. Its stack is not unwound.
   void abandon_current();
 
-  // Starts to load what a switch to this fiber will need.
-  void prefetch(int index) const;
+  // Starts to load what switches to these fibers will need.
+  void prefetch(std::span<const int> indices) const;
 
   [[nodiscard]] bool has_canaries() const { return has_canaries_; }
   [[nodiscard]] int current() const { return current_; }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
+#include <span>
 #include <vector>
 
 #include "ranksim/rng.hpp"
@@ -20,18 +20,23 @@ class Schedule {
         most_idle_polls_(kMostIdlePolls + std::uint64_t{64} * static_cast<std::uint64_t>(ranks)) {}
 
   model::Rank next() {
-    if (runnable_.size() > kLookAheadFrom) [[unlikely]] {
-      return next_with_look_ahead();
-    }
-    if (upcoming_ != kNobody) return std::exchange(upcoming_, kNobody);
+    if (!chosen_.empty()) return take(chosen_, chosen_.size() - 1);
     // Those who poll get their turn only when nobody else can move: work ends as late as it may.
     if (runnable_.empty()) runnable_.swap(polling_);
-    return runnable_.empty() ? kNobody : take();
+    return runnable_.empty() ? kNobody : take(runnable_, rng_.below(runnable_.size()));
   }
 
-  // Who will run after `next`, if that is decided yet. Among many ranks, whose stacks do not fit
-  // in the cache, this gives time to fetch it.
-  [[nodiscard]] model::Rank upcoming() const { return upcoming_; }
+  // Many ranks' stacks do not fit in the cache, so they are chosen a stretch of neighbours at a
+  // time, and the host fetches a whole stretch at once.
+  [[nodiscard]] bool wants_stretch() const {
+    return runnable_.size() > kStretchesFrom && chosen_.empty();
+  }
+
+  std::span<const model::Rank> choose_stretch() {
+    const std::size_t first = rng_.below(runnable_.size() / kStretch) * kStretch;
+    for (std::size_t i = first + kStretch; i-- > first;) chosen_.push_back(take(runnable_, i));
+    return chosen_;
+  }
 
   // A rank has polled in vain, and lets the others run.
   void yield(model::Rank rank) {
@@ -45,24 +50,20 @@ class Schedule {
   [[nodiscard]] bool polling_is_hopeless() const { return idle_polls_ > most_idle_polls_; }
 
  private:
-  static constexpr std::size_t kLookAheadFrom = 128;
+  static constexpr std::size_t kStretchesFrom = 256;
+  static constexpr std::size_t kStretch = 16;
   static constexpr std::uint64_t kMostIdlePolls = 1 << 22;
 
-  model::Rank take() {
-    model::Rank& chosen = runnable_[rng_.below(runnable_.size())];
-    const model::Rank rank = std::exchange(chosen, runnable_.back());
-    runnable_.pop_back();
+  static model::Rank take(std::vector<model::Rank>& ranks, std::size_t index) {
+    const model::Rank rank = ranks[index];
+    ranks[index] = ranks.back();
+    ranks.pop_back();
     return rank;
-  }
-
-  [[gnu::noinline]] model::Rank next_with_look_ahead() {
-    if (upcoming_ == kNobody) upcoming_ = take();
-    return std::exchange(upcoming_, take());
   }
 
   std::vector<model::Rank>& runnable_;
   std::vector<model::Rank> polling_;
-  model::Rank upcoming_ = kNobody;
+  std::vector<model::Rank> chosen_;  // the last runs first
   Rng rng_;
   std::uint64_t idle_polls_ = 0;
   std::uint64_t most_idle_polls_;

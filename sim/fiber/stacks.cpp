@@ -45,7 +45,8 @@ bool Stack::canary_is_dead() const {
 
 StackSlab::StackSlab(std::size_t count, std::size_t stack_bytes, Guard best) {
   const std::size_t stack_size = whole_pages(stack_bytes);
-  const std::size_t guard_size = whole_pages(std::max(kLeastGuardBytes, stack_bytes / 8));
+  // One page more, or the stacks' tops would compete for a few sets of the translation cache.
+  const std::size_t guard_size = whole_pages(std::max(kLeastGuardBytes, stack_bytes / 8) + 1);
   size_ = count * (guard_size + stack_size);
   void* const mapped = mmap(nullptr, size_, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);

@@ -76,10 +76,13 @@ struct Signature {
   // until the writes have reached the cache, and that wait would be a fifth of a call's cost.
   void assign_packed(const Signature& from) {
     static_assert(std::endian::native == std::endian::little);
-    const auto byte = [](auto field) { return std::uint64_t{static_cast<std::uint8_t>(field)}; };
-    std::uint64_t rest = static_cast<std::uint32_t>(from.peer) | byte(from.kind) << 32 |
-                         byte(from.dtype) << 40 | byte(from.op) << 48 | byte(from.dims) << 56;
-    asm("" : "+r"(rest));  // or the compiler takes it apart again
+    const auto byte = [](auto field) {
+      std::uint64_t value = static_cast<std::uint8_t>(field);
+      asm("" : "+r"(value));  // or the compiler reads the fields back as one word
+      return value;
+    };
+    const std::uint64_t rest = static_cast<std::uint32_t>(from.peer) | byte(from.kind) << 32 |
+                               byte(from.dtype) << 40 | byte(from.op) << 48 | byte(from.dims) << 56;
     const std::array packed{from.count, rest};
     std::memcpy(static_cast<void*>(this), packed.data(), sizeof packed);
   }

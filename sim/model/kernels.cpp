@@ -18,8 +18,8 @@ struct FloatLanes {
   using Wide = T;
   static Wide widen(Stored value) { return value; }
   static Stored narrow(Wide value) { return value; }
-  static bool out_of_range(Wide value) {
-    return !(std::abs(value) <= std::numeric_limits<T>::max());
+  static unsigned out_of_range(Wide value) {
+    return std::abs(value) <= std::numeric_limits<T>::max() ? 0 : 1;
   }
 };
 
@@ -34,7 +34,7 @@ struct FloatLanes<detail::SmallFloat<kDType>> {
     // NCCL computes fp8 in float16.
     return Format::encode(sizeof(Stored) == 1 ? Half::decode(Half::encode(value)) : value);
   }
-  static bool out_of_range(Wide value) { return Format::out_of_range(value); }
+  static unsigned out_of_range(Wide value) { return Format::out_of_range(value); }
 };
 
 // NCCL drops a NaN. Gloo keeps or drops it, by which side holds it.
@@ -46,8 +46,9 @@ T extreme(T total, T next) {
 }
 
 template <class T, Op kOp, bool kDropsNan = false>
-bool combine_floats(std::byte* __restrict total, const std::byte* __restrict next,
-                    std::size_t count) {
+[[gnu::always_inline]] inline bool combine_floats(std::byte* __restrict total,
+                                                  const std::byte* __restrict next,
+                                                  std::size_t count) {
   using Lanes = FloatLanes<T>;
   using Stored = typename Lanes::Stored;
   unsigned flagged = 0;
@@ -62,15 +63,16 @@ bool combine_floats(std::byte* __restrict total, const std::byte* __restrict nex
     } else {
       result = extreme<kOp, kDropsNan>(a, b);
     }
-    flagged |= Lanes::out_of_range(result) ? 1U : 0U;
+    flagged |= Lanes::out_of_range(result);
     store(total, i, Lanes::narrow(result));
   }
   return flagged != 0;
 }
 
 template <class T, Op kOp>
-bool combine_integers(std::byte* __restrict total, const std::byte* __restrict next,
-                      std::size_t count) {
+[[gnu::always_inline]] inline bool combine_integers(std::byte* __restrict total,
+                                                    const std::byte* __restrict next,
+                                                    std::size_t count) {
   using Unsigned = std::make_unsigned_t<T>;
   unsigned flagged = 0;
   for (std::size_t i = 0; i < count; ++i) {
@@ -100,6 +102,22 @@ bool combine_integers(std::byte* __restrict total, const std::byte* __restrict n
   return flagged != 0;
 }
 
+#ifdef __x86_64__
+template <CombineKernel kKernel>
+[[gnu::target("avx2")]] bool with_avx2(std::byte* total, const std::byte* next, std::size_t count) {
+  return kKernel(total, next, count);
+}
+#endif
+
+// Sums are what large buffers get, so they alone have a second copy for wider vectors.
+template <CombineKernel kKernel>
+CombineKernel widest() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return with_avx2<kKernel>;
+#endif
+  return kKernel;
+}
+
 template <class T>
 CombineKernel integer_kernel(Op op) {
   switch (op) {
@@ -109,7 +127,7 @@ CombineKernel integer_kernel(Op op) {
     case Op::bit_and: return combine_integers<T, Op::bit_and>;
     case Op::bit_or: return combine_integers<T, Op::bit_or>;
     case Op::bit_xor: return combine_integers<T, Op::bit_xor>;
-    default: return combine_integers<T, Op::sum>;
+    default: return widest<combine_integers<T, Op::sum>>();
   }
 }
 
@@ -120,7 +138,7 @@ CombineKernel float_kernel(Rules rules, Op op) {
     case Op::prod: return combine_floats<T, Op::prod>;
     case Op::max: return nccl ? combine_floats<T, Op::max, true> : combine_floats<T, Op::max>;
     case Op::min: return nccl ? combine_floats<T, Op::min, true> : combine_floats<T, Op::min>;
-    default: return combine_floats<T, Op::sum>;
+    default: return widest<combine_floats<T, Op::sum>>();
   }
 }
 
@@ -130,7 +148,7 @@ bool map_floats(std::byte* out, const std::byte* in, std::size_t count, Step ste
   unsigned flagged = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const auto result = step(Lanes::widen(load<typename Lanes::Stored>(in, i)));
-    flagged |= Lanes::out_of_range(result) ? 1U : 0U;
+    flagged |= Lanes::out_of_range(result);
     store(out, i, Lanes::narrow(result));
   }
   return flagged != 0;

@@ -2,8 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <limits>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "sim/model/elements.hpp"
 #include "sim/model/kernels.hpp"
@@ -12,7 +17,10 @@ namespace ranksim::model {
 namespace {
 
 // Small enough to stay in the first-level cache while every input is folded into it.
-constexpr std::size_t kBlockBytes = 8192;
+constexpr std::size_t kBlockBytes = 2048;
+
+// Outputs this large would only push one another out of the cache.
+constexpr std::size_t kStreamFromBytes = std::size_t{16} << 20;
 
 struct Scratch {
   alignas(64) std::array<std::byte, kBlockBytes> total;
@@ -125,6 +133,21 @@ class Fold {
   CombineKernel combine_;
 };
 
+// A copy that does not first read the memory that it overwrites.
+void stream_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+#ifdef __SSE2__
+  constexpr std::size_t kStep = sizeof(__m128i);
+  if (reinterpret_cast<std::uintptr_t>(to) % kStep == 0 && size % kStep == 0) {
+    for (std::size_t i = 0; i < size; i += kStep) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + i),
+                       _mm_load_si128(reinterpret_cast<const __m128i*>(from + i)));
+    }
+    return;
+  }
+#endif
+  copy_bytes(to, from, size);
+}
+
 // The narrow types have one NaN already.
 void canonicalise_nans(DType dtype, std::byte* data, std::size_t count) {
   visit_dtype(dtype, [&]<class T>(T) {
@@ -142,6 +165,7 @@ std::optional<NumericLoss> reduce(const ReduceJob& job) {
   const Fold fold(job);
   const std::size_t width = size_of(job.dtype);
   std::byte* const total = scratch.total.data();
+  const bool streams = job.count * width * job.outputs.size() >= kStreamFromBytes;
   std::optional<NumericLoss> loss;
   for (std::size_t begin = 0; begin < job.count;) {
     const std::size_t left = job.count - begin;
@@ -151,10 +175,16 @@ std::optional<NumericLoss> reduce(const ReduceJob& job) {
     if ((flags.out_of_range || flags.remainder) && !loss)
       loss = fold.find_loss(total, begin, count);
     for (const Port& output : job.outputs) {
-      copy_bytes(output.recv + begin * width, total, count * width);
+      std::byte* const to = output.recv + begin * width;
+      if (streams && output.recv != output.send) {
+        stream_bytes(to, total, count * width);
+      } else {
+        copy_bytes(to, total, count * width);
+      }
     }
     begin += count;
   }
+  if (streams) std::atomic_thread_fence(std::memory_order_seq_cst);  // orders the streamed stores
   return loss;
 }
 

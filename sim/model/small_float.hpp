@@ -3,10 +3,20 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "ranksim/dtype.hpp"
 
 namespace ranksim::model {
+
+// std::bit_cast, which g++ 12 cannot vectorise.
+template <class To, class From>
+To pun(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
 
 // Conversions between float and a narrower binary format, written with selects in place of
 // branches so that loops over them vectorise.
@@ -23,27 +33,28 @@ struct SmallFloatFormat {
   static constexpr std::uint32_t kInfinity = ((1U << kExponentBits) - 1) << kMantissaBits;
   static constexpr std::uint32_t kLargest = (kHasInfinity ? kInfinity : kNan) - 1;
 
-  static constexpr float decode(Bits bits) {
+  static float decode(Bits bits) {
     const std::uint32_t magnitude = bits & kNan;
     std::uint32_t wide = (magnitude << kShift) + kRebias;
     if constexpr (kRebias != 0) {
-      const float subnormal = std::bit_cast<float>(kMagic + magnitude) - kMagicValue;
-      wide = magnitude < (1U << kMantissaBits) ? std::bit_cast<std::uint32_t>(subnormal) : wide;
+      const float subnormal = pun<float>(kMagic + magnitude) - kMagicValue;
+      wide = select(magnitude < (1U << kMantissaBits), pun<std::uint32_t>(subnormal), wide);
+      const bool infinite = kHasInfinity && magnitude == kInfinity;
+      wide = select(magnitude > kLargest, select(infinite, kFloatInfinity, kFloatNan), wide);
     }
-    const bool infinite = kHasInfinity && magnitude == kInfinity;
-    wide = magnitude > kLargest ? (infinite ? kFloatInfinity : kFloatNan) : wide;
-    return std::bit_cast<float>(wide | (std::uint32_t{bits} >> kSignShift << 31));
+    return pun<float>(wide | (std::uint32_t{bits} >> kSignShift << 31));
   }
 
-  static constexpr Bits encode(float value) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
+  static Bits encode(float value) {
+    const auto bits = pun<std::uint32_t>(value);
     const std::uint32_t sign = bits >> 31 << kSignShift;
     const std::uint32_t narrow = std::min(round(value), kSaturates ? kLargest : kInfinity);
-    return static_cast<Bits>((bits & kFloatMagnitude) > kFloatInfinity ? kNan : narrow | sign);
+    return static_cast<Bits>(
+        select((bits & kFloatMagnitude) > kFloatInfinity, kNan, narrow | sign));
   }
 
-  // Whether the value is NaN, or rounds past the largest finite number.
-  static constexpr bool out_of_range(float value) { return round(value) > kLargest; }
+  // 1 if the value is NaN or rounds past the largest finite number, else 0.
+  static unsigned out_of_range(float value) { return (kLargest - round(value)) >> 31; }
 
  private:
   static constexpr int kShift = 23 - kMantissaBits;
@@ -58,15 +69,19 @@ struct SmallFloatFormat {
   static constexpr std::uint32_t kMagic = kRebias + (std::uint32_t{kShift + 1} << 23);
   static constexpr float kMagicValue = std::bit_cast<float>(kMagic);
 
+  static constexpr std::uint32_t select(bool first, std::uint32_t a, std::uint32_t b) {
+    return b ^ ((a ^ b) & (0U - std::uint32_t{first}));
+  }
+
   // The magnitude, rounded to nearest even, with no upper limit.
-  static constexpr std::uint32_t round(float value) {
-    const std::uint32_t magnitude = std::bit_cast<std::uint32_t>(value) & kFloatMagnitude;
+  static std::uint32_t round(float value) {
+    const std::uint32_t magnitude = pun<std::uint32_t>(value) & kFloatMagnitude;
     const std::uint32_t half = (1U << (kShift - 1)) - 1 + ((magnitude >> kShift) & 1);
     const std::uint32_t normal = (magnitude - kRebias + half) >> kShift;
     if constexpr (kRebias == 0) return normal;
     const std::uint32_t subnormal =
-        std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + kMagicValue) - kMagic;
-    return magnitude < kRebias + (1U << 23) ? subnormal : normal;
+        pun<std::uint32_t>(pun<float>(magnitude) + kMagicValue) - kMagic;
+    return select(magnitude < kRebias + (1U << 23), subnormal, normal);
   }
 };
 

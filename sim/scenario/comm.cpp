@@ -29,6 +29,8 @@ Backend& own(Backend* backend, const Site& site) {
   return *backend;
 }
 
+constexpr View kNoBuffer;
+
 [[gnu::noinline]] std::shared_ptr<model::CallExtras> make_extras() {
   return std::make_shared<model::CallExtras>();
 }
@@ -42,6 +44,8 @@ class Request {
     if (!label.text.empty()) extras().label = label.text;
   }
 
+  [[gnu::always_inline]] ~Request() = default;
+
   // The buffer whose dtype and shape are the call's.
   [[gnu::always_inline]] Request& described_by(const View& view) {
     signature_.count = view.count;
@@ -54,30 +58,20 @@ class Request {
     return *this;
   }
 
-  [[gnu::always_inline]] Request& from(const View& view) {
-    buffers_.send = static_cast<const std::byte*>(view.data);
-    buffers_.send_bytes = view.count * size_of(view.dtype);
-    buffers_.send_dtype = view.dtype;
-    buffers_.send_is_temporary = view.temporary;
-    return *this;
-  }
-
-  // Only an Output gets here, and that is made from writable memory alone.
-  [[gnu::always_inline]] Request& into(const View& view) {
-    buffers_.recv = static_cast<std::byte*>(const_cast<void*>(view.data));
-    buffers_.recv_bytes = view.count * size_of(view.dtype);
-    buffers_.recv_dtype = view.dtype;
+  [[gnu::always_inline]] Request& between(const View& in, const View& out) {
+    in_ = &in;
+    out_ = &out;
     return *this;
   }
 
   [[gnu::always_inline]] Request& sized_by_input(const Input& in, const Output& out) {
-    return described_by(Access::view(in)).from(Access::view(in)).into(Access::view(out));
+    return described_by(Access::view(in)).between(Access::view(in), Access::view(out));
   }
   [[gnu::always_inline]] Request& sized_by_output(const Input& in, const Output& out) {
-    return described_by(Access::view(out)).from(Access::view(in)).into(Access::view(out));
+    return described_by(Access::view(out)).between(Access::view(in), Access::view(out));
   }
   [[gnu::always_inline]] Request& in_place(const Output& data) {
-    return described_by(Access::view(data)).from(Access::view(data)).into(Access::view(data));
+    return described_by(Access::view(data)).between(Access::view(data), Access::view(data));
   }
 
   [[gnu::always_inline]] Request& with(const Reduction& reduction) {
@@ -107,10 +101,18 @@ class Request {
                      {site_.file, site_.function, site_.line},
                      std::move(extras_)};
     call.assign_packed(signature_);
+    // An Output is made from writable memory alone.
+    model::Buffers buffers{.send = static_cast<const std::byte*>(in_->data),
+                           .recv = static_cast<std::byte*>(const_cast<void*>(out_->data)),
+                           .send_bytes = in_->count * size_of(in_->dtype),
+                           .recv_bytes = out_->count * size_of(out_->dtype),
+                           .send_dtype = in_->dtype,
+                           .recv_dtype = out_->dtype,
+                           .send_is_temporary = in_->temporary};
     if constexpr (std::is_void_v<Return>) {
-      backend.call(call, buffers_);
+      backend.call(call, buffers);
     } else {
-      return Access::work(backend, backend.post(call, buffers_));
+      return Access::work(backend, backend.post(call, buffers));
     }
   }
 
@@ -119,7 +121,8 @@ class Request {
   const Site& site_;
   model::Signature signature_;
   int tag_ = 0;
-  model::Buffers buffers_;
+  const View* in_ = &kNoBuffer;
+  const View* out_ = &kNoBuffer;
   std::shared_ptr<model::CallExtras> extras_;
 };
 
