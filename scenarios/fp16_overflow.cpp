@@ -1,4 +1,5 @@
-// Each rank's total is compressed to float16 for the wire. Each fits; their sum does not.
+// Each step's squared gradient norm is summed over the ranks in float16, to save bandwidth. Every
+// rank's value fits, and their sum does not.
 
 #include <ranksim/ranksim.hpp>
 
@@ -6,19 +7,19 @@ namespace fp16_overflow {
 
 using namespace ranksim;
 
-double local_total(const Shard& shard) {
-  double total = 0;
-  for (const Batch& batch : shard) {
-    for (const double norm : batch.column<double>("squared_norm")) total += norm;
-  }
-  return total;
-}
-
 template <class Wire>
 double total_norm(Comm& comm, const Shard& shard) {
-  if (comm.size() == 1) return local_total(shard);  // nothing to send
-  auto total = static_cast<Wire>(local_total(shard));
-  comm.all_reduce(total);
+  std::vector<Wire> by_step;
+  for (const Batch& batch : shard) {
+    for (const Wire norm : batch.column<Wire>("squared_norm")) by_step.push_back(norm);
+  }
+  auto steps = static_cast<std::int64_t>(by_step.size());
+  comm.all_reduce(steps, Op::max);
+  by_step.resize(static_cast<std::size_t>(steps));
+  comm.all_reduce(by_step);
+
+  double total = 0;
+  for (const Wire norm : by_step) total += norm;
   return total;
 }
 

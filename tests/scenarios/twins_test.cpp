@@ -50,7 +50,7 @@ const std::vector<Expected> kFaults{
     {"async_reuse", Kind::buffer_race, {{"0-2", "loss.scale("}}},
     {"mean_of_means", Kind::wrong_result, {{"0-1", "all_reduce(mean"}}},
     {"sampler_padding", Kind::wrong_result, {{"0-2", "all_reduce(totals)"}}},
-    {"fp16_overflow", Kind::wrong_result, {{"0-1", "all_reduce(total)"}}},
+    {"fp16_overflow", Kind::wrong_result, {{"0-1", "all_reduce(by_step)"}}},
 };
 
 std::string source_at(const Frame& frame) {
