@@ -8,6 +8,7 @@ project(
 option(RANKSIM_BUILD_RUNNER "Build the runner with the bundled scenarios" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(RANKSIM_BUILD_FUZZERS "Build the libFuzzer targets with the tests; needs clang" OFF)
 option(RANKSIM_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_WERROR "Make warnings errors" OFF)
 
@@ -20,6 +21,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/RanksimFuzzer.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(sim)

@@ -38,9 +38,11 @@ sanitize:  ## Run the tests built by clang with ASan and UBSan
 	ctest --preset asan -j $(JOBS)
 
 bench:  ## Run the benchmarks beside SimGrid
-	@scripts/install-packages build bench peer
+	@scripts/install-packages build bench peer clang
 	cmake --preset release -DRANKSIM_BUILD_TESTS=OFF -DRANKSIM_BUILD_BENCHMARKS=ON
 	cmake --build --preset release -j $(JOBS)
+	cmake --preset asan
+	cmake --build --preset asan -j $(JOBS) --target mean_of_means_fuzzer
 	bench/compare.py build
 
 clean:

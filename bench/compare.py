@@ -109,8 +109,35 @@ def measure_scale(build: Path) -> None:
         print(f"| `ranksim {arguments}` | {seconds:.1f} | {mib:,.0f} |", flush=True)
 
 
+def measure_search(build: Path) -> None:
+    print("\n| Search | Cases a second | Ratio to one job |\n|---|---|---|")
+    cases = 500_000
+    with tempfile.TemporaryDirectory() as out:
+        search = f"fuzz mean_of_means --fixed --ranks 1-4 --out {out} --cases"
+
+        def under_libfuzzer() -> float:
+            runs = cases // 10
+            program = build / "asan/tests/libfuzzer/mean_of_means_fuzzer"
+            start = time.monotonic()
+            command = [str(program), f"-runs={runs}", "-seed=1", "--ranks=1-4", f"--out={out}"]
+            subprocess.run(command, check=True, capture_output=True, cwd=out)
+            return runs / (time.monotonic() - start)
+
+        rates = in_turns(
+            lambda: cases / measure_command(build, f"{search} {cases}", 0)[0],
+            lambda: cases / measure_command(build, f"{search} {cases} -j 2", 0)[0],
+            under_libfuzzer,
+        )
+        for name, rate in zip(["One job", "`-j 2`", "libFuzzer, ASan and UBSan"], rates, strict=True):
+            print(f"| {name} | {rate:,.0f} | {rate / rates[0]:.2f}x |")
+
+        print("\n| Cases | Peak MiB |\n|---|---|")
+        for count in [100_000, 10_000_000]:
+            print(f"| {count:,} | {measure_command(build, f'{search} {count}', 0)[1]:.1f} |")
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    for part in [compare_calls, compare_reductions, measure_scale]:
+    for part in [compare_calls, compare_reductions, measure_scale, measure_search]:
         part(Path(sys.argv[1]).resolve())

@@ -3,7 +3,6 @@ ranksim_add_library(
   arguments.cpp
   commands.cpp
   entry.cpp
-  flag_values.cpp
   main.cpp
   output.cpp)
 target_link_libraries(ranksim_main PUBLIC ranksim::ranksim)

@@ -7,98 +7,174 @@
 #include <CLI/Formatter.hpp>
 #include <filesystem>
 
-#include "cli/flag_values.hpp"
+#include "fuzz/flag_values.hpp"
 #include "ranksim/error.hpp"
+#include "sim/scenario/backend.hpp"
+#include "sim/scenario/registry.hpp"
 
 namespace ranksim::cli {
 namespace {
 
 using Text = const std::string&;
+using fuzz::parse_count;
+using fuzz::parse_path;
+
+constexpr unsigned kMostJobs = 1024;
 
 constexpr const char* kExamples = R"(
 Examples:
   {0} list
-  {0} run mean_dtype                      a fault, and its report
-  {0} run mean_dtype --fixed -n 4096      the corrected twin, on many ranks
-  {0} run empty_rank_sum --shards 2+3,,0  two batches, no batch, one empty batch
+  {0} run {1}
+  {0} run {1} --fixed --ranks 4096
+  {0} run {1} --shards 2+3,,0
+  {0} fuzz {1} --ranks 2-4 --time 60 -j 2
+  {0} replay .ranksim/CASE.json --fixed
 
 Exit codes: 0 clean; 1 a finding; 2 a wrong call or bad input; 3 undecided.)";
 
-CLI::Option* add_value(CLI::App& command, Text names, Text placeholder, Text help,
-                       const std::function<void(Text)>& take) {
-  return command.add_option_function<std::string>(names, take, help)->type_name(placeholder);
+// One of this program's scenarios that has data to shard.
+std::string example_name() {
+  for (const Scenario& known : scenario::registered_scenarios()) {
+    if (!detail::Access::spec(known).columns.empty()) return known.name();
+  }
+  return "NAME";
 }
 
-void add_common_flags(CLI::App& command, Arguments& arguments) {
-  RunOptions& run = arguments.run;
-  command.add_flag("--fixed", arguments.fixed, "Use the scenario's corrected twin");
-  add_value(command, "--seed", "N", "Decides the schedule and the ranks' generators (default 0)",
-            [&](Text text) { run.seed = parse_count("--seed", text, 0, UINT64_MAX); });
-  add_value(command, "--rules", "nccl|gloo", "Whose contract and arithmetic apply (default nccl)",
-            [&](Text text) { run.rules = parse_rules(text); });
-  command.add_flag("--strict", run.strict, "Count warnings as errors");
-  add_value(command, "--timeout", "S", "Seconds that a rank may run without a call (default 60)",
-            [&](Text text) { run.timeout_s = parse_seconds("--timeout", text); });
-  add_value(
-      command, "--stack-kib", "N", "Each rank's stack (default 8192, down to 256 for many ranks)",
-      [&](Text text) { run.stack_bytes = parse_count("--stack-kib", text, 64, 1 << 20) << 10; });
-  command.add_flag_callback(
-      "--no-fork", [&] { arguments.fork = false; },
-      "Run in this process, for a debugger; a crash then ends it");
-  add_value(command, "--json", "FILE", "Also write the report as JSON",
-            [&](Text text) { arguments.json_file = parse_file_name("--json", text); });
-}
+class Parser {
+ public:
+  explicit Parser(const std::string& name)
+      : app_("Runs distributed code on virtual ranks, and names the fault that would hang a job.",
+             name) {
+    app_.footer(fmt::format(fmt::runtime(kExamples), name, example_name()));
+    app_.set_version_flag("--version", "ranksim " RANKSIM_VERSION);
+    app_.require_subcommand(0, 1);
+    add_command(Command::list, "list", "List the scenarios");
+    add_run();
+    add_fuzz();
+    add_replay();
+  }
 
-void add_run(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand("run", "Run one case of a scenario");
-  command.callback([&] { arguments.command = Command::run; });
-  command.add_option("NAME", arguments.scenario, "The scenario")->required()->type_name("");
-  add_value(command, "-n,--ranks", "N", "Repeat or cut the scenario's example to N ranks",
-            [&](Text text) { arguments.run.ranks = parse_ranks(text); });
-  add_value(command, "--shards", "2+3,,0",
-            "Each rank's batch sizes: an empty field is no batch, and 0 is an empty batch",
-            [&](Text text) { arguments.run.shards = text; });
-  const auto set = [&](const std::vector<std::string>& settings) {
-    for (Text text : settings) {
-      const auto [key, value] = parse_setting(text);
-      arguments.run.parameters[key] = value;
+  std::optional<Arguments> parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return {};
+    } catch (const CLI::ParseError& error) {
+      throw InputError(fmt::format("{}; see {} --help", error.what(), app_.get_name()));
     }
-  };
-  command
-      .add_option_function<std::vector<std::string>>("--set", set,
-                                                     "Change a parameter of the scenario")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-  add_common_flags(command, arguments);
-}
+    if (app_.get_subcommands().empty()) {
+      throw InputError(
+          fmt::format("give a command, such as list or run; see {} --help", app_.get_name()));
+    }
+    if (!arguments_.fork && arguments_.sharing.jobs > 1)
+      throw InputError("--no-fork leaves no way to run several jobs");
+    options().seed = arguments_.seed.value_or(0);
+    options().rules = arguments_.rules.value_or(Rules::nccl);
+    arguments_.sharing.program = argv[0];
+    return arguments_;
+  }
+
+ private:
+  CheckOptions& options() { return arguments_.options; }
+
+  // The methods below add to the command that was added last.
+  void add_command(Command command, Text name, Text help) {
+    command_ = app_.add_subcommand(name, help);
+    command_->callback([this, command] { arguments_.command = command; });
+  }
+
+  void add_subject(Text placeholder, Text help) {
+    command_->add_option(placeholder, arguments_.subject, help)->required()->type_name("");
+  }
+
+  void add_value(Text names, Text placeholder, Text help, const std::function<void(Text)>& take) {
+    command_->add_option_function<std::string>(names, take, help)->type_name(placeholder);
+  }
+
+  void add_run() {
+    add_command(Command::run, "run", "Run one case of a scenario");
+    add_subject("NAME", "The scenario");
+    add_value("-n,--ranks", "N", "Repeat or cut the scenario's example to N ranks",
+              [this](Text text) { arguments_.ranks = fuzz::parse_ranks(text); });
+    add_value("--shards", "2+3,,0",
+              "Each rank's batch sizes: an empty field is no batch, and 0 is an empty batch",
+              [this](Text text) { arguments_.shards = text; });
+    add_common_flags();
+  }
+
+  void add_fuzz() {
+    add_command(Command::fuzz, "fuzz", "Search for a failing case, shrink it and save it");
+    add_subject("NAME", "The scenario");
+    add_value("-n,--ranks", "N|LOW-HIGH", "The rank counts to try (default 1-8)",
+              [this](Text text) { options().ranks = fuzz::parse_rank_range(text); });
+    add_value("--cases", "N", "How many cases to try (default 10000, or no limit with --time)",
+              [this](Text text) { options().cases = parse_count("--cases", text, 1, INT64_MAX); });
+    add_value("--time", "S", "Stop after this many seconds",
+              [this](Text text) { options().time_s = fuzz::parse_seconds("--time", text); });
+    add_value("-j,--jobs", "N", "Search in N processes (default 1)", [this](Text text) {
+      arguments_.sharing.jobs = static_cast<unsigned>(parse_count("-j", text, 1, kMostJobs));
+    });
+    add_value("--part", "I/N", "Take the I-th of N parts of the cases, counted from 0 or from 1",
+              [this](Text text) {
+                std::tie(arguments_.sharing.part, arguments_.sharing.parts) =
+                    fuzz::parse_part(text);
+              });
+    add_common_flags();
+  }
+
+  void add_replay() {
+    add_command(Command::replay, "replay", "Run a saved case again");
+    add_subject("CASE", "A case file");
+    add_common_flags();
+  }
+
+  void add_common_flags() {
+    command_->add_flag("--fixed", arguments_.fixed, "Use the scenario's corrected twin");
+    const auto set = [this](const std::vector<std::string>& settings) {
+      for (Text text : settings) {
+        const auto [key, value] = fuzz::parse_setting(text);
+        options().parameters[key] = value;
+      }
+    };
+    command_
+        ->add_option_function<std::vector<std::string>>("--set", set,
+                                                        "Change a parameter of the scenario")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    add_value("--seed", "N",
+              "Decides the schedule, the ranks' generators and the cases (default 0)",
+              [this](Text text) { arguments_.seed = parse_count("--seed", text, 0, UINT64_MAX); });
+    add_value("--rules", "nccl|gloo", "Whose contract and arithmetic apply (default nccl)",
+              [this](Text text) { arguments_.rules = fuzz::parse_rules(text); });
+    command_->add_flag("--strict", options().strict, "Count warnings as errors");
+    add_value("--timeout", "S", "Seconds that a rank may run without a call (default 60)",
+              [this](Text text) { options().timeout_s = fuzz::parse_seconds("--timeout", text); });
+    add_value("--stack-kib", "N", "Each rank's stack (default 8192, down to 256 for many ranks)",
+              [this](Text text) {
+                options().stack_bytes = parse_count("--stack-kib", text, 64, 1 << 20) << 10;
+              });
+    command_->add_flag_callback(
+        "--no-fork", [this] { arguments_.fork = false; },
+        "Run in this process, for a debugger; a crash then ends it");
+    add_value("--out", "DIR", "Where a search keeps its cases (default .ranksim)",
+              [this](Text text) { options().out = parse_path("--out", text); });
+    add_value("--json", "FILE", "Also write the report as JSON",
+              [this](Text text) { arguments_.json_file = parse_path("--json", text); });
+    add_value("--junit", "FILE", "Also write the report as JUnit XML",
+              [this](Text text) { arguments_.junit_file = parse_path("--junit", text); });
+  }
+
+  CLI::App app_;
+  CLI::App* command_ = nullptr;
+  Arguments arguments_;
+};
 
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
-  Arguments arguments;
-  arguments.program = argc > 0 ? argv[0] : "ranksim";
-  const std::string name = std::filesystem::path(arguments.program).filename();
-
-  CLI::App app("Runs distributed code on virtual ranks, and names the fault that would hang a job.",
-               name);
-  app.footer(fmt::format(fmt::runtime(kExamples), name));
-  app.set_version_flag("--version", "ranksim " RANKSIM_VERSION);
-  app.require_subcommand(0, 1);
-  app.add_subcommand("list", "List the scenarios");
-  add_run(app, arguments);
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    app.exit(request);
-    return {};
-  } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{}; see {} --help", error.what(), name));
-  }
-  if (app.get_subcommands().empty()) {
-    throw InputError(fmt::format("give a command, such as list or run; see {} --help", name));
-  }
-  return arguments;
+  if (argc < 1) throw InputError("the command line lacks even the program's name");
+  return Parser(std::filesystem::path(argv[0]).filename()).parse(argc, argv);
 }
 
 }  // namespace ranksim::cli

@@ -4,21 +4,31 @@
 #include <optional>
 #include <string>
 
-#include "ranksim/run.hpp"
+#include "fuzz/campaign.hpp"
+#include "ranksim/check.hpp"
 
 namespace ranksim::cli {
 
-enum class Command : std::uint8_t { list, run };
+enum class Command : std::uint8_t { list, run, fuzz, replay };
 
 // A command line, read and checked.
 struct Arguments {
   Command command = Command::list;
-  std::string program;
-  std::string scenario;
+  std::string subject;  // a scenario's name, or a case file
   bool fixed = false;
   bool fork = true;
-  RunOptions run;
+
+  // Unset unless given, since a case file has its own.
+  std::optional<std::uint64_t> seed;
+  std::optional<Rules> rules;
+
+  std::optional<int> ranks;  // run
+  std::optional<std::string> shards;
+  CheckOptions options;  // fuzz, and the rest of what all commands share
+  fuzz::Sharing sharing;
+
   std::string json_file;
+  std::string junit_file;
 };
 
 // Returns nothing if it printed the help or the version. Throws InputError.

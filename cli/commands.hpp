@@ -8,5 +8,7 @@ namespace ranksim::cli {
 
 int list_command();
 int run_command(const Arguments& arguments);
+int fuzz_command(const Arguments& arguments);
+int replay_command(const Arguments& arguments);
 
 }  // namespace ranksim::cli

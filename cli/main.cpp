@@ -9,6 +9,8 @@ int ranksim::main(int argc, const char* const* argv) {
     if (!arguments) return cli::kClean;
     switch (arguments->command) {
       case cli::Command::run: return cli::run_command(*arguments);
+      case cli::Command::fuzz: return cli::fuzz_command(*arguments);
+      case cli::Command::replay: return cli::replay_command(*arguments);
       case cli::Command::list: break;
     }
     return cli::list_command();

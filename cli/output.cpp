@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "ranksim/error.hpp"
+#include "sim/report/junit.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/report/text.hpp"
 #include "sim/scenario/files.hpp"
@@ -28,8 +29,13 @@ bool wants_colour() {
 
 int publish(const Outcome& outcome, const Arguments& arguments) {
   std::fputs(report::render_text(outcome, wants_colour()).c_str(), stdout);
-  std::fflush(stdout);
+  const bool printed = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
   if (!arguments.json_file.empty()) scenario::write_file(arguments.json_file, to_json(outcome));
+  if (!arguments.junit_file.empty()) {
+    const report::JunitTest test = report::junit_test_of(outcome);
+    scenario::write_file(arguments.junit_file, report::render_junit(std::span(&test, 1)));
+  }
+  if (!printed) throw InputError("cannot write the report to standard output");
   if (outcome.verdict == Verdict::undecided) return kUndecided;
   return outcome.verdict == Verdict::clean ? kClean : kFinding;
 }

@@ -13,5 +13,6 @@ endif()
 configure_package_config_file(cmake/ranksim-config.cmake.in ranksim-config.cmake
                               INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(ranksim-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/ranksim-config.cmake
+install(FILES cmake/RanksimFuzzer.cmake
+              ${PROJECT_BINARY_DIR}/ranksim-config.cmake
               ${PROJECT_BINARY_DIR}/ranksim-config-version.cmake DESTINATION ${package_dir})

@@ -1,5 +1,5 @@
 message(STATUS "ranksim ${PROJECT_VERSION}, with ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-foreach(part RUNNER TESTS BENCHMARKS)
+foreach(part RUNNER TESTS FUZZERS BENCHMARKS)
   string(TOLOWER ${part} name)
   message(STATUS "  ${name}: ${RANKSIM_BUILD_${part}}")
 endforeach()

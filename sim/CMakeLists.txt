@@ -21,12 +21,17 @@ ranksim_add_library(
   model/validate.cpp
   model/waits.cpp
   model/world.cpp
+  report/case_text.cpp
   report/json.cpp
+  report/junit.cpp
   report/printable.cpp
   report/table.cpp
   report/text.cpp
   scenario/batch.cpp
   scenario/case.cpp
+  scenario/case_fit.cpp
+  scenario/case_read.cpp
+  scenario/case_write.cpp
   scenario/comm.cpp
   scenario/compare.cpp
   scenario/declaration.cpp
@@ -36,11 +41,15 @@ ranksim_add_library(
   scenario/files.cpp
   scenario/grid.cpp
   scenario/host.cpp
+  scenario/json_text.cpp
   scenario/limits.cpp
   scenario/promotion.cpp
   scenario/registry.cpp
   scenario/scalar.cpp
   scenario/scenario.cpp
+  scenario/spelling.cpp
+  scenario/spread.cpp
+  scenario/tape.cpp
   scenario/tensor.cpp
   scenario/values.cpp)
 target_include_directories(ranksim_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -19,7 +19,7 @@ ranksim_add_tests(model)
 ranksim_add_tests(scenario)
 ranksim_add_tests(report)
 ranksim_add_tests(fiber Boost::fiber)
-ranksim_add_tests(fuzz)
+ranksim_add_tests(fuzz ranksim_scenarios)
 ranksim_add_tests(scenarios ranksim_scenarios)
 
 add_executable(unruly_runner cli/unruly_scenarios.cpp)
@@ -30,6 +30,10 @@ ranksim_add_tests(cli)
 add_dependencies(cli_tests ranksim_runner unruly_runner)
 target_compile_definitions(cli_tests PRIVATE RANKSIM_RUNNER="$<TARGET_FILE:ranksim_runner>"
                                              RANKSIM_UNRULY_RUNNER="$<TARGET_FILE:unruly_runner>")
+
+if(RANKSIM_BUILD_FUZZERS)
+  add_subdirectory(libfuzzer)
+endif()
 
 # The example is a project of its own. A sanitized library cannot be linked into it.
 if(RANKSIM_INSTALL AND CMAKE_BUILD_TYPE STREQUAL "Release")

@@ -2,14 +2,16 @@
 
 #include <ranksim/gtest.hpp>
 
-// Eight rows for rank 0, no batch for rank 1, and two batches for rank 2.
-const ranksim::RunOptions kUneven{.shards = "8,,4+4"};
-
 TEST(Recall, HangsWhenARankHasNoPositives) {
-  EXPECT_THAT(ranksim::run(recall_scenario(), kUneven),
+  EXPECT_THAT(ranksim::check(recall_scenario()),
               ranksim::HasFinding(ranksim::FindingKind::missing_rank));
 }
 
-TEST(Recall, IsRightOnceFixed) {
-  EXPECT_THAT(ranksim::run(recall_scenario().fixed_twin(), kUneven), ranksim::IsClean());
+TEST(Recall, SurvivesAnyShardingOnceFixed) {
+  EXPECT_THAT(ranksim::check(recall_scenario().fixed_twin()), ranksim::IsClean());
+}
+
+TEST(Recall, SurvivesOneGivenSharding) {
+  EXPECT_THAT(ranksim::run(recall_scenario().fixed_twin(), {.shards = "8,,4+4"}),
+              ranksim::IsClean());
 }

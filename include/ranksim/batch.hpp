@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -18,7 +19,11 @@ namespace ranksim {
 struct Column {
   Column() = default;
   Column(std::string column_name, std::initializer_list<Scalar> values);
-  Column(std::string column_name, std::initializer_list<const char*> values);
+
+  // A template, so that {0, 0} is never taken for null pointers.
+  template <std::same_as<const char*> Key>
+  Column(std::string column_name, std::initializer_list<Key> values)
+      : name(std::move(column_name)), keys(values.begin(), values.end()) {}
 
   // The same numbers as another type: `Column("hit", {1, 0}).as(numpy_type(DType::boolean))`.
   [[nodiscard]] Column as(ScalarType type) const;

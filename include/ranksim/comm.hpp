@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -36,8 +37,9 @@ struct Peer {
   int tag;
 };
 
-// As the peer of a recv: whichever rank sends. Only the gloo rules allow it.
-inline constexpr int kAnySource = -1;
+// As the peer of a recv: whichever rank sends. Only the gloo rules allow it. It is not -1, so that
+// `rank - 1` on rank 0 stays an error.
+inline constexpr int kAnySource = INT_MIN;
 
 // As the color of a split: this rank joins no group.
 inline constexpr int kNoGroup = -1;
@@ -96,39 +98,40 @@ class Calls {
   [[nodiscard]] int rank() const { return member_.rank; }
   [[nodiscard]] int size() const { return member_.size; }
 
-  Return all_reduce(const Output& data, const Reduction& op = Op::sum, const Label& label = {});
+  Return all_reduce(const Output& data, const Reduction& op = Op::sum,
+                    const Label& label = {}) const;
   Return all_reduce(const Input& in, const Output& out, const Reduction& op = Op::sum,
-                    const Label& label = {});
+                    const Label& label = {}) const;
 
   // Only the root gets the result. Under the gloo rules the others' `data` is overwritten too.
   Return reduce(const Output& data, int root, const Reduction& op = Op::sum,
-                const Label& label = {});
+                const Label& label = {}) const;
 
-  Return broadcast(const Output& data, int root, const Label& label = {});
+  Return broadcast(const Output& data, int root, const Label& label = {}) const;
 
   // c in, n * c out, in rank order. For gather, only the root's `out` is used.
-  Return all_gather(const Input& in, const Output& out, const Label& label = {});
-  Return gather(const Input& in, const Output& out, int root, const Label& label = {});
+  Return all_gather(const Input& in, const Output& out, const Label& label = {}) const;
+  Return gather(const Input& in, const Output& out, int root, const Label& label = {}) const;
 
   // n * c in, c out. For scatter, only the root's `in` is used.
-  Return scatter(const Input& in, const Output& out, int root, const Label& label = {});
+  Return scatter(const Input& in, const Output& out, int root, const Label& label = {}) const;
   Return reduce_scatter(const Input& in, const Output& out, const Reduction& op = Op::sum,
-                        const Label& label = {});
+                        const Label& label = {}) const;
 
   // Block j of `in` goes to rank j. Without splits the blocks are equal.
-  Return all_to_all(const Input& in, const Output& out, const Label& label = {});
+  Return all_to_all(const Input& in, const Output& out, const Label& label = {}) const;
   Return all_to_all(const Input& in, const Output& out, const Splits& splits,
-                    const Label& label = {});
+                    const Label& label = {}) const;
 
-  Return barrier(const Label& label = {});
+  Return barrier(const Label& label = {}) const;
 
   // A send is done only once it is received.
-  Return send(const Input& data, Peer to, const Label& label = {});
+  Return send(const Input& data, Peer to, const Label& label = {}) const;
 
   // Runs `calls`, whose calls on any Comm of this rank return at once and then progress together,
   // as between ncclGroupStart and ncclGroupEnd. Their buffers must outlive the whole group.
   // If `calls` throws, the calls that it made are dropped.
-  Return grouped(const std::function<void()>& calls, Site site = Site::here());
+  Return grouped(const std::function<void()>& calls, Site site = Site::here()) const;
 
  protected:
   explicit Calls(const Membership& member) : member_(member) {}
@@ -144,7 +147,7 @@ extern template class Calls<Work>;
 // The calls of a Comm, posted to the rank's ordered queue without waiting: see `Comm::async`.
 class AsyncComm : public detail::Calls<Work> {
  public:
-  Work recv(const Output& data, Peer from, const Label& label = {});
+  Work recv(const Output& data, Peer from, const Label& label = {}) const;
 
  private:
   friend class Comm;
@@ -155,7 +158,7 @@ class AsyncComm : public detail::Calls<Work> {
 class Comm : public detail::Calls<void> {
  public:
   // Returns the rank that sent. Inside grouped calls that is not yet known for kAnySource.
-  int recv(const Output& data, Peer from, const Label& label = {});
+  int recv(const Output& data, Peer from, const Label& label = {}) const;
 
   // `Work work = comm.async().all_reduce(data);`
   [[nodiscard]] AsyncComm async() const { return AsyncComm(member_); }
@@ -165,8 +168,8 @@ class Comm : public detail::Calls<void> {
   //
   // `split` makes one group of each color, ordered by key and then by rank. `new_group` makes one
   // group of the listed ranks, in ascending order; every rank must list the same ones.
-  std::optional<Comm> split(int color, int key = 0, const Label& label = {});
-  std::optional<Comm> new_group(std::vector<int> ranks, const Label& label = {});
+  std::optional<Comm> split(int color, int key = 0, const Label& label = {}) const;
+  std::optional<Comm> new_group(std::vector<int> ranks, const Label& label = {}) const;
 
   // This rank's own generator. Like those of real processes, the ranks' generators differ until
   // they are seeded: `comm.rng() = Rng(42)`.
@@ -182,6 +185,7 @@ enum class Must : std::uint8_t { agree, differ };
 
 // A collective. Gives `rng_desync` unless the ranks' (seed, offset) pairs are all equal, or all
 // different.
-void check_rng_sync(Comm& comm, const Rng& rng, Must must = Must::agree, const Label& label = {});
+void check_rng_sync(const Comm& comm, const Rng& rng, Must must = Must::agree,
+                    const Label& label = {});
 
 }  // namespace ranksim

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,7 +29,17 @@ struct Lane {
   std::vector<Step> steps;
 };
 
-// Everything that a run has to say.
+// What a search that found nothing has tried. Discarded cases count in `discarded` alone.
+struct Coverage {
+  std::uint64_t saved_cases = 0;
+  std::uint64_t discarded = 0;
+  std::uint64_t with_empty_rank = 0;
+  std::uint64_t with_mixed_types = 0;
+  int fewest_ranks = 0;
+  int most_ranks = 0;
+};
+
+// Everything that a run or a search has to say.
 struct [[nodiscard]] Outcome {
   Verdict verdict = Verdict::clean;
   std::string reason;  // why the verdict is `undecided`
@@ -47,6 +58,13 @@ struct [[nodiscard]] Outcome {
   std::vector<Result> results;                   // by rank
   std::uint64_t calls = 0;                       // of all ranks together
   std::uint64_t trace_hash = 0;
+
+  std::uint64_t cases = 1;  // that were tried, up to the one that failed
+  std::optional<Coverage> coverage;
+  std::string case_text;  // the case that was found or replayed, in words
+  std::string case_file;
+  std::string replay_command;
+  std::vector<std::string> notices;
 };
 
 // The report, as the runner prints it without colour and as `--json` writes it.

@@ -1,7 +1,8 @@
 #pragma once
 
-// Everything but the GoogleTest matchers (gtest.hpp) and the runner (main.hpp).
+// Everything but the GoogleTest matchers (gtest.hpp), the runner (main.hpp) and libfuzzer.hpp.
 
+#include "ranksim/check.hpp"     // IWYU pragma: export
 #include "ranksim/comm.hpp"      // IWYU pragma: export
 #include "ranksim/error.hpp"     // IWYU pragma: export
 #include "ranksim/outcome.hpp"   // IWYU pragma: export

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -15,7 +16,7 @@
 namespace ranksim {
 
 // What a rank returned, flattened to numbers with paths such as `["recall"][2]`. It can be made
-// from a number, a Scalar or a Tensor, and from any nesting of optionals, ranges, pairs and maps
+// from a number, a Scalar or a Tensor, and from any nesting of optionals, ranges, tuples and maps
 // with string or integer keys. The empty Result is "nothing".
 class Result {
  public:
@@ -36,7 +37,10 @@ class Result {
  private:
   template <class T>
   void add(const std::string& path, const T& value) {
-    if constexpr (std::is_convertible_v<T, Scalar>) {
+    if constexpr (std::is_same_v<T, Result>) {
+      for (const Entry& entry : value.entries_)
+        entries_.push_back({path + entry.path, entry.value});
+    } else if constexpr (std::is_convertible_v<T, Scalar>) {
       entries_.push_back({path, value});
     } else if constexpr (detail::kIsSmallFloat<T>) {
       entries_.push_back({path, Scalar(tensor_type(T::kType), static_cast<float>(value))});
@@ -46,9 +50,10 @@ class Result {
       }
     } else if constexpr (requires { value.has_value(); }) {
       if (value.has_value()) add(path, *value);
-    } else if constexpr (requires { value.second; }) {
-      add(path + subscript(0), value.first);
-      add(path + subscript(1), value.second);
+    } else if constexpr (!std::ranges::range<T> && requires { std::tuple_size<T>::value; }) {
+      std::size_t index = 0;
+      std::apply([&](const auto&... items) { (add(path + subscript(index++), items), ...); },
+                 value);
     } else if constexpr (requires { typename T::mapped_type; }) {
       for (const auto& [key, item] : value) add(path + subscript(key), item);
     } else {

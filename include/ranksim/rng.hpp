@@ -46,6 +46,12 @@ class Rng {
   // In [0, 1).
   constexpr double uniform() { return static_cast<double>(next() >> 11) * 0x1p-53; }
 
+  // For std::shuffle and the like, whose results differ between standard libraries.
+  using result_type = std::uint64_t;
+  static constexpr result_type min() { return 0; }
+  static constexpr result_type max() { return UINT64_MAX; }
+  constexpr result_type operator()() { return next(); }
+
  private:
   std::uint64_t seed_;
   std::uint64_t key_;

@@ -79,6 +79,7 @@ class Scalar {
   friend Scalar operator-(Scalar a, Scalar b);
   friend Scalar operator*(Scalar a, Scalar b);
   friend Scalar operator/(Scalar a, Scalar b);  // true division
+  friend Scalar operator-(Scalar a) { return a * -1; }
   Scalar& operator+=(Scalar other) { return *this = *this + other; }
   Scalar& operator-=(Scalar other) { return *this = *this - other; }
   Scalar& operator*=(Scalar other) { return *this = *this * other; }

@@ -39,6 +39,7 @@ struct ScenarioSpec {
   std::optional<Tolerance> tolerance;
   std::vector<std::pair<std::string, Values>> columns;
   Parameters parameters;
+  std::vector<std::pair<std::string, Values>> drawn_parameters;
   std::string example_shards;
   Batch example_rows;
 };
@@ -64,6 +65,9 @@ class [[nodiscard]] Scenario {
 
   // A setting and its default, which also gives its type.
   Scenario parameter(const std::string& name, Scalar value) const;
+
+  // The same, and a search draws it anew for each case, as the type of its default.
+  Scenario parameter(const std::string& name, Scalar value, const Values& searched) const;
 
   // The default is `all`. With `none` there is no one-rank run.
   Scenario result_on(ResultOn holders) const;

@@ -55,6 +55,10 @@ void add_headline(Line& line, const Crash& crash) {
   } else {
     line.add("got signal {}", crash.signal);
   }
+  if (crash.unwinding_after >= 0) {
+    line.add(" while it was unwound; the first cause is a finding of {}",
+             name_of(static_cast<FindingKind>(crash.unwinding_after)));
+  }
 }
 
 const char* advice_on(Cause cause) {

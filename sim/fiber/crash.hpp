@@ -18,6 +18,7 @@ struct Crash {
   int rank = -1;
   int ranks = 0;
   int signal = 0;
+  int unwinding_after = -1;  // as in Beacon
   std::size_t stack_bytes = 0;
   double timeout_s = 0;
 
@@ -35,6 +36,7 @@ struct Beacon {
   std::atomic<int> ranks{0};
   std::atomic<std::uint64_t> steps{0};
   std::atomic<bool> in_simulator{false};  // the time is not the rank's own
+  std::atomic<int> unwinding_after{-1};   // the kind of a finding, while stuck ranks are unwound
   Crash crash;
 };
 

@@ -37,6 +37,8 @@ thread_local Guard best_guard = Guard::marker;
 thread_local Run* this_threads_run = nullptr;
 detail::AssertionCatcher assertion_catcher = nullptr;
 
+void (*state_observer)(const model::State&) = nullptr;
+
 struct ThreadState {
   Pool pool{run_job, best_guard};
   Sentry sentry{pool};
@@ -78,8 +80,9 @@ class Run {
       : pool_(thread.pool),
         sentry_(thread.sentry),
         body_(body),
-        world_({plan.ranks, settings.rules, plan.schedule_seed, plan.sum_order}),
-        schedule_(world_, plan.ranks, plan.schedule_seed),
+        world_({plan.ranks, settings.rules, plan.schedule_seed, plan.sum_order, plan.jitter}),
+        schedule_(world_, plan.ranks, plan.schedule_seed, settings.timeout_s),
+        unwinds_(settings.unwinds),
         beacon_(sentry_.begin(world_, plan.ranks, settings.timeout_s)) {
     ranks_.reserve(static_cast<std::size_t>(plan.ranks));
     for (Rank rank = 0; rank < plan.ranks; ++rank) {
@@ -95,6 +98,7 @@ class Run {
 
   scenario::Trial execute() {
     run_another();
+    if (state_observer != nullptr) state_observer(world_.state());
     std::exception_ptr internal_error;
     try {
       world_.diagnose(trial_.outcome);
@@ -179,7 +183,9 @@ class Run {
 
   void stop_rank() {
     run_another();
-    if (over_) was_unwinding_ = std::uncaught_exceptions() > 0;
+    if (!over_) return;
+    was_unwinding_ = std::uncaught_exceptions() > 0;
+    if (!unwinds_) abandon_rank();
   }
 
   void end_rank(Rank rank) {
@@ -204,11 +210,14 @@ class Run {
 
   void unwind_stuck_ranks() {
     over_ = true;
+    if (!trial_.outcome.findings.empty())
+      beacon_.unwinding_after = static_cast<int>(trial_.outcome.findings[0].kind);
     for (Rank rank = 0; rank < size(); ++rank) {
       if (world_.status(rank) == Status::finished) continue;
       calls_after_end_ = 0;
       switch_to(rank);
     }
+    beacon_.unwinding_after.store(-1, std::memory_order_relaxed);
     if (found_late_fault_) world_.lead_with_faults(trial_.outcome);
   }
 
@@ -231,6 +240,7 @@ class Run {
   const detail::RankBody& body_;
   model::World world_;
   Schedule schedule_;
+  bool unwinds_;
   Beacon& beacon_;
   std::vector<FiberRank> ranks_;
   scenario::Trial trial_;
@@ -360,6 +370,8 @@ scenario::Trial run_on_fibers(const scenario::Plan& plan, const scenario::Settin
       assertion_catcher != nullptr ? assertion_catcher() : nullptr;
   return Run(thread, plan, settings, body).execute();
 }
+
+void observe_states(void (*observer)(const model::State&)) { state_observer = observer; }
 
 void limit_guards(Guard best) { best_guard = best; }
 

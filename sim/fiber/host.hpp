@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/fiber/stacks.hpp"
+#include "sim/model/state.hpp"
 #include "sim/scenario/host.hpp"
 
 namespace ranksim::fiber {
@@ -10,6 +11,9 @@ namespace ranksim::fiber {
 // Throws InputError if the ranks cannot fit in memory.
 scenario::Trial run_on_fibers(const scenario::Plan& plan, const scenario::Settings& settings,
                               const detail::RankBody& body);
+
+// Has each run show its last state to `observer`, as feedback for a coverage-guided fuzzer.
+void observe_states(void (*observer)(const model::State&));
 
 // Makes a thread that has not yet run anything act as on a kernel without the better guards.
 void limit_guards(Guard best);

@@ -36,11 +36,11 @@ struct Loan {
 // reachable, so that LeakSanitizer does not blame the user for it.
 [[gnu::no_sanitize_address]] void keep_reachable(const void* from, const Stack& stack) {
   static std::mutex mutex;
-  static auto* const kept = new std::vector<std::uintptr_t>();
+  static auto* const words = new std::vector<std::uintptr_t>();
   const std::lock_guard lock(mutex);
   const auto* const top = reinterpret_cast<const std::uintptr_t*>(stack.low + stack.size);
   for (const auto* word = static_cast<const std::uintptr_t*>(from); word < top; ++word) {
-    kept->push_back(std::uintptr_t{*word});
+    words->push_back(std::uintptr_t{*word});
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -14,9 +15,12 @@ class Schedule {
  public:
   static constexpr model::Rank kNobody = -1;
 
-  Schedule(model::World& world, int ranks, std::uint64_t seed)
-      : runnable_(world.runnable()),
+  Schedule(model::World& world, int ranks, std::uint64_t seed, double timeout_s)
+      : world_(world),
+        patience_(timeout_s / 2),
+        runnable_(world.runnable()),
         rng_(detail::derive_seed(seed, UINT64_MAX - 1)),
+        look_after_(std::uint64_t{16} * static_cast<std::uint64_t>(ranks)),
         most_idle_polls_(kMostIdlePolls + std::uint64_t{64} * static_cast<std::uint64_t>(ranks)) {}
 
   model::Rank next() {
@@ -41,13 +45,17 @@ class Schedule {
   // A rank has polled in vain, and lets the others run.
   void yield(model::Rank rank) {
     polling_.push_back(rank);
-    ++idle_polls_;
+    const auto now = std::chrono::steady_clock::now();
+    if (++idle_polls_ == 1) idle_since_ = now;
+    hopeless_ = hopeless_ || idle_polls_ > most_idle_polls_ || now - idle_since_ > patience_ ||
+                (idle_polls_ == look_after_ && world_.is_doomed());
   }
 
   void note_progress() { idle_polls_ = 0; }
 
-  // So many polls have failed, with no call in between, that a poll counts as a wait.
-  [[nodiscard]] bool polling_is_hopeless() const { return idle_polls_ > most_idle_polls_; }
+  // The run is lost already, or polls have failed for so long, with no call in between, that a
+  // poll counts as a wait.
+  [[nodiscard]] bool polling_is_hopeless() const { return hopeless_; }
 
  private:
   static constexpr std::size_t kStretchesFrom = 256;
@@ -61,11 +69,16 @@ class Schedule {
     return rank;
   }
 
+  const model::World& world_;
+  std::chrono::duration<double> patience_;
+  std::chrono::steady_clock::time_point idle_since_;
+  bool hopeless_ = false;
   std::vector<model::Rank>& runnable_;
   std::vector<model::Rank> polling_;
   std::vector<model::Rank> chosen_;  // the last runs first
   Rng rng_;
   std::uint64_t idle_polls_ = 0;
+  std::uint64_t look_after_;
   std::uint64_t most_idle_polls_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -21,7 +22,7 @@ using Rank = int;  // in the world; a rank within a group is a "member"
 using GroupId = std::uint32_t;
 
 inline constexpr GroupId kWorldGroup = 0;
-inline constexpr int kAnyMember = -1;
+inline constexpr int kAnyMember = INT_MIN;
 inline constexpr int kNoColor = -1;
 
 enum class CallKind : std::uint8_t {

@@ -53,29 +53,6 @@ void add_broken_pairs(const State& state, std::vector<Finding>& findings) {
   }
 }
 
-std::vector<Finding> find_errors(const State& state) {
-  std::vector<Finding> findings = describe_faults(state);
-  std::vector<bool> explained(state.groups.size());
-  for (std::size_t id = 0; id < state.groups.size(); ++id) {
-    const Group& group = *state.groups[id];
-    if (group.arrived == 0 || group.plain) continue;
-    const auto mismatch = find_mismatch(group.calls());
-    if (!mismatch || mismatch == FindingKind::shape_mismatch) continue;
-    findings.push_back(describe_mismatch(state, group, *mismatch));
-    explained[id] = true;
-  }
-  add_broken_pairs(state, findings);
-  for (Finding& finding : describe_waits(state, explained)) findings.push_back(std::move(finding));
-
-  const auto order = [](const Finding& finding) {
-    return std::tuple(tier_of(finding.kind), finding.sides.front().ranks.front(), finding.kind,
-                      std::string_view(finding.message));
-  };
-  std::stable_sort(findings.begin(), findings.end(),
-                   [&](const Finding& a, const Finding& b) { return order(a) < order(b); });
-  return findings;
-}
-
 // One fault in many groups is one finding: the lowest stands for the rest.
 std::vector<Finding> merge_repeats(std::vector<Finding> findings) {
   std::vector<Finding> kept;
@@ -144,6 +121,29 @@ std::vector<Lane> fold_histories(const State& state) {
 }
 
 }  // namespace
+
+std::vector<Finding> find_errors(const State& state) {
+  std::vector<Finding> findings = describe_faults(state);
+  std::vector<bool> explained(state.groups.size());
+  for (std::size_t id = 0; id < state.groups.size(); ++id) {
+    const Group& group = *state.groups[id];
+    if (group.arrived == 0 || group.plain) continue;
+    const auto mismatch = find_mismatch(group.calls());
+    if (!mismatch || mismatch == FindingKind::shape_mismatch) continue;
+    findings.push_back(describe_mismatch(state, group, *mismatch));
+    explained[id] = true;
+  }
+  add_broken_pairs(state, findings);
+  for (Finding& finding : describe_waits(state, explained)) findings.push_back(std::move(finding));
+
+  const auto order = [](const Finding& finding) {
+    return std::tuple(tier_of(finding.kind), finding.sides.front().ranks.front(), finding.kind,
+                      std::string_view(finding.message));
+  };
+  std::stable_sort(findings.begin(), findings.end(),
+                   [&](const Finding& a, const Finding& b) { return order(a) < order(b); });
+  return findings;
+}
 
 void diagnose(const State& state, std::vector<Finding> warnings, Outcome& outcome) {
   std::vector<Finding> errors = find_errors(state);

@@ -7,6 +7,9 @@
 
 namespace ranksim::model {
 
+// The errors so far, in the order below.
+[[nodiscard]] std::vector<Finding> find_errors(const State& state);
+
 // Explains a run in which no rank can move. The findings depend on the state alone, and not on
 // the schedule that led to it: faults of single ranks come first, then mismatches, missing ranks
 // and deadlocks, with ties going to the lowest rank; then the warnings.

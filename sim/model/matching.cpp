@@ -60,14 +60,15 @@ void World::meet(Operation& operation) {
   if (makes_group(call.kind)) {
     make_groups(group, calls);
   } else if (moves_data(call.kind)) {
-    if (reduces(call.kind) && call.op != Op::max && call.op != Op::min) {
-      rounded_dtypes_ |= 1U << static_cast<unsigned>(call.dtype);
-    }
     if (const auto loss = transfer(call, calls, group.ports, state_.rules, sum_order_)) {
       warnings_.add(FindingKind::numeric_loss, call.site, ends_of(group),
                     [&] { return describe_loss(state_, group, *loss); });
     }
     const Port& port = group.ports[0];
+    if (reduces(call.kind) && call.op != Op::max && call.op != Op::min) {
+      rounded_dtypes_ |= 1U << static_cast<unsigned>(call.dtype);
+      if (jitter_) jitter_->apply(call.dtype, port.recv, call.count);
+    }
     const bool has_output = port.recv != nullptr && call.kind != CallKind::all_to_all;
     trace_.add(has_output ? port.recv : port.send, std::min(call.bytes(), kTracedBytes));
   }

@@ -14,6 +14,7 @@ namespace ranksim::model {
 World::World(const WorldOptions& options)
     : state_(options.rules, options.seed),
       sum_order_(options.sum_order),
+      jitter_(options.jitter),
       runnable_(static_cast<std::size_t>(options.ranks)) {
   std::iota(runnable_.begin(), runnable_.end(), 0);
   state_.ranks.resize(runnable_.size());
@@ -170,6 +171,8 @@ void World::diagnose(Outcome& outcome) const {
   const bool all_well = finished_ == static_cast<int>(state_.ranks.size()) && state_.faults.empty();
   if (!all_well || !warnings_.empty()) model::diagnose(state_, warnings_.findings(), outcome);
 }
+
+bool World::is_doomed() const { return !find_errors(state_).empty(); }
 
 void World::lead_with_faults(Outcome& outcome) const {
   const std::vector<Finding> faults = describe_faults(state_);

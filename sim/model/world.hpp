@@ -8,6 +8,7 @@
 
 #include "ranksim/outcome.hpp"
 #include "sim/model/hash.hpp"
+#include "sim/model/jitter.hpp"
 #include "sim/model/state.hpp"
 #include "sim/model/warnings.hpp"
 
@@ -17,7 +18,8 @@ struct WorldOptions {
   int ranks = 1;
   Rules rules = Rules::nccl;
   std::uint64_t seed = 0;
-  std::uint64_t sum_order = 0;  // 0 folds reductions in rank order
+  std::uint64_t sum_order = 0;     // 0 folds reductions in rank order
+  std::optional<Jitter> jitter{};  // for a world of one rank
 };
 
 // A state machine that takes the ranks' calls, matches them, moves their data and says who can
@@ -79,6 +81,7 @@ class World {
     }
   }
 
+  [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
   [[nodiscard]] Hash trace() const { return trace_; }
 
@@ -88,6 +91,9 @@ class World {
   // Fills in the findings, the blocked ranks and the recent calls. Blocked ranks' buffers must
   // still be alive.
   void diagnose(Outcome& outcome) const;
+
+  // Whether there is an error already, whatever the runnable ranks go on to do.
+  [[nodiscard]] bool is_doomed() const;
 
   // Puts faults that were blamed after `diagnose` at the head of its findings.
   void lead_with_faults(Outcome& outcome) const;
@@ -115,6 +121,7 @@ class World {
 
   State state_;
   std::uint64_t sum_order_;
+  std::optional<Jitter> jitter_;
   std::vector<Rank> runnable_;
   Queues::Started started_;
   Warnings warnings_;

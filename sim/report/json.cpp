@@ -59,6 +59,15 @@ Json lane_json(const Lane& lane) {
   return {{"ranks", model::format_ranks(lane.ranks)}, {"calls", array_of(lane.steps, step_json)}};
 }
 
+Json coverage_json(const Coverage& coverage) {
+  return {{"saved_cases", coverage.saved_cases},
+          {"discarded", coverage.discarded},
+          {"fewest_ranks", coverage.fewest_ranks},
+          {"most_ranks", coverage.most_ranks},
+          {"with_empty_rank", coverage.with_empty_rank},
+          {"with_mixed_types", coverage.with_mixed_types}};
+}
+
 // One field a line, and one line for each finding: indenting would give every batch size its own.
 std::string dump_by_field(const Json& report) {
   const auto dump = [](const Json& json) {
@@ -91,11 +100,13 @@ std::string to_json(const Outcome& outcome) {
                         {"fixed", outcome.fixed_twin},
                         {"seed", outcome.seed},
                         {"ranks", outcome.ranks},
-                        {"cases", 1},
+                        {"cases", outcome.cases},
                         {"calls", outcome.calls},
                         {"trace_hash", fmt::format("{:016x}", outcome.trace_hash)},
                         {"shards", outcome.shards},
-                        {"case_file", nullptr},
+                        {"case_file", text_or_null(outcome.case_file)},
+                        {"coverage", outcome.coverage ? coverage_json(*outcome.coverage) : Json()},
+                        {"notices", outcome.notices},
                         {"findings", array_of(outcome.findings, finding_json)},
                         {"findings_omitted", outcome.findings_omitted},
                         {"blocked", array_of(outcome.blocked, side_json)},

@@ -64,10 +64,10 @@ std::vector<Row> rows_of(const std::vector<Side>& sides, std::size_t most) {
     rows.push_back({model::brief_ranks(side.ranks), call_of(side),
                     subgroups ? printable(side.group, kLongestCell) : "", data_of(side),
                     printable(side.note, kLongestCell),
-                    side.stack.empty() ? "" : location_of(side.stack.front())});
-    for (std::size_t depth = 1; depth < side.stack.size(); ++depth) {
-      rows.push_back({"", "", "", "", "", "called at " + location_of(side.stack[depth])});
-    }
+                    side.stack.empty() ? "" : location_of(side.stack.back())});
+    // Only a race has two frames: the use of the buffer, and the call.
+    if (side.stack.size() > 1)
+      rows.push_back({"", "", "", "", "its buffer is used at", location_of(side.stack.front())});
   }
   return rows;
 }
@@ -81,6 +81,10 @@ std::string layout_of(const std::vector<std::vector<std::size_t>>& shards) {
   return printable(text, kLongestCell / 2);
 }
 
+std::string title_of(const Outcome& outcome) {
+  return printable(outcome.scenario) + (outcome.fixed_twin ? " (fixed)" : "");
+}
+
 class Writer {
  public:
   explicit Writer(bool colour) : colour_(colour) {}
@@ -90,7 +94,12 @@ class Writer {
     if (outcome.verdict == Verdict::undecided) {
       line(paint(kYellow, "undecided: ") + printable(outcome.reason, kLongestLine));
     }
-    write_summary(outcome);
+    if (outcome.coverage) {
+      write_coverage(outcome, *outcome.coverage);
+    } else if (outcome.case_text.empty() || outcome.verdict == Verdict::clean) {
+      write_summary(outcome);
+    }
+    write_case(outcome);
     return std::move(text_);
   }
 
@@ -144,12 +153,43 @@ class Writer {
     if (more != 0) line(fmt::format("and {} more", count_of(more, "finding")));
   }
 
+  void write_case(const Outcome& outcome) {
+    if (!outcome.case_text.empty()) line(printable(outcome.case_text, kLongestLine));
+    for (const std::string& notice : outcome.notices)
+      line(paint(kBold, "note: ") + printable(notice, kLongestLine));
+    if (!outcome.replay_command.empty()) {
+      line("replay: " + printable(outcome.replay_command));
+    } else if (!outcome.case_file.empty()) {
+      line("case file: " + printable(outcome.case_file));
+    }
+  }
+
+  void write_coverage(const Outcome& outcome, const Coverage& coverage) {
+    const std::uint64_t judged = outcome.cases - coverage.discarded;
+    if (outcome.verdict != Verdict::clean || judged == 0) return;
+    const std::string ranks =
+        coverage.fewest_ranks == coverage.most_ranks
+            ? count_of(static_cast<std::size_t>(coverage.most_ranks), "rank")
+            : fmt::format("{} to {} ranks", coverage.fewest_ranks, coverage.most_ranks);
+    line(fmt::format("{} {} passed {} on {}; seed {}, {} rules", paint(kGreen, "clean:"),
+                     title_of(outcome), count_of(judged, "case"), ranks, outcome.seed,
+                     name_of(outcome.rules)));
+    const auto percent = [&](std::uint64_t part) {
+      return 100.0 * static_cast<double>(part) / static_cast<double>(judged);
+    };
+    std::string covered =
+        fmt::format("covered: {:.0f}% with an empty rank, {:.0f}% with mixed types",
+                    percent(coverage.with_empty_rank), percent(coverage.with_mixed_types));
+    if (coverage.saved_cases != 0)
+      covered += ", and " + count_of(coverage.saved_cases, "saved case");
+    if (coverage.discarded != 0)
+      covered += fmt::format("; discarded {} that also fail on one rank", coverage.discarded);
+    line(covered);
+  }
+
   void write_summary(const Outcome& outcome) {
     std::string run = count_of(static_cast<std::size_t>(outcome.ranks), "rank");
-    if (!outcome.scenario.empty()) {
-      run = fmt::format("{}{} on {}", printable(outcome.scenario),
-                        outcome.fixed_twin ? " (fixed)" : "", run);
-    }
+    if (!outcome.scenario.empty()) run = fmt::format("{} on {}", title_of(outcome), run);
     const auto has_batch = [](const auto& sizes) { return !sizes.empty(); };
     if (std::any_of(outcome.shards.begin(), outcome.shards.end(), has_batch)) {
       run += fmt::format(" with shards '{}'", layout_of(outcome.shards));

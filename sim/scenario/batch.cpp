@@ -12,9 +12,6 @@ namespace ranksim {
 Column::Column(std::string column_name, std::initializer_list<Scalar> values)
     : name(std::move(column_name)), numbers(values) {}
 
-Column::Column(std::string column_name, std::initializer_list<const char*> values)
-    : name(std::move(column_name)), keys(values.begin(), values.end()) {}
-
 Column Column::as(ScalarType type) const {
   Column cast = *this;
   for (Scalar& number : cast.numbers) number = Scalar(type, number);
@@ -34,7 +31,11 @@ const Column& Batch::find(std::string_view name) const {
   for (const Column& column : columns_) {
     if (column.name == name) return column;
   }
-  throw std::out_of_range(fmt::format("the scenario declares no column '{}'", name));
+  std::vector<std::string_view> names;
+  names.reserve(columns_.size());
+  for (const Column& column : columns_) names.emplace_back(column.name);
+  throw std::out_of_range(
+      fmt::format("the scenario declares no column '{}', only {}", name, fmt::join(names, ", ")));
 }
 
 std::span<const Scalar> Batch::scalars(std::string_view name) const {

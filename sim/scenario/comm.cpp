@@ -154,62 +154,65 @@ Work Access::work(Backend& backend, model::Ticket ticket) {
 }
 
 template <class Return>
-Return Calls<Return>::all_reduce(const Output& data, const Reduction& op, const Label& label) {
+Return Calls<Return>::all_reduce(const Output& data, const Reduction& op,
+                                 const Label& label) const {
   return Request(member_, CallKind::all_reduce, label).in_place(data).with(op).submit<Return>();
 }
 
 template <class Return>
 Return Calls<Return>::all_reduce(const Input& in, const Output& out, const Reduction& op,
-                                 const Label& label) {
+                                 const Label& label) const {
   Request request(member_, CallKind::all_reduce, label);
   return request.sized_by_input(in, out).with(op).submit<Return>();
 }
 
 template <class Return>
 Return Calls<Return>::reduce(const Output& data, int root, const Reduction& op,
-                             const Label& label) {
+                             const Label& label) const {
   Request request(member_, CallKind::reduce, label);
   return request.in_place(data).with(op).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::broadcast(const Output& data, int root, const Label& label) {
+Return Calls<Return>::broadcast(const Output& data, int root, const Label& label) const {
   Request request(member_, CallKind::broadcast, label);
   return request.in_place(data).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::all_gather(const Input& in, const Output& out, const Label& label) {
+Return Calls<Return>::all_gather(const Input& in, const Output& out, const Label& label) const {
   return Request(member_, CallKind::all_gather, label).sized_by_input(in, out).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::gather(const Input& in, const Output& out, int root, const Label& label) {
+Return Calls<Return>::gather(const Input& in, const Output& out, int root,
+                             const Label& label) const {
   Request request(member_, CallKind::gather, label);
   return request.sized_by_input(in, out).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::scatter(const Input& in, const Output& out, int root, const Label& label) {
+Return Calls<Return>::scatter(const Input& in, const Output& out, int root,
+                              const Label& label) const {
   Request request(member_, CallKind::scatter, label);
   return request.sized_by_output(in, out).with(Peer(root)).submit<Return>();
 }
 
 template <class Return>
 Return Calls<Return>::reduce_scatter(const Input& in, const Output& out, const Reduction& op,
-                                     const Label& label) {
+                                     const Label& label) const {
   Request request(member_, CallKind::reduce_scatter, label);
   return request.sized_by_output(in, out).with(op).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::all_to_all(const Input& in, const Output& out, const Label& label) {
+Return Calls<Return>::all_to_all(const Input& in, const Output& out, const Label& label) const {
   return Request(member_, CallKind::all_to_all, label).sized_by_input(in, out).submit<Return>();
 }
 
 template <class Return>
 Return Calls<Return>::all_to_all(const Input& in, const Output& out, const Splits& splits,
-                                 const Label& label) {
+                                 const Label& label) const {
   Request request(member_, CallKind::all_to_all, label);
   request.extras().has_splits = true;
   request.extras().send_splits = splits.send;
@@ -218,17 +221,17 @@ Return Calls<Return>::all_to_all(const Input& in, const Output& out, const Split
 }
 
 template <class Return>
-Return Calls<Return>::barrier(const Label& label) {
+Return Calls<Return>::barrier(const Label& label) const {
   return Request(member_, CallKind::barrier, label).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::send(const Input& data, Peer to, const Label& label) {
+Return Calls<Return>::send(const Input& data, Peer to, const Label& label) const {
   return Request(member_, CallKind::send, label).sized_by_input(data, {}).with(to).submit<Return>();
 }
 
 template <class Return>
-Return Calls<Return>::grouped(const std::function<void()>& calls, Site site) {
+Return Calls<Return>::grouped(const std::function<void()>& calls, Site site) const {
   Backend& backend = own(member_.backend, site);
   backend.group_start(site);
   try {
@@ -279,23 +282,23 @@ bool Work::test(Site site) {
   return ticket_ == 0;
 }
 
-Work AsyncComm::recv(const Output& data, Peer from, const Label& label) {
+Work AsyncComm::recv(const Output& data, Peer from, const Label& label) const {
   return receive<Work>(member_, data, from, label);
 }
 
-int Comm::recv(const Output& data, Peer from, const Label& label) {
+int Comm::recv(const Output& data, Peer from, const Label& label) const {
   receive<void>(member_, data, from, label);
   return from.rank == kAnySource ? member_.backend->reply().rank : from.rank;
 }
 
-std::optional<Comm> Comm::split(int color, int key, const Label& label) {
+std::optional<Comm> Comm::split(int color, int key, const Label& label) const {
   Request request(member_, CallKind::split, label);
   request.extras().color = color;
   request.extras().key = key;
   return join(request, *member_.backend);
 }
 
-std::optional<Comm> Comm::new_group(std::vector<int> ranks, const Label& label) {
+std::optional<Comm> Comm::new_group(std::vector<int> ranks, const Label& label) const {
   std::sort(ranks.begin(), ranks.end());
   Request request(member_, CallKind::new_group, label);
   request.extras().members = std::move(ranks);
@@ -304,7 +307,7 @@ std::optional<Comm> Comm::new_group(std::vector<int> ranks, const Label& label) 
 
 Rng& Comm::rng() const { return member_.backend->rng(); }
 
-void check_rng_sync(Comm& comm, const Rng& rng, Must must, const Label& label) {
+void check_rng_sync(const Comm& comm, const Rng& rng, Must must, const Label& label) {
   Request request(Access::membership(comm), CallKind::check_rng_sync, label);
   request.extras().rng_seed = rng.seed();
   request.extras().rng_offset = rng.offset();

@@ -2,22 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "sim/model/elements.hpp"
 
 namespace ranksim {
 namespace scenario {
 namespace {
-
-bool is_nan(Scalar value) { return std::isnan(value.as<double>()); }
-
-bool close(Scalar actual, Scalar expected, detail::Tolerance tolerance) {
-  if (actual == expected || (is_nan(actual) && is_nan(expected))) return true;
-  if (!is_floating(actual.type().dtype) && !is_floating(expected.type().dtype)) return false;
-  const double gap = std::abs(actual.as<double>() - expected.as<double>());
-  return std::isfinite(gap) &&
-         gap <= tolerance.absolute + tolerance.relative * std::abs(expected.as<double>());
-}
 
 std::map<std::string_view, Scalar> by_path(const Result& result) {
   std::map<std::string_view, Scalar> values;
@@ -26,6 +17,16 @@ std::map<std::string_view, Scalar> by_path(const Result& result) {
 }
 
 }  // namespace
+
+bool is_nan(Scalar value) { return std::isnan(value.as<double>()); }
+
+bool is_close(Scalar actual, Scalar expected, detail::Tolerance tolerance) {
+  if (actual == expected || (is_nan(actual) && is_nan(expected))) return true;
+  if (!is_floating(actual.type().dtype) && !is_floating(expected.type().dtype)) return false;
+  const double gap = std::abs(actual.as<double>() - expected.as<double>());
+  return std::isfinite(gap) &&
+         gap <= tolerance.absolute + tolerance.relative * std::abs(expected.as<double>());
+}
 
 detail::Tolerance default_tolerance(double epsilon, int ranks) {
   // Rounding errors of a sum grow about as the square root of its length.
@@ -44,7 +45,7 @@ double coarsest_epsilon(const Result& result) {
 std::optional<std::string> find_difference(const Result& actual, const Result& expected,
                                            detail::Tolerance tolerance) {
   const auto matches = [&](const Result::Entry& a, const Result::Entry& b) {
-    return a.path == b.path && close(a.value, b.value, tolerance);
+    return a.path == b.path && is_close(a.value, b.value, tolerance);
   };
   if (std::equal(actual.entries().begin(), actual.entries().end(), expected.entries().begin(),
                  expected.entries().end(), matches)) {
@@ -53,7 +54,7 @@ std::optional<std::string> find_difference(const Result& actual, const Result& e
   auto unmatched = by_path(actual);
   for (const Result::Entry& entry : expected.entries()) {
     const auto found = unmatched.find(entry.path);
-    if (found == unmatched.end() || !close(found->second, entry.value, tolerance))
+    if (found == unmatched.end() || !is_close(found->second, entry.value, tolerance))
       return entry.path;
     unmatched.erase(found);
   }
@@ -66,47 +67,6 @@ std::optional<Scalar> value_at(const Result& result, std::string_view path) {
     if (entry.path == path) return entry.value;
   }
   return {};
-}
-
-void Spread::add(const Result& result) {
-  ++runs_;
-  for (const auto& [path, value] : result.entries()) {
-    Range& range = ranges_[path];
-    ++range.runs;
-    if (is_nan(value)) {
-      range.has_nan = true;
-      continue;
-    }
-    if (!range.low || value < *range.low) range.low = value;
-    if (!range.high || value > *range.high) range.high = value;
-  }
-}
-
-bool Spread::overlap(const Range& a, const Range& b, detail::Tolerance tolerance) {
-  if (a.has_nan && b.has_nan) return true;
-  if (!a.low || !a.high || !b.low || !b.high) return false;
-  if (*a.high >= *b.low && *b.high >= *a.low) return true;
-  const bool a_is_lower = *a.high < *b.low;
-  const Scalar near_a = a_is_lower ? *a.high : *a.low;
-  const Scalar near_b = a_is_lower ? *b.low : *b.high;
-  const double widths =
-      (a.high->as<double>() - a.low->as<double>()) + (b.high->as<double>() - b.low->as<double>());
-  const double gap = std::abs(near_a.as<double>() - near_b.as<double>());
-  return close(near_a, near_b, tolerance) || (widths > 0 && gap <= widths);
-}
-
-bool Spread::overlaps(const Spread& other, detail::Tolerance tolerance) const {
-  // A path that one side always has must turn up on the other.
-  const auto covered = [](const Spread& from, const Spread& by) {
-    return std::all_of(from.ranges_.begin(), from.ranges_.end(), [&](const auto& entry) {
-      return entry.second.runs < from.runs_ || by.ranges_.contains(entry.first);
-    });
-  };
-  return covered(*this, other) && covered(other, *this) &&
-         std::all_of(ranges_.begin(), ranges_.end(), [&](const auto& entry) {
-           const auto theirs = other.ranges_.find(entry.first);
-           return theirs == other.ranges_.end() || overlap(entry.second, theirs->second, tolerance);
-         });
 }
 
 }  // namespace scenario

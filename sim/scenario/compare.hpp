@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +14,9 @@ namespace ranksim::scenario {
 // Of the narrowest float dtype in a result.
 [[nodiscard]] double coarsest_epsilon(const Result& result);
 
+[[nodiscard]] bool is_nan(Scalar value);
+[[nodiscard]] bool is_close(Scalar actual, Scalar expected, detail::Tolerance tolerance);
+
 // The path of the first entry in which two results differ, or that only one has. Integers must be
 // equal, floats within the tolerance, and NaN equals NaN. The order of the entries does not count.
 [[nodiscard]] std::optional<std::string> find_difference(const Result& actual,
@@ -22,28 +24,5 @@ namespace ranksim::scenario {
                                                          detail::Tolerance tolerance);
 
 [[nodiscard]] std::optional<Scalar> value_at(const Result& result, std::string_view path);
-
-// The range that each entry covers over several runs.
-class Spread {
- public:
-  void add(const Result& result);
-
-  // Whether the runs could all be of one computation: at every path, the two ranges overlap once
-  // each is stretched by its own width and by the tolerance.
-  [[nodiscard]] bool overlaps(const Spread& other, detail::Tolerance tolerance) const;
-
- private:
-  struct Range {
-    std::optional<Scalar> low;  // of the values that are not NaN
-    std::optional<Scalar> high;
-    bool has_nan = false;
-    int runs = 0;  // that had this path
-  };
-
-  static bool overlap(const Range& a, const Range& b, detail::Tolerance tolerance);
-
-  std::map<std::string, Range> ranges_;
-  int runs_ = 0;
-};
 
 }  // namespace ranksim::scenario

@@ -13,21 +13,21 @@ namespace {
 
 using Kind = detail::ValueSpec::Kind;
 
-bool holds(ScalarType type, Scalar value) {
-  if (is_floating(type.dtype)) return true;
-  return std::abs(value.as<double>()) <= 0x1p63 && Scalar(type, value) == value;
-}
-
 // A number may lose its fraction or become a bool on the way to a rank, but must not wrap.
 bool in_range(ScalarType type, Scalar bound) {
   if (is_floating(bound.type().dtype)) bound = std::trunc(bound.as<double>());
-  return type.dtype == DType::boolean || holds(type, bound);
+  return type.dtype == DType::boolean || is_floating(type.dtype) || holds(type, bound);
 }
 
 // Empty if all is well.
 std::string_view problem_with(const detail::ValueSpec& values) {
   if (values.kind == Kind::keys) return values.keys.empty() ? "has no keys" : "";
   if (values.types.empty()) return "accepts no type";
+  const bool all_floats = values.kind == Kind::floats &&
+                          std::all_of(values.types.begin(), values.types.end(),
+                                      [](ScalarType type) { return is_floating(type.dtype); });
+  if ((values.with_nan || values.with_infinity) && !all_floats)
+    return "has NaN or infinity, which need floats() and float types";
   const bool finite =
       std::isfinite(values.low.as<double>()) && std::isfinite(values.high.as<double>());
   if (!finite || values.low > values.high) return "needs finite bounds, the lower one first";
@@ -38,6 +38,18 @@ std::string_view problem_with(const detail::ValueSpec& values) {
 }
 
 }  // namespace
+
+bool holds(ScalarType type, Scalar value) {
+  const auto number = value.as<double>();
+  if (is_floating(type.dtype)) {
+    const auto rounded = Scalar(type, value).as<double>();
+    // fp8 saturates where the other types overflow.
+    return std::isfinite(number) ? std::abs(rounded - number) <= std::abs(number) / 4 + 1
+                                 : std::isnan(number) || rounded == number;
+  }
+  const bool castable = !is_floating(value.type().dtype) || (number >= -0x1p63 && number < 0x1p64);
+  return castable && Scalar(type, value) == value;
+}
 
 void check_declaration(const detail::ScenarioSpec& spec) {
   const auto refuse = [&](std::string_view column, std::string_view problem) {
@@ -59,6 +71,12 @@ void check_declaration(const detail::ScenarioSpec& spec) {
   }
   for (const Column& column : example) {
     if (!names.contains(column.name)) refuse(column.name, "is in the example but not declared");
+  }
+  for (const auto& [name, values] : spec.drawn_parameters) {
+    const auto problem =
+        values.spec().kind == Kind::keys ? "cannot be a key" : problem_with(values.spec());
+    if (!problem.empty())
+      throw InputError(fmt::format("scenario '{}': parameter '{}' {}", spec.name, name, problem));
   }
   if (spec.tolerance && !(spec.tolerance->relative >= 0 && spec.tolerance->absolute >= 0)) {
     throw InputError(fmt::format("scenario '{}': a tolerance must be 0 or more", spec.name));

@@ -4,6 +4,9 @@
 
 namespace ranksim::scenario {
 
+// Whether a cast would at most round a float.
+[[nodiscard]] bool holds(ScalarType type, Scalar value);
+
 // Throws InputError if a scenario's columns, example or tolerance make no sense.
 void check_declaration(const detail::ScenarioSpec& spec);
 

@@ -8,6 +8,7 @@
 #include "sim/model/rank_text.hpp"
 #include "sim/model/sides.hpp"
 #include "sim/scenario/compare.hpp"
+#include "sim/scenario/spread.hpp"
 
 namespace ranksim::scenario {
 namespace {
@@ -15,12 +16,16 @@ namespace {
 constexpr int kShuffles = 4;
 constexpr std::size_t kMostRotations = 32;
 
-// Two sets of this many draws from one distribution practically never lie apart.
+constexpr std::uint64_t kJitteredRuns = 16;
 constexpr std::uint64_t kReseededRuns = 32;
 
 bool has_error(const Outcome& outcome) {
   return std::any_of(outcome.findings.begin(), outcome.findings.end(),
                      [](const Finding& finding) { return finding.severity == Severity::error; });
+}
+
+bool raised(const Outcome& outcome) {
+  return outcome.findings.front().kind == FindingKind::rank_error;
 }
 
 class Evaluation {
@@ -33,8 +38,13 @@ class Evaluation {
     if (spec_.shards_itself) whole_ = whole_dataset(input_.batches);
     Trial trial = run_ranks(input_.seed);
     if (spec_.result_on != ResultOn::none) {
-      Trial reference = run_reference(spec_.shards_itself ? whole_ : input_.batches, input_.seed);
-      if (has_error(reference.outcome)) return discard(std::move(reference.outcome));
+      Trial reference =
+          run_reference(spec_.shards_itself ? whole_ : input_.batches, {.rng_seed = input_.seed});
+      // Code that needs a peer fails on one rank whatever the data, which excuses no other fault.
+      if (has_error(reference.outcome) &&
+          (raised(reference.outcome) || !has_error(trial.outcome))) {
+        return discard(reference.outcome);
+      }
       if (!has_error(trial.outcome)) judge_results(trial, reference);
     }
     settle_verdict(trial.outcome, settings_.strict);
@@ -59,13 +69,12 @@ class Evaluation {
     });
   }
 
-  [[nodiscard]] Trial run_reference(std::span<const Batch> batches, std::uint64_t rng_seed) const {
+  [[nodiscard]] Trial run_reference(std::span<const Batch> batches, const Plan& plan) const {
     const Shard shard(batches, input_.parameters);
-    return host_({.rng_seed = rng_seed}, settings_,
-                 [this, &shard](Comm& comm) { return spec_.body(comm, shard); });
+    return host_(plan, settings_, [this, &shard](Comm& comm) { return spec_.body(comm, shard); });
   }
 
-  static Outcome discard(Outcome reference) {
+  static Outcome discard(const Outcome& reference) {
     Outcome outcome;
     outcome.verdict = Verdict::undecided;
     const Finding& cause = reference.findings.front();
@@ -73,6 +82,8 @@ class Evaluation {
     outcome.reason = fmt::format(
         "the case also fails on one rank, so there is nothing to compare with: {}{}", cause.message,
         stack.empty() ? "" : fmt::format(" ({}:{})", stack.front().file, stack.front().line));
+    if (!raised(reference))
+      outcome.reason += "; if it needs several ranks, give it result_on(ResultOn::none)";
     return outcome;
   }
 
@@ -83,8 +94,11 @@ class Evaluation {
 
   void judge_results(Trial& trial, const Trial& reference) {
     const Result& expected = reference.outcome.results.front();
-    tolerance_ = spec_.tolerance.value_or(default_tolerance(
-        std::max(trial.coarsest_epsilon, coarsest_epsilon(expected)), input_.ranks()));
+    // Jitter covers the rounding of whatever the reference reduces too.
+    const double unmatched =
+        trial.coarsest_epsilon > reference.coarsest_epsilon ? trial.coarsest_epsilon : 0;
+    tolerance_ = spec_.tolerance.value_or(
+        default_tolerance(std::max(unmatched, coarsest_epsilon(expected)), input_.ranks()));
     const std::span<const Result> results = held_results(trial);
     const auto differs_from = [&](const Result& other) {
       return [&](const Result& result) {
@@ -94,22 +108,30 @@ class Evaluation {
     if (std::none_of(results.begin(), results.end(), differs_from(expected))) return;
 
     const bool peers_agree = std::none_of(results.begin(), results.end(), differs_from(results[0]));
-    Spread references;
-    references.add(expected);
+    Spread references{expected};
     add_reordered_references(references);
-    if (peers_agree) {
-      Spread actual;
-      actual.add(results[0]);
-      if (actual.overlaps(references, tolerance_)) return;
+    if (peers_agree && lists_rows(references, tolerance_)) {
+      if (is_permutation(results[0], expected, tolerance_)) return;
+    } else if (peers_agree) {
+      if (!spec_.tolerance && reference.coarsest_epsilon > 0) add_jittered_references(references);
+      if (lies_within(results[0], references, tolerance_)) return;
     }
-    if ((trial.used_rng || reference.used_rng) && chance_explains(results, references)) return;
+    if ((trial.used_rng || reference.used_rng) && chance_explains(results)) return;
     trial.outcome.findings.insert(trial.outcome.findings.begin(), describe(trial, expected));
   }
 
-  void add_reference(Spread& spread, std::span<const Batch> batches, std::uint64_t rng_seed) const {
-    const Trial trial = spec_.shards_itself ? run_reference(whole_dataset(batches), rng_seed)
-                                            : run_reference(batches, rng_seed);
-    if (!has_error(trial.outcome)) spread.add(trial.outcome.results.front());
+  void add_reference(Spread& spread, std::span<const Batch> batches, const Plan& plan) const {
+    Trial trial = spec_.shards_itself ? run_reference(whole_dataset(batches), plan)
+                                      : run_reference(batches, plan);
+    if (!has_error(trial.outcome)) spread.push_back(std::move(trial.outcome.results.front()));
+  }
+
+  void add_jittered_references(Spread& spread) const {
+    const auto rows = static_cast<double>(Shard(input_.batches, input_.parameters).rows());
+    for (std::uint64_t run = 0; run < kJitteredRuns; ++run) {
+      const model::Jitter jitter{run, rows, static_cast<double>(input_.ranks())};
+      add_reference(spread, input_.batches, {.rng_seed = input_.seed, .jitter = jitter});
+    }
   }
 
   // Step by step across the ranks, backwards, rotated so that other batches come first and last,
@@ -122,37 +144,37 @@ class Evaluation {
         if (step < input_.shard(rank).size()) batches.push_back(input_.shard(rank)[step]);
       }
     }
-    add_reference(spread, batches, input_.seed);
+    add_reference(spread, batches, {.rng_seed = input_.seed});
     batches.assign(input_.batches.rbegin(), input_.batches.rend());
-    add_reference(spread, batches, input_.seed);
+    add_reference(spread, batches, {.rng_seed = input_.seed});
     batches = input_.batches;
     for (std::size_t turn = 1; turn < std::min(batches.size(), kMostRotations); ++turn) {
       std::rotate(batches.begin(), batches.begin() + 1, batches.end());
-      add_reference(spread, batches, input_.seed);
+      add_reference(spread, batches, {.rng_seed = input_.seed});
     }
     Rng rng;
     for (int shuffle = 0; shuffle < (batches.size() > 2 ? kShuffles : 0); ++shuffle) {
       for (std::size_t i = batches.size(); i > 1; --i)
         std::swap(batches[i - 1], batches[rng.below(i)]);
-      add_reference(spread, batches, input_.seed);
+      add_reference(spread, batches, {.rng_seed = input_.seed});
     }
   }
 
   // For code that draws random numbers, both sides are run under many seeds.
-  [[nodiscard]] bool chance_explains(std::span<const Result> results, Spread& references) const {
+  [[nodiscard]] bool chance_explains(std::span<const Result> results) const {
+    Spread references;
     std::vector<Spread> by_rank(results.size());
-    for (std::size_t rank = 0; rank < results.size(); ++rank) by_rank[rank].add(results[rank]);
     for (std::uint64_t run = 0; run < kReseededRuns; ++run) {
       const std::uint64_t seed = detail::derive_seed(input_.seed, run);
-      add_reference(references, input_.batches, seed);
-      const Trial trial = run_ranks(seed);
+      add_reference(references, input_.batches, {.rng_seed = seed});
+      Trial trial = run_ranks(seed);
       if (has_error(trial.outcome)) continue;
       for (std::size_t rank = 0; rank < results.size(); ++rank) {
-        by_rank[rank].add(trial.outcome.results[rank]);
+        by_rank[rank].push_back(std::move(trial.outcome.results[rank]));
       }
     }
-    return std::all_of(by_rank.begin(), by_rank.end(), [&](const Spread& spread) {
-      return spread.overlaps(references, tolerance_);
+    return std::all_of(by_rank.begin(), by_rank.end(), [&](const Spread& runs) {
+      return could_be_alike(runs, references, tolerance_);
     });
   }
 
@@ -191,8 +213,14 @@ class Evaluation {
                      wrong.size() < results.size()
                          ? "Every rank that returns the result needs the reduced value."
                          : "Reduce sums and counts, with each row counted once, and divide last."};
+    const auto held = value_at(results[static_cast<std::size_t>(wrong.front())], path.value_or(""));
+    const auto right = value_at(expected, path.value_or(""));
+    if (held && right && is_close(*held, *right, {.relative = 1e-3})) {
+      finding.notes.emplace_back(
+          "The gap is small: if it is only rounding, set the scenario's tolerance().");
+    }
     const auto& warnings = trial.outcome.findings;
-    if (!warnings.empty()) finding.notes.back() = "The warning below is the likely cause.";
+    if (!warnings.empty()) finding.notes[1] = "The warning below is the likely cause.";
     return finding;
   }
 

@@ -3,25 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "ranksim/error.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/scenario/declaration.hpp"
 #include "sim/scenario/grid.hpp"
 #include "sim/scenario/limits.hpp"
+#include "sim/scenario/spelling.hpp"
+#include "sim/scenario/tape.hpp"
 
 namespace ranksim::scenario {
 namespace {
 
 // For a scenario without an example: uneven, and with a rank that gets nothing.
 constexpr std::string_view kDefaultLayout = "2+1,3,,1";
-
-std::string_view trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
-}
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> fields;
@@ -59,14 +54,19 @@ class RowSource {
       if (keys) return column.keys.push_back(example.keys(column.name)[row % example.size()]);
       return column.numbers.push_back(example.scalars(column.name)[row % example.size()]);
     }
-    const std::uint64_t last = grids_[index].last_index();
-    const std::uint64_t drawn = last == UINT64_MAX ? rng_.next() : rng_.below(last + 1);
+    if (values.kind == detail::ValueSpec::Kind::drawn) {
+      tape_.start_fresh(rng_.next());
+      Choices choices(tape_);
+      return column.numbers.push_back({values.types.front(), values.draw(choices)});
+    }
+    const std::uint64_t drawn = any_index(rng_, grids_[index].last_index());
     if (keys) return column.keys.push_back(values.keys[drawn]);
     column.numbers.emplace_back(values.types.front(), grids_[index].at(drawn));
   }
 
   const detail::ScenarioSpec& spec_;
   Rng rng_;
+  detail::Tape tape_;
   std::vector<Grid> grids_;
   std::size_t taken_ = 0;
 };
@@ -88,9 +88,9 @@ Layout parse_layout(std::string_view text) {
     std::vector<std::size_t>& sizes = layout.emplace_back();
     if (field.empty()) continue;
     for (const std::string_view word : split(field, '+')) {
-      const char* const end = word.data() + word.size();
-      const auto [stop, error] = std::from_chars(word.data(), end, sizes.emplace_back());
-      if (error != std::errc{} || stop != end) {
+      const auto size = parse_number<std::size_t>(word);
+      sizes.push_back(size.value_or(0));
+      if (!size) {
         throw InputError(fmt::format(
             "the shard of rank {} is '{}'; expected batch sizes joined by +, as in 2+3,,0",
             layout.size() - 1, field));

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -59,6 +62,51 @@ void write_file(const fs::path& path, std::string_view content) {
     error = write_whole(path, stream ? "ab" : "wb", content);
   }
   if (error) throw InputError(fmt::format("cannot write {}: {}", path.string(), error.message()));
+}
+
+std::string read_file(const fs::path& path, std::size_t most_bytes) {
+  const auto refuse = [&](const std::string& cause) {
+    throw InputError(fmt::format("cannot read {}: {}", path.string(), cause));
+  };
+  const std::string too_long = fmt::format("it is past the limit of {} MiB", most_bytes >> 20);
+  std::error_code no_size;
+  if (fs::file_size(path, no_size) > most_bytes && !no_size) refuse(too_long);
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) refuse(last_error().message());
+  std::string text;
+  std::array<char, 4096> block{};
+  while (const std::size_t size = std::fread(block.data(), 1, block.size(), file.get())) {
+    if (text.append(block.data(), size).size() > most_bytes) refuse(too_long);
+  }
+  if (std::ferror(file.get()) != 0) refuse(last_error().message());
+  return text;
+}
+
+std::vector<fs::path> list_json_files(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".json") paths.push_back(entry->path());
+  }
+  const bool absent =
+      error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
+  if (error && !absent)
+    throw InputError(fmt::format("cannot read {}: {}", folder.string(), error.message()));
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::string shell_word(std::string path) {
+  if (path.starts_with('-')) path.insert(0, "./");
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-./+,:@").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!path.empty() && std::all_of(path.begin(), path.end(), plain)) return path;
+  std::string word(1, '\'');
+  for (const char letter : path) letter == '\'' ? word += "'\\''" : word += letter;
+  return word + '\'';
 }
 
 }  // namespace ranksim::scenario

@@ -42,33 +42,48 @@ std::uint64_t distance(std::int64_t from, std::int64_t to) {
 
 }  // namespace
 
+IntegerOrder::IntegerOrder(std::int64_t low, std::int64_t high)
+    : origin_(std::clamp<std::int64_t>(0, low, high)),
+      above_(distance(origin_, high)),
+      below_(distance(low, origin_)) {}
+
+std::int64_t IntegerOrder::at(std::uint64_t index) const {
+  const std::uint64_t paired = std::min(above_, below_);
+  const bool alternating = index <= 2 * paired;
+  const std::uint64_t steps = alternating ? index / 2 + index % 2 : index - paired;
+  const bool upward = alternating ? index % 2 == 1 : above_ > paired;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(origin_) + (upward ? steps : -steps));
+}
+
+std::uint64_t IntegerOrder::index_of(std::int64_t value) const {
+  const std::uint64_t paired = std::min(above_, below_);
+  const bool upward = value > origin_;
+  const std::uint64_t steps = upward ? distance(origin_, value) : distance(value, origin_);
+  return steps > paired ? steps + paired : 2 * steps - (upward ? 1 : 0);
+}
+
 Grid::Grid(const detail::ValueSpec& spec) {
   using Kind = detail::ValueSpec::Kind;
   if (spec.kind == Kind::floats) {
     floats_ = float_grid(spec.low.as<double>(), spec.high.as<double>());
     last_index_ = floats_.size() - 1;
+    const auto [lowest, highest] = std::minmax_element(floats_.begin(), floats_.end());
+    ends_ = {static_cast<std::uint64_t>(lowest - floats_.begin()),
+             static_cast<std::uint64_t>(highest - floats_.begin())};
     return;
   }
   const bool keys = spec.kind == Kind::keys;
-  low_ = keys ? 0 : spec.low.as<std::int64_t>();
-  high_ = keys ? static_cast<std::int64_t>(spec.keys.size()) - 1 : spec.high.as<std::int64_t>();
-  last_index_ = distance(low_, high_);
+  const std::int64_t low = keys ? 0 : spec.low.as<std::int64_t>();
+  const std::int64_t high =
+      keys ? static_cast<std::int64_t>(spec.keys.size()) - 1 : spec.high.as<std::int64_t>();
+  integers_ = {low, high};
+  last_index_ = integers_.last_index();
+  ends_ = {integers_.index_of(low), integers_.index_of(high)};
 }
 
 Scalar Grid::at(std::uint64_t index) const {
-  if (floats_.empty()) return integer_at(index);
+  if (floats_.empty()) return integers_.at(index);
   return floats_[index];
-}
-
-// 0, 1, -1, 2, -2, and on along the longer side when the shorter runs out.
-std::int64_t Grid::integer_at(std::uint64_t index) const {
-  const std::int64_t origin = std::clamp<std::int64_t>(0, low_, high_);
-  const std::uint64_t above = distance(origin, high_);
-  const std::uint64_t paired = std::min(above, distance(low_, origin));
-  const bool alternating = index <= 2 * paired;
-  const std::uint64_t steps = alternating ? index / 2 + index % 2 : index - paired;
-  const bool upward = alternating ? index % 2 == 1 : above > paired;
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(origin) + (upward ? steps : -steps));
 }
 
 }  // namespace ranksim::scenario

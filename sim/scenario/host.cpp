@@ -8,18 +8,19 @@
 
 namespace ranksim::scenario {
 
-Settings settings_of(const RunOptions& options) {
+Settings checked(const Settings& settings) {
   constexpr std::size_t kLeastStackKib = 64;
   constexpr std::size_t kMostStackKib = std::size_t{1} << 20;
-  if (!(options.timeout_s > 0)) {
-    throw InputError(fmt::format("the timeout must be above 0 seconds, not {}", options.timeout_s));
+  if (!(settings.timeout_s > 0)) {
+    throw InputError(
+        fmt::format("the timeout must be above 0 seconds, not {}", settings.timeout_s));
   }
-  const std::size_t stack_kib = options.stack_bytes.value_or(kLeastStackKib << 10) >> 10;
+  const std::size_t stack_kib = settings.stack_bytes.value_or(kLeastStackKib << 10) >> 10;
   if (stack_kib < kLeastStackKib || stack_kib > kMostStackKib) {
     throw InputError(fmt::format("a rank's stack takes {} to {} KiB, not {}", kLeastStackKib,
                                  kMostStackKib, stack_kib));
   }
-  return {options.rules, options.strict, options.timeout_s, options.stack_bytes};
+  return settings;
 }
 
 void add_to_trace(model::Hash& trace, const Result& result) {

@@ -7,6 +7,7 @@
 
 #include "ranksim/run.hpp"
 #include "sim/model/hash.hpp"
+#include "sim/model/jitter.hpp"
 
 namespace ranksim::scenario {
 
@@ -16,16 +17,24 @@ struct Settings {
   bool strict = false;
   double timeout_s = 60;
   std::optional<std::size_t> stack_bytes{};
+  bool unwinds = true;  // stuck ranks, at the end of a run; otherwise they are abandoned
 };
 
 // Throws InputError for values out of range.
-[[nodiscard]] Settings settings_of(const RunOptions& options);
+[[nodiscard]] Settings checked(const Settings& settings);
+
+// From RunOptions or CheckOptions.
+template <class Options>
+[[nodiscard]] Settings settings_of(const Options& options) {
+  return checked({options.rules, options.strict, options.timeout_s, options.stack_bytes});
+}
 
 struct Plan {
   int ranks = 1;
   std::uint64_t schedule_seed = 0;
   std::uint64_t rng_seed = 0;
   std::uint64_t sum_order = 0;
+  std::optional<model::Jitter> jitter{};
 };
 
 // One run of a body on every rank, with no comparison made.

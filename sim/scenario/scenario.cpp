@@ -29,6 +29,12 @@ Scenario Scenario::parameter(const std::string& name, Scalar value) const {
   return changed;
 }
 
+Scenario Scenario::parameter(const std::string& name, Scalar value, const Values& searched) const {
+  Scenario changed = parameter(name, value);
+  changed.spec_.drawn_parameters.emplace_back(name, searched.as({value.type()}));
+  return changed;
+}
+
 Scenario Scenario::result_on(ResultOn holders) const {
   Scenario changed = *this;
   changed.spec_.result_on = holders;

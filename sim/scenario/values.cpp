@@ -12,6 +12,18 @@ Values Values::as(std::vector<ScalarType> types) const {
   return changed;
 }
 
+Values Values::with_nan() const {
+  Values changed = *this;
+  changed.spec_.with_nan = true;
+  return changed;
+}
+
+Values Values::with_infinity() const {
+  Values changed = *this;
+  changed.spec_.with_infinity = true;
+  return changed;
+}
+
 Values floats(double low, double high) {
   return Values({.kind = Kind::floats, .low = low, .high = high, .types = {kPyFloat}});
 }

@@ -40,7 +40,7 @@ TEST_F(RunCommand, HelpHasExamples) {
   for (const char* command : {"ranksim --help", "ranksim run --help"}) {
     const Ended ended = shell(command);
     EXPECT_EQ(ended.exit_code, 0);
-    EXPECT_THAT(ended.out, HasSubstr("ranksim run mean_dtype --fixed"));
+    EXPECT_THAT(ended.out, HasSubstr("ranksim run async_reuse --fixed"));
   }
 }
 
@@ -65,6 +65,13 @@ TEST_F(RunCommand, BadInputGetsOneLineThatNamesItAndExitsTwo) {
       {"run all_reduce_loop --set step=1", "it has steps"},
       {"run all_reduce_loop --set steps=0.5", "cannot be 0.5"},
       {"run all_reduce_loop --set steps", "KEY=VALUE"},
+      {"fuzz mean_dtype -n 4-2", "wrong way round"},
+      {"fuzz mean_dtype --part 5/4", "--part"},
+      {"fuzz mean_dtype --cases 0", "--cases"},
+      {"fuzz mean_dtype -j 2 --no-fork", "--no-fork"},
+      {"replay nowhere.json", "cannot read nowhere.json: No such file"},
+      {"replay .", "Is a directory"},
+      {"run mean_dtype >/dev/full", "standard output"},
       {"run mean_dtype --json /dev/full", "No space left"},
   };
   for (const auto& [arguments, cause] : cases) {
@@ -102,6 +109,13 @@ TEST_F(RunCommand, ARankThatTakesItsProcessDownStillGetsAReport) {
   }
   EXPECT_THAT(shell("unruly run aborts").out,
               HasSubstr("after its all_reduce  tests/cli/unruly_scenarios.cpp:"));
+}
+
+TEST_F(RunCommand, AnExitWhileBeingUnwoundDoesNotReplaceTheCause) {
+  for (const std::string verb : {"run", "fuzz"}) {
+    EXPECT_THAT(shell("unruly " + verb + " exits_on_any_exception").out,
+                HasSubstr("ended without calling barrier"));
+  }
 }
 
 }  // namespace

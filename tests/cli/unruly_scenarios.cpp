@@ -1,4 +1,4 @@
-// Scenarios that take their process down when a rank has no batch.
+// Scenarios that are hard on the runner. Most take their process down when a rank has no batch.
 
 #include <unistd.h>
 
@@ -37,5 +37,19 @@ RANKSIM_REGISTER(on_an_empty_rank("aborts", [] {
   std::puts("last words");
   std::abort();
 }));
+
+// Fails about once in a thousand cases.
+RANKSIM_REGISTER(Scenario("is_rare", [](Comm& comm, const Shard& shard) {
+                   if (comm.rank() == 1 && shard.parameter<int>("k") == 777) throw Error("rare");
+                 }).parameter("k", 0, integers(0, 999)));
+
+// Its handler exits when the rank is unwound, after the verdict.
+RANKSIM_REGISTER(Scenario("exits_on_any_exception", [](Comm& comm, const Shard& shard) {
+                   try {
+                     if (!shard.empty()) comm.barrier();
+                   } catch (...) {
+                     std::exit(1);
+                   }
+                 }).column("x", bools()));
 
 }  // namespace

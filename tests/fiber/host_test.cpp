@@ -206,11 +206,12 @@ TEST(Host, AFailedAssertionIsTheCauseAndTheHangItsConsequence) {
 }
 
 TEST(Host, APollThatCanNeverSucceedCountsAsAWait) {
-  EXPECT_THAT(strand([](Comm& comm) {
-                Work work = comm.async().barrier();
-                while (!work.test()) continue;
-              }),
-              HasFinding(FindingKind::missing_rank));
+  const auto body = [](Comm& comm) {
+    const int message = 1;
+    Work work = comm.async().send(message, 1 - comm.rank());
+    while (!work.test()) continue;
+  };
+  EXPECT_THAT(run(2, body, {.timeout_s = 1}), HasFinding(FindingKind::deadlock));
 }
 
 TEST(Host, AThreadEndsAlthoughItAbandonedFibers) {
@@ -250,6 +251,16 @@ TEST(Host, BadOptionsAreInputErrors) {
   EXPECT_THROW(static_cast<void>(run(2, body, {.shards = "1,1"})), InputError);
   EXPECT_THAT(run(1, [&](Comm&) { static_cast<void>(run(1, body)); }),
               HasFinding(FindingKind::rank_error));
+}
+
+TEST(Host, ASlowPollingLoopDoesNotHideAFault) {
+  int polls = 0;
+  const Outcome outcome = strand([&](Comm& comm) {
+    Work work = comm.async().barrier();
+    for (; !work.test(); ++polls) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+  EXPECT_THAT(outcome, HasFinding(FindingKind::missing_rank));
+  EXPECT_LT(polls, 100);
 }
 
 }  // namespace

@@ -160,5 +160,69 @@ TEST(Evaluate, AnExactReductionOfANarrowTypeLoosensNoTolerance) {
   EXPECT_THAT(run(Scenario("off", body), {.ranks = 4}), HasFinding(FindingKind::wrong_result));
 }
 
+Scenario on_floats(double low, double high, const detail::ScenarioBody& body) {
+  return Scenario("metric", body).column("x", floats(low, high));
+}
+
+TEST(Evaluate, RowsInAnotherOrderAreRightAndOtherRowsAreNot) {
+  const auto gathered = [](bool repeats_first) {
+    return on_floats(0, 100, [=](Comm& comm, const Shard& shard) {
+      Numbers mine;
+      for (const Batch& batch : shard) {
+        for (const double x : batch.column<double>("x")) mine.push_back(x);
+      }
+      Numbers all(mine.size() * static_cast<std::size_t>(comm.size()));
+      comm.all_gather(mine, all);
+      for (std::size_t i = 0; repeats_first && i < all.size(); ++i) all[i] = all[i % mine.size()];
+      if (comm.size() > 1) std::reverse(all.begin(), all.end());
+      return Result(all);
+    });
+  };
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    EXPECT_THAT(run(gathered(false), {.shards = "2,2,2,2", .seed = seed}), IsClean());
+    EXPECT_THAT(run(gathered(true), {.shards = "2,2,2,2", .seed = seed}),
+                HasFinding(FindingKind::wrong_result));
+  }
+}
+
+TEST(Evaluate, RoundingThatCancellationMagnifiesIsNoFinding) {
+  const Scenario variance = on_floats(100, 101, [](Comm& comm, const Shard& shard) {
+    std::array<float, 3> sums{};
+    for (const Batch& batch : shard) {
+      for (const float x : batch.column<float>("x"))
+        sums = {sums[0] + 1, sums[1] + x, sums[2] + x * x};
+    }
+    comm.all_reduce(sums);
+    return Result(sums[2] / sums[0] - sums[1] / sums[0] * (sums[1] / sums[0]));
+  });
+  EXPECT_THAT(check(variance, {.cases = 2000, .out = ""}), IsClean());
+  EXPECT_THAT(run(variance, {.shards = "5000,5000"}), IsClean());
+}
+
+TEST(Evaluate, ANarrowSumLoosensOnlyWhatDependsOnIt) {
+  const auto body = [](Comm& comm, const Shard&) {
+    BFloat16 unrelated(0.3);
+    comm.all_reduce(unrelated);
+    return comm.size() == 1 ? 100.0 : 101.0;
+  };
+  EXPECT_THAT(run(Scenario("off", body), {.ranks = 8}), HasFinding(FindingKind::wrong_result));
+}
+
+TEST(Evaluate, ARandomMetricThatIsNeverReducedIsFound) {
+  const Scenario local = on_floats(0, 10, [](Comm& comm, const Shard& shard) {
+    double sum = 0;
+    for (const Batch& batch : shard) {
+      for (const double x : batch.column<double>("x")) sum += x + comm.rng().uniform();
+    }
+    return Result(sum / static_cast<double>(std::max<std::size_t>(shard.rows(), 1)));
+  });
+  EXPECT_THAT(run(local, {.shards = "50,50,50"}), HasFinding(FindingKind::wrong_result));
+}
+
+TEST(Evaluate, CodeThatNeedsAPeerKeepsItsOwnFinding) {
+  const auto ring = [](Comm& comm, const Shard&) { comm.send(1, (comm.rank() + 1) % comm.size()); };
+  EXPECT_THAT(run(Scenario("ring", ring)), HasFinding(FindingKind::deadlock));
+}
+
 }  // namespace
 }  // namespace ranksim::test

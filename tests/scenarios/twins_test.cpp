@@ -1,6 +1,7 @@
 // The bundled scenarios: what each faulty twin reports, and that each fixed twin is clean.
 
 #include <fstream>
+#include <map>
 
 #include "ranksim/gtest.hpp"
 #include "sim/model/rank_text.hpp"
@@ -98,6 +99,51 @@ TEST(Twins, EachFixedOneIsCleanWithNoWarning) {
             IsClean());
       }
     }
+  }
+}
+
+const std::map<std::string, std::string> kSmallest{
+    {"async_reuse", "ranks 0-1 have no batches"},
+    {"crossed_groups", "rank 0 has [1], rank 1 has no batches"},
+    {"empty_rank_raises", "rank 0 has [False], rank 1 has no batches"},
+    {"empty_rank_shape", "rank 0 has an empty batch, rank 1 has no batches"},
+    {"empty_rank_sum", "rank 0 has [0.0], rank 1 has no batches"},
+    {"fp16_overflow", "rank 0 has [25600.0], rank 1 has [39936.0]"},
+    {"mean_dtype", "rank 0 has [np.bool_ False], rank 1 has no batches"},
+    {"mean_of_means", "rank 0 has [1.0], rank 1 has no batches"},
+    {"rng_desync", "rank 0 has an empty batch, rank 1 has no batches"},
+    {"root_only_result", "rank 0 has [1.0], rank 1 has no batches"},
+    {"sampler_padding", "the dataset is [0.0, 0.0, 1.0]"},
+    {"send_cycle", "ranks 0-1 have no batches"},
+    {"send_recv_dtype", "rank 0 has no batches, rank 1 has [torch.float16 0.0]"},
+    {"swapped_metrics", R"(rank 0 has [metric: "reward"; value: 0.0], rank 1 has no batches)"},
+    {"uneven_steps", "rank 0 has an empty batch, rank 1 has no batches"},
+};
+
+#ifdef NDEBUG
+constexpr std::uint64_t kSearchSeeds = 20;
+constexpr std::uint64_t kCasesSurvived = 100000;
+#else  // sanitizers and debug builds are many times slower
+constexpr std::uint64_t kSearchSeeds = 2;
+constexpr std::uint64_t kCasesSurvived = 2000;
+#endif
+
+TEST(Twins, ASearchFindsEachFaultAndItsExactMinimumUnderAnySeed) {
+  for (const Expected& expected : kFaults) {
+    for (std::uint64_t seed = 0; seed < kSearchSeeds; ++seed) {
+      const Outcome outcome =
+          check(find_scenario(expected.name).example(""), {.cases = 1000, .seed = seed, .out = ""});
+      ASSERT_THAT(outcome, HasFinding(expected.kind));
+      EXPECT_THAT(outcome.case_text,
+                  ::testing::EndsWith("): 2 ranks; " + kSmallest.at(expected.name)));
+    }
+  }
+}
+
+TEST(Twins, EachFixedOneSurvivesALongSearch) {
+  for (const Scenario& each : scenario::registered_scenarios()) {
+    EXPECT_THAT(check(each.fixed_twin(), {.cases = kCasesSurvived, .strict = true, .out = ""}),
+                IsClean());
   }
 }
 

@@ -1,31 +1,19 @@
 #pragma once
 
-#include <gtest/gtest.h>
 #include <sys/wait.h>
 
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
-#include <string>
+#include "tests/support/folder.hpp"
 
 namespace ranksim::test {
 
 // Runs shell commands in a folder of its own.
-class CommandTest : public ::testing::Test {
+class CommandTest : public FolderTest {
  protected:
   struct Ended {
     int exit_code;
     std::string out;
     std::string err;
   };
-
-  void SetUp() override {
-    std::string pattern = ::testing::TempDir() + "ranksim-test-XXXXXX";
-    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
-    folder = pattern;
-  }
-  void TearDown() override { std::filesystem::remove_all(folder); }
 
   // `ranksim` is the bundled runner, and `unruly` the one whose scenarios crash.
   Ended shell(const std::string& command) {
@@ -36,18 +24,6 @@ class CommandTest : public ::testing::Test {
         std::system(("cd '" + folder.string() + "' && bash .script >.out 2>.err").c_str());
     return {WEXITSTATUS(status), read(".out"), read(".err")};
   }
-
-  [[nodiscard]] std::string read(const std::string& name) const {
-    std::ostringstream text;
-    text << std::ifstream(folder / name).rdbuf();
-    return text.str();
-  }
-
-  void write(const std::string& name, const std::string& text) const {
-    std::ofstream(folder / name) << text;
-  }
-
-  std::filesystem::path folder;
 };
 
 }  // namespace ranksim::test

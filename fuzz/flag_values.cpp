@@ -1,25 +1,16 @@
-#include "cli/flag_values.hpp"
+#include "fuzz/flag_values.hpp"
 
 #include <fmt/core.h>
 
-#include <charconv>
-#include <optional>
-
 #include "ranksim/error.hpp"
 #include "ranksim/run.hpp"
+#include "sim/scenario/spelling.hpp"
 
-namespace ranksim::cli {
+namespace ranksim::fuzz {
 namespace {
 
 // Not CLI11's conversions, which read 010 as eight and -1 as a huge count.
-template <class T>
-std::optional<T> parse_number(std::string_view text) {
-  T value{};
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc{} || stop != end) return {};
-  return value;
-}
+using scenario::parse_number;
 
 [[noreturn]] void refuse(std::string_view flag, std::string_view expected, std::string_view text) {
   throw InputError(fmt::format("{} takes {}, not '{}'", flag, expected, text));
@@ -40,7 +31,7 @@ double parse_seconds(std::string_view flag, std::string_view text) {
   refuse(flag, "a number of seconds above 0", text);
 }
 
-std::string parse_file_name(std::string_view flag, std::string_view text) {
+std::string parse_path(std::string_view flag, std::string_view text) {
   if (text.empty() || text.starts_with("--")) refuse(flag, "a path", text);
   return std::string(text);
 }
@@ -49,10 +40,24 @@ int parse_ranks(std::string_view text) {
   return static_cast<int>(parse_count("--ranks", text, 1, kMaxRanks));
 }
 
-Rules parse_rules(std::string_view text) {
-  for (const Rules rules : {Rules::nccl, Rules::gloo}) {
-    if (text == name_of(rules)) return rules;
+RankRange parse_rank_range(std::string_view text) {
+  const std::size_t dash = text.find('-', 1);
+  if (dash == std::string_view::npos) return parse_ranks(text);
+  return {parse_ranks(text.substr(0, dash)), parse_ranks(text.substr(dash + 1))};
+}
+
+std::pair<std::uint64_t, std::uint64_t> parse_part(std::string_view text) {
+  const std::size_t slash = text.find('/');
+  if (slash != std::string_view::npos) {
+    const auto part = parse_number<std::uint32_t>(text.substr(0, slash));
+    const auto parts = parse_number<std::uint32_t>(text.substr(slash + 1));
+    if (part && parts && *parts != 0 && *part <= *parts) return {*part % *parts, *parts};
   }
+  refuse("--part", "I/N with I from 0 to N, such as 2/8", text);
+}
+
+Rules parse_rules(std::string_view text) {
+  if (const auto rules = scenario::parse_name(text, Rules::gloo)) return *rules;
   refuse("--rules", "nccl or gloo", text);
 }
 
@@ -69,4 +74,4 @@ std::pair<std::string, Scalar> parse_setting(std::string_view text) {
   refuse("--set", "KEY=VALUE with a number, true or false as the value", text);
 }
 
-}  // namespace ranksim::cli
+}  // namespace ranksim::fuzz

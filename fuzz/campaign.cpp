@@ -1,0 +1,123 @@
+#include "fuzz/campaign.hpp"
+
+#include <fmt/core.h>
+
+#include "fuzz/conclude.hpp"
+#include "fuzz/saved_cases.hpp"
+#include "fuzz/search.hpp"
+#include "ranksim/error.hpp"
+#include "sim/fiber/supervisor.hpp"
+#include "sim/scenario/limits.hpp"
+
+namespace ranksim::fuzz {
+namespace {
+
+constexpr std::uint64_t kDefaultCases = 10000;
+
+// Past this share of discarded cases, a clean verdict would say next to nothing.
+constexpr double kMostDiscarded = 0.9;
+
+const CheckOptions& with_sane_budget(const CheckOptions& options) {
+  scenario::check_rank_count(options.ranks.fewest);
+  scenario::check_rank_count(options.ranks.most);
+  if (options.ranks.fewest > options.ranks.most) {
+    throw InputError(fmt::format("the rank counts {}-{} are the wrong way round",
+                                 options.ranks.fewest, options.ranks.most));
+  }
+  if (options.cases == 0U) throw InputError("a search needs at least 1 case");
+  if (options.time_s && !(*options.time_s > 0)) throw InputError("a search needs a time above 0");
+  return options;
+}
+
+// The outcome of a search in which nothing failed. Its first warnings and its first discarded
+// case are run again, for their text.
+Outcome summarise(Campaign& campaign, const Tally& tally) {
+  const Subject& subject = campaign.subject();
+  Outcome outcome;
+  outcome.scenario = subject.spec().name;
+  outcome.fixed_twin = subject.spec().is_fixed_twin;
+  outcome.rules = subject.settings().rules;
+  outcome.seed = campaign.options().seed;
+  outcome.ranks = tally.coverage.most_ranks;
+  outcome.cases = tally.cases;
+  outcome.calls = tally.calls;
+  outcome.trace_hash = tally.trace_hash;
+  outcome.coverage = tally.coverage;
+
+  Tape tape;
+  for (std::size_t kind = 0; kind < tally.first_warned.size(); ++kind) {
+    if (tally.first_warned.at(kind) == kNoCase) continue;
+    for (Finding& warning :
+         subject.judge(campaign.case_at(tally.first_warned.at(kind), tape)).findings) {
+      if (warning.kind == static_cast<FindingKind>(kind))
+        outcome.findings.push_back(std::move(warning));
+    }
+  }
+  if (tally.cases == 0) {
+    outcome.verdict = Verdict::undecided;
+    outcome.reason = "no case was run";
+  } else if (static_cast<double>(tally.coverage.discarded) >
+             kMostDiscarded * static_cast<double>(tally.cases)) {
+    outcome.verdict = Verdict::undecided;
+    outcome.reason =
+        fmt::format("{} of {} cases were discarded", tally.coverage.discarded, tally.cases);
+    if (tally.first_discarded != kNoCase) {
+      outcome.reason +=
+          "; for one, " + subject.judge(campaign.case_at(tally.first_discarded, tape)).reason;
+    }
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Campaign::Campaign(const Scenario& scenario, CheckOptions options, bool isolated, Sharing sharing)
+    : options_(std::move(options)),
+      sharing_(std::move(sharing)),
+      subject_(scenario, scenario::settings_of(options_), isolated),
+      draw_(subject_.spec(), with_sane_budget(options_).ranks, options_.parameters) {}
+
+std::uint64_t Campaign::size() const {
+  const std::uint64_t all = options_.cases.value_or(options_.time_s ? kNoCase - 1 : kDefaultCases);
+  return all / sharing_.parts + (sharing_.part < all % sharing_.parts ? 1 : 0);
+}
+
+scenario::Case Campaign::case_at(std::uint64_t n, Tape& tape) {
+  tape.start_fresh(detail::derive_seed(options_.seed, n * sharing_.parts + sharing_.part));
+  return draw(tape);
+}
+
+int run_campaign(Campaign& campaign, const Publish& publish) {
+  const Subject& subject = campaign.subject();
+  std::vector<std::string> notices;
+  std::uint64_t saved_tried = 0;
+  for (SavedInput& saved : find_saved_cases(subject.spec(), campaign.options(), notices)) {
+    ++saved_tried;
+    const Probe probe = subject.probe(saved.input);
+    if (!probe.failure) continue;
+    return conclude(campaign, {std::move(saved.input), probe, {}, saved.file, saved_tried, notices},
+                    publish);
+  }
+
+  const Search found = search(campaign);
+  if (found.failed_at != kNoCase) {
+    Tape tape;
+    scenario::Case input = campaign.case_at(found.failed_at, tape);
+    return conclude(
+        campaign,
+        {std::move(input), found.probe, tape.recording(), {}, found.failed_at + 1, notices},
+        publish);
+  }
+  const auto finish = [&] {
+    Outcome outcome = summarise(campaign, found.tally);
+    outcome.coverage->saved_cases = saved_tried;
+    outcome.notices = notices;
+    return publish(std::move(outcome));
+  };
+  if (!subject.isolated()) return finish();
+  const fiber::ChildEnd end = fiber::run_in_child(finish);
+  if (end.crash) throw std::runtime_error("a case that had passed crashed when it was run again");
+  return end.exit_code;
+}
+
+}  // namespace ranksim::fuzz

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fuzz/column_draw.hpp"
+#include "fuzz/layouts.hpp"
+#include "sim/scenario/case.hpp"
+
+namespace ranksim::fuzz {
+
+// Turns choices into whole cases of one scenario, which must outlive it.
+class CaseDraw final : private LayoutContent {
+ public:
+  // `held` parameters keep their values, and the scenario's other drawn ones vary.
+  CaseDraw(const detail::ScenarioSpec& spec, RankRange ranks, const Parameters& held);
+
+  scenario::Case draw(Tape& tape);
+
+ private:
+  void begin_rank() override;
+  void begin_batch() override;
+  void add_row() override;
+  void end_batch() override;
+  void end_rank() override;
+
+  const detail::ScenarioSpec& spec_;
+  LayoutLimits limits_;
+  Parameters parameters_;
+  std::vector<std::pair<std::string, ColumnDraw>> drawn_parameters_;
+  std::vector<ColumnDraw> columns_;
+
+  Tape* tape_ = nullptr;
+  scenario::Case case_;
+  std::vector<Column> batch_;
+};
+
+}  // namespace ranksim::fuzz

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "ranksim/outcome.hpp"
+
+namespace ranksim::fuzz {
+
+// How a case failed, as plain data that can cross to another process.
+struct Failure {
+  FindingKind kind = FindingKind::rank_error;
+  std::uint64_t trace_hash = 0;
+  std::uint64_t wording = 0;             // of a rank's own fault, without its numbers
+  std::array<std::uint64_t, 8> lines{};  // hashes; 0 for none
+
+  friend bool operator==(const Failure&, const Failure&) = default;
+};
+
+// Nothing unless the verdict is `finding`.
+[[nodiscard]] std::optional<Failure> failure_of(const Outcome& outcome);
+
+// Whether a smaller case still shows the same fault, and has not slipped to another.
+[[nodiscard]] bool fail_alike(const Failure& a, const Failure& b);
+
+}  // namespace ranksim::fuzz

@@ -1,0 +1,99 @@
+#include "fuzz/saved_cases.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "ranksim/error.hpp"
+#include "sim/model/hash.hpp"
+#include "sim/report/case_text.hpp"
+#include "sim/scenario/declaration.hpp"
+#include "sim/scenario/files.hpp"
+
+namespace ranksim::fuzz {
+namespace {
+
+// "mean_dtype-", with nothing in it that a file system or a shell would mind.
+std::string prefix_of(std::string name) {
+  constexpr std::size_t kLongest = 100;
+  name.resize(std::min(name.size(), kLongest));
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
+      '_');
+  return name + "-";
+}
+
+}  // namespace
+
+std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
+                                         const CheckOptions& options,
+                                         std::vector<std::string>& notices) {
+  std::vector<SavedInput> found;
+  for (const std::filesystem::path& path : scenario::list_json_files(options.out)) {
+    if (!path.filename().string().starts_with(prefix_of(spec.name))) continue;
+    try {
+      const scenario::CaseFile saved = scenario::read_case_file(path);
+      const int ranks = saved.input.ranks();
+      if (saved.scenario != spec.name || ranks < options.ranks.fewest || ranks > options.ranks.most)
+        continue;
+      scenario::Case input = scenario::fit_case(saved, spec);
+      const Parameters held = scenario::resolve_parameters(spec, options.parameters);
+      for (const auto& entry : options.parameters)
+        input.parameters[entry.first] = held.at(entry.first);
+      found.push_back({path.string(), std::move(input)});
+    } catch (const InputError& error) {
+      notices.push_back(fmt::format("a saved case was skipped: {}", error.what()));
+    }
+  }
+  return found;
+}
+
+std::string save_case(const std::string& folder, const Subject& subject,
+                      const scenario::Case& input, const Finding& finding) {
+  const std::string text = scenario::case_file_text({.scenario = subject.spec().name,
+                                                     .fixed_twin = subject.spec().is_fixed_twin,
+                                                     .rules = subject.settings().rules,
+                                                     .strict = subject.settings().strict,
+                                                     .finding = finding.kind,
+                                                     .message = finding.message,
+                                                     .input = input});
+  model::Hash hash;
+  hash.add(text);
+  while (true) {
+    const std::filesystem::path path =
+        std::filesystem::path(folder) /
+        fmt::format("{}{:08x}.json", prefix_of(subject.spec().name), hash.value() >> 32);
+    if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+      scenario::write_file(path, text);
+      return path.string();
+    }
+    if (scenario::read_file(path, scenario::kMostCaseFileBytes) == text) return path.string();
+    hash.add(1);  // somebody has edited the file of that name
+  }
+}
+
+int replay_case(const Subject& subject, const scenario::CaseFile& saved, const Publish& publish) {
+  const scenario::Case input = scenario::fit_case(saved, subject.spec());
+  return subject.report(input, [&](Outcome outcome) {
+    outcome.case_file = saved.path;
+    outcome.case_text = "saved case: " + report::describe_case(subject.spec(), input);
+    if (saved.finding && outcome.verdict == Verdict::clean) {
+      outcome.notices.push_back(
+          fmt::format("the saved finding, {}, is gone", name_of(*saved.finding)));
+    } else if (saved.finding && outcome.verdict == Verdict::finding) {
+      const Finding& now = outcome.findings.front();
+      if (now.kind != saved.finding) {
+        outcome.notices.push_back(fmt::format("the finding has changed: it was {}, and is now {}",
+                                              name_of(*saved.finding), name_of(now.kind)));
+      } else if (!saved.message.empty() && now.message != saved.message) {
+        outcome.notices.push_back(
+            fmt::format("the message has changed: it was \"{}\"", saved.message));
+      }
+    }
+    return publish(std::move(outcome));
+  });
+}
+
+}  // namespace ranksim::fuzz

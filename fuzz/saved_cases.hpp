@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fuzz/subject.hpp"
+#include "ranksim/check.hpp"
+#include "sim/scenario/case_file.hpp"
+
+namespace ranksim::fuzz {
+
+struct SavedInput {
+  std::string file;
+  scenario::Case input;
+};
+
+// The scenario's cases in `options.out` whose rank count is in range, by file name. A file that
+// cannot be used is left where it is, and gets a notice.
+[[nodiscard]] std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
+                                                       const CheckOptions& options,
+                                                       std::vector<std::string>& notices);
+
+// Returns the file's path. Its name comes from its content, and no other case is ever replaced.
+// Throws InputError.
+std::string save_case(const std::string& folder, const Subject& subject,
+                      const scenario::Case& input, const Finding& finding);
+
+// Runs a saved case, and says so if its finding is gone or has changed.
+int replay_case(const Subject& subject, const scenario::CaseFile& saved, const Publish& publish);
+
+}  // namespace ranksim::fuzz

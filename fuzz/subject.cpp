@@ -1,0 +1,91 @@
+#include "fuzz/subject.hpp"
+
+#include "sim/fiber/host.hpp"
+#include "sim/fiber/shared.hpp"
+#include "sim/fiber/supervisor.hpp"
+#include "sim/scenario/backend.hpp"
+#include "sim/scenario/evaluate.hpp"
+
+namespace ranksim::fuzz {
+namespace {
+
+Outcome bare_outcome_of(const fiber::Crash& crash) {
+  Outcome outcome;
+  outcome.verdict = Verdict::finding;
+  outcome.findings = {fiber::describe_crash(crash)};
+  return outcome;
+}
+
+}  // namespace
+
+Probe probe_of(const fiber::Crash& crash) {
+  Failure failure = failure_of(bare_outcome_of(crash)).value();
+  if (crash.cause == fiber::Crash::Cause::stalled) failure.wording = 0;  // it names the timeout
+  return {Verdict::finding, failure, crash};
+}
+
+const detail::ScenarioSpec& Subject::spec() const { return detail::Access::spec(scenario_); }
+
+Subject Subject::with_timeout(double timeout_s) const {
+  Subject changed = *this;
+  changed.settings_.timeout_s = timeout_s;
+  return changed;
+}
+
+Subject Subject::without_unwinding() const {
+  Subject changed = *this;
+  changed.settings_.unwinds = false;
+  return changed;
+}
+
+bool Subject::hides_a_finding(const fiber::Crash& crash) const {
+  return crash.unwinding_after >= 0 && settings_.unwinds;
+}
+
+Outcome Subject::judge(const scenario::Case& input) const {
+  return scenario::evaluate(spec(), input, settings_, fiber::run_on_fibers);
+}
+
+Probe Subject::probe(const scenario::Case& input, bool quiet) const {
+  const auto probe_here = [&] {
+    const Outcome outcome = judge(input);
+    return Probe{outcome.verdict, failure_of(outcome), {}};
+  };
+  if (!isolated_) return probe_here();
+
+  const fiber::Shared<Probe> probe;
+  const fiber::ChildEnd end = fiber::run_in_child([&] {
+    if (quiet) fiber::drop_output();
+    *probe = probe_here();
+    return 0;
+  });
+  if (!end.crash) return *probe;
+  return hides_a_finding(*end.crash) ? without_unwinding().probe(input, quiet)
+                                     : probe_of(*end.crash);
+}
+
+int Subject::report(const scenario::Case& input, const Publish& publish) const {
+  const auto report_here = [&] {
+    Outcome outcome = judge(input);
+    scenario::describe_run(outcome, spec(), input, settings_);
+    return publish(std::move(outcome));
+  };
+  if (!isolated_) return report_here();
+  const fiber::ChildEnd end = fiber::run_in_child(report_here);
+  if (!end.crash) return end.exit_code;
+  if (hides_a_finding(*end.crash)) return without_unwinding().report(input, publish);
+  return publish(outcome_of(*end.crash, input));
+}
+
+Outcome Subject::outcome_of(const fiber::Crash& crash, const scenario::Case& input) const {
+  Outcome outcome = bare_outcome_of(crash);
+  if (crash.ranks != input.ranks()) {
+    auto& notes = outcome.findings[0].notes;
+    notes.insert(notes.begin(),
+                 "This was the one-rank run, with all the data, that results are compared with.");
+  }
+  scenario::describe_run(outcome, spec(), input, settings_);
+  return outcome;
+}
+
+}  // namespace ranksim::fuzz

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "ranksim/finding.hpp"
+#include "ranksim/scenario.hpp"
+#include "sim/scenario/case.hpp"
+
+namespace ranksim::scenario {
+
+inline constexpr int kCaseFileVersion = 1;
+inline constexpr std::size_t kMostCaseFileBytes = std::size_t{256} << 20;
+
+// A saved case of kind "scenario". The format is described in docs/formats.md.
+struct CaseFile {
+  std::string path{};  // that it was read from
+  std::string scenario{};
+  bool fixed_twin = false;  // only a record of which twin failed
+  Rules rules = Rules::nccl;
+  bool strict = false;
+  std::optional<FindingKind> finding{};
+  std::string message{};
+  Case input{};
+};
+
+[[nodiscard]] std::string case_file_text(const CaseFile& file);
+
+// These throw an InputError that gives the file, the field and the cause. For a case of another
+// kind it gives the command that runs it.
+[[nodiscard]] CaseFile parse_case_file(std::string text, const std::string& path);
+[[nodiscard]] CaseFile read_case_file(const std::filesystem::path& path);
+
+// The case with the scenario's columns in their declared order, and all of its parameters.
+[[nodiscard]] Case fit_case(const CaseFile& file, const detail::ScenarioSpec& spec);
+
+}  // namespace ranksim::scenario

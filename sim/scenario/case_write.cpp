@@ -1,0 +1,97 @@
+// Written by hand and not by a JSON library, so that each batch takes one line that is easy to
+// edit.
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "sim/model/elements.hpp"
+#include "sim/scenario/case_file.hpp"
+
+namespace ranksim::scenario {
+namespace {
+
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// What JSON has no number for, and integers that a tool with doubles would round, are strings.
+std::string json_number(Scalar value) {
+  const DType dtype = value.type().dtype;
+  if (dtype == DType::boolean) return value.as<bool>() ? "true" : "false";
+  const auto number = value.as<double>();
+  if (!is_floating(dtype))
+    return std::abs(number) < 0x1p53 ? to_string(value) : json_string(to_string(value));
+  return std::isfinite(number) ? model::format_float(number, DType::float64)
+                               : json_string(to_string(value));
+}
+
+std::string json_type(ScalarType type) {
+  std::string text = fmt::format(R"("dtype": "{}")", name_of(type.dtype));
+  if (type.origin == ScalarType::Origin::python) return text;
+  return text + fmt::format(R"(, "origin": "{}")",
+                            type.origin == ScalarType::Origin::numpy ? "numpy" : "tensor");
+}
+
+template <class Items, class Write>
+std::string joined(const Items& items, std::string_view separator, Write write) {
+  std::vector<std::string> texts;
+  texts.reserve(std::size(items));
+  for (const auto& item : items) texts.push_back(write(item));
+  return fmt::to_string(fmt::join(texts, separator));
+}
+
+std::string json_column(const Column& column) {
+  const std::string name = json_string(column.name);
+  if (column.numbers.empty())
+    return fmt::format("{}: [{}]", name, joined(column.keys, ", ", json_string));
+  return fmt::format(R"({}: {{{}, "values": [{}]}})", name,
+                     json_type(column.numbers.front().type()),
+                     joined(column.numbers, ", ", json_number));
+}
+
+std::string json_batch(const Batch& batch) {
+  return "{" + joined(batch.columns(), ", ", json_column) + "}";
+}
+
+}  // namespace
+
+std::string case_file_text(const CaseFile& file) {
+  const Case& input = file.input;
+  std::vector<std::string> shards;
+  shards.reserve(input.shard_ends.size());
+  for (int rank = 0; rank < input.ranks(); ++rank) {
+    shards.push_back("[" + joined(input.shard(rank), ",\n     ", json_batch) + "]");
+  }
+  const auto json_parameter = [](const auto& entry) {
+    return fmt::format("{}: {}", json_string(entry.first), json_number(entry.second));
+  };
+  const std::string finding = !file.finding
+                                  ? "null"
+                                  : fmt::format(R"({{"kind": "{}", "message": {}}})",
+                                                name_of(*file.finding), json_string(file.message));
+  return fmt::format(R"({{
+  "format": "ranksim-case",
+  "version": {},
+  "kind": "scenario",
+  "scenario": {},
+  "fixed": {},
+  "finding": {},
+  "rules": "{}",
+  "strict": {},
+  "seed": {},
+  "sum_order": {},
+  "parameters": {{{}}},
+  "shards": [
+    {}
+  ]
+}}
+)",
+                     kCaseFileVersion, json_string(file.scenario), file.fixed_twin, finding,
+                     name_of(file.rules), file.strict, json_number(input.seed),
+                     json_number(input.sum_order), joined(input.parameters, ", ", json_parameter),
+                     fmt::join(shards, ",\n    "));
+}
+
+}  // namespace ranksim::scenario

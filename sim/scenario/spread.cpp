@@ -1,0 +1,126 @@
+#include "sim/scenario/spread.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "sim/scenario/compare.hpp"
+
+namespace ranksim::scenario {
+namespace {
+
+// In standard errors. Chance gives this less than once in a billion comparisons.
+constexpr double kMostGapOfMeans = 7.5;
+
+// What the runs hold at one path.
+struct Sample {
+  std::vector<Scalar> values;  // ascending, without the NaNs
+  std::size_t nans = 0;
+
+  [[nodiscard]] std::size_t runs() const { return values.size() + nans; }
+
+  [[nodiscard]] double mean() const {
+    double sum = 0;
+    for (const Scalar value : values) sum += value.as<double>();
+    return sum / static_cast<double>(values.size());
+  }
+
+  [[nodiscard]] double variance_of_mean() const {
+    const double centre = mean();
+    double sum = 0;
+    for (const Scalar value : values) sum += std::pow(value.as<double>() - centre, 2);
+    return sum / static_cast<double>(values.size() * (values.size() - 1));
+  }
+};
+
+using Samples = std::map<std::string_view, Sample>;
+
+bool ascending_with_nans_last(Scalar a, Scalar b) { return a < b || (!is_nan(a) && is_nan(b)); }
+
+Samples samples_of(std::span<const Result> runs) {
+  Samples samples;
+  for (const Result& result : runs) {
+    for (const auto& [path, value] : result.entries()) {
+      Sample& sample = samples[path];
+      if (is_nan(value)) ++sample.nans;
+      if (!is_nan(value)) sample.values.push_back(value);
+    }
+  }
+  for (auto& entry : samples) std::sort(entry.second.values.begin(), entry.second.values.end());
+  return samples;
+}
+
+// A path that one side always has must turn up on the other.
+bool paths_agree(const Samples& a, std::size_t a_runs, const Samples& b, std::size_t b_runs) {
+  const auto covered = [](const Samples& from, std::size_t runs, const Samples& by) {
+    return std::all_of(from.begin(), from.end(), [&](const auto& entry) {
+      return entry.second.runs() < runs || by.contains(entry.first);
+    });
+  };
+  return covered(a, a_runs, b) && covered(b, b_runs, a);
+}
+
+template <class Alike>
+bool alike_at_every_path(std::span<const Result> a_runs, std::span<const Result> b_runs,
+                         Alike alike) {
+  const Samples a = samples_of(a_runs);
+  const Samples b = samples_of(b_runs);
+  return paths_agree(a, a_runs.size(), b, b_runs.size()) &&
+         std::all_of(a.begin(), a.end(), [&](const auto& entry) {
+           const auto other = b.find(entry.first);
+           if (other == b.end() || (entry.second.nans != 0 && other->second.nans != 0)) return true;
+           return !entry.second.values.empty() && !other->second.values.empty() &&
+                  alike(entry.second, other->second);
+         });
+}
+
+bool ranges_touch(const Sample& a, const Sample& b, detail::Tolerance tolerance) {
+  const Scalar highest_low = std::max(a.values.front(), b.values.front());
+  const Scalar lowest_high = std::min(a.values.back(), b.values.back());
+  return highest_low <= lowest_high || is_close(highest_low, lowest_high, tolerance);
+}
+
+}  // namespace
+
+bool is_permutation(const Result& a, const Result& b, detail::Tolerance tolerance) {
+  const auto sorted_values = [](const Result& result) {
+    std::vector<Scalar> values;
+    for (const Result::Entry& entry : result.entries()) values.push_back(entry.value);
+    std::sort(values.begin(), values.end(), ascending_with_nans_last);
+    return values;
+  };
+  const std::vector<Scalar> x = sorted_values(a);
+  const std::vector<Scalar> y = sorted_values(b);
+  return std::equal(x.begin(), x.end(), y.begin(), y.end(),
+                    [&](Scalar p, Scalar q) { return is_close(p, q, tolerance); });
+}
+
+bool lists_rows(const Spread& runs, detail::Tolerance tolerance) {
+  const auto moved = [&](const Result& run) {
+    return find_difference(run, runs[0], tolerance).has_value();
+  };
+  const auto same_values = [&](const Result& run) {
+    return is_permutation(run, runs[0], tolerance);
+  };
+  return std::any_of(runs.begin(), runs.end(), moved) &&
+         std::all_of(runs.begin(), runs.end(), same_values);
+}
+
+bool lies_within(const Result& result, const Spread& runs, detail::Tolerance tolerance) {
+  return alike_at_every_path(std::span(&result, 1), runs, [&](const Sample& a, const Sample& b) {
+    return ranges_touch(a, b, tolerance);
+  });
+}
+
+bool could_be_alike(const Spread& a, const Spread& b, detail::Tolerance tolerance) {
+  return alike_at_every_path(a, b, [&](const Sample& x, const Sample& y) {
+    constexpr std::size_t kLeastForMeans = 16;
+    if (std::min(x.values.size(), y.values.size()) < kLeastForMeans) return true;
+    const double error = std::sqrt(x.variance_of_mean() + y.variance_of_mean());
+    if (!(error > 0) || std::isinf(error)) return ranges_touch(x, y, tolerance);
+    return std::abs(x.mean() - y.mean()) <= kMostGapOfMeans * error ||
+           is_close(x.mean(), y.mean(), tolerance);
+  });
+}
+
+}  // namespace ranksim::scenario

@@ -1,0 +1,89 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/command.hpp"
+
+namespace ranksim {
+namespace {
+
+using ::testing::HasSubstr;
+
+class FuzzCommand : public test::CommandTest {
+ protected:
+  nlohmann::json report_of(const std::string& command) {
+    shell("rm -rf .ranksim report.json; " + command + " --json report.json");
+    return nlohmann::json::parse(read("report.json"));
+  }
+};
+
+TEST_F(FuzzCommand, ThePrintedCommandReplaysTheCaseFromAnyFolderName) {
+  const Ended found = shell("ranksim fuzz mean_dtype --out \"it's \\$(here)\"");
+  ASSERT_EQ(found.exit_code, 1);
+  std::string command = found.out.substr(found.out.find("replay: ") + 8);
+  command.pop_back();
+  const Ended again = shell(command);
+  EXPECT_EQ(again.exit_code, 1);
+  EXPECT_THAT(again.out,
+              HasSubstr("saved case: 2 ranks; rank 0 has [np.bool_ False], rank 1 has no batches"));
+  const Ended fixed = shell(command + " --fixed");
+  EXPECT_EQ(fixed.exit_code, 0);
+  EXPECT_THAT(fixed.out, HasSubstr("the saved finding, dtype_mismatch, is gone"));
+}
+
+TEST_F(FuzzCommand, TheReportDoesNotDependOnTheJobs) {
+  for (const std::string search :
+       {"unruly fuzz is_rare", "ranksim fuzz mean_dtype --fixed --cases 500"}) {
+    const nlohmann::json alone = report_of(search);
+    EXPECT_GT(alone.at("cases"), 100);
+    EXPECT_EQ(report_of(search + " -j 4"), alone);
+    EXPECT_EQ(report_of(search + " --no-fork"), alone);
+  }
+}
+
+TEST_F(FuzzCommand, PartsShareOutTheCasesOfTheWholeSearch) {
+  const std::string search = "ranksim fuzz uneven_steps --fixed --cases 100";
+  int cases = 0;
+  int calls = 0;
+  for (const char* part : {" --part 1/3", " --part 2/3", " --part 3/3"}) {
+    const nlohmann::json report = report_of(search + part);
+    cases += report.at("cases").get<int>();
+    calls += report.at("calls").get<int>();
+  }
+  EXPECT_EQ(cases, 100);
+  EXPECT_EQ(report_of(search).at("calls"), calls);
+  EXPECT_EQ(report_of(search + " --part 0/3"), report_of(search + " --part 3/3"));
+}
+
+TEST_F(FuzzCommand, TimeEndsASearchAndOnlyATerminalSeesItsProgress) {
+  const std::string search = "'" RANKSIM_RUNNER "' fuzz mean_dtype --fixed --time 0.5";
+  const Ended piped = shell(search);
+  EXPECT_EQ(piped.exit_code, 0);
+  EXPECT_EQ(piped.err, "");
+  EXPECT_THAT(shell("script -qec \"" + search + "\" /dev/null").out, HasSubstr(" a second"));
+}
+
+TEST_F(FuzzCommand, ACaseThatCrashesOrStallsIsShrunkAndSaved) {
+  for (const std::string name : {"aborts -j 2", "is_killed", "stalls --timeout 0.3"}) {
+    const nlohmann::json report = report_of("unruly fuzz " + name);
+    EXPECT_EQ(report.at("shards").dump(), "[[0],[]]") << name;
+    const std::string kind = name.starts_with("stalls") ? "stalled" : "rank_error";
+    EXPECT_EQ(report.at("findings").at(0).at("kind"), kind);
+    EXPECT_THAT(shell("unruly replay .ranksim/*.json --timeout 0.3").out,
+                HasSubstr("[" + kind + "]"));
+  }
+}
+
+TEST_F(FuzzCommand, JunitHasTheReportAsTheFailureText) {
+  shell(
+      "ranksim fuzz empty_rank_raises --out '<&>' --junit a.xml; ranksim run mean_dtype --fixed "
+      "--junit b.xml");
+  EXPECT_THAT(read("a.xml"), HasSubstr(R"(tests="1" failures="1" errors="0")"));
+  EXPECT_THAT(read("a.xml"),
+              HasSubstr(R"(<failure type="rank_error" message="rank 1 raised an error: accuracy)"));
+  EXPECT_THAT(read("a.xml"), HasSubstr("replay '&lt;&amp;&gt;/empty_rank_raises-"));
+  EXPECT_THAT(read("b.xml"), HasSubstr(R"(tests="1" failures="0" errors="0")"));
+}
+
+}  // namespace
+}  // namespace ranksim

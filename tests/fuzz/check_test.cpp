@@ -1,0 +1,173 @@
+#include "ranksim/check.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "ranksim/gtest.hpp"
+#include "sim/scenario/registry.hpp"
+#include "tests/support/folder.hpp"
+
+namespace ranksim {
+namespace {
+
+using scenario::find_scenario;
+using ::testing::ElementsAre;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+
+const CheckOptions kUnsaved{.cases = 2000, .out = ""};
+
+// Raises on several ranks when the rows of one satisfy `is_bad`.
+template <class IsBad>
+Scenario raises_if(const Values& values, IsBad is_bad) {
+  const auto body = [=](Comm& comm, const Shard& shard) {
+    std::vector<double> xs;
+    for (const Batch& batch : shard) {
+      for (const double x : batch.column<double>("x")) xs.push_back(x);
+    }
+    if (comm.size() > 1 && is_bad(xs)) throw Error("bad");
+  };
+  return Scenario("raises", body).column("x", values);
+}
+
+TEST(Check, ShrinksToThePlainestValuesThatStillFail) {
+  const auto smallest = [](const Values& values, auto is_bad) {
+    return check(raises_if(values, is_bad), kUnsaved).case_text;
+  };
+  const auto has = [](const std::string& rows) {
+    return EndsWith("2 ranks; rank 0 has [" + rows + "], rank 1 has no batches");
+  };
+  const auto any = [](auto is_bad) {
+    return [=](const auto& xs) { return std::any_of(xs.begin(), xs.end(), is_bad); };
+  };
+  EXPECT_THAT(smallest(integers(0, INT64_MAX), any([](double x) { return x >= 123456; })),
+              has("123456"));
+  EXPECT_THAT(smallest(floats(0, 10), any([](double x) { return x != std::floor(x); })),
+              has("0.5"));
+  EXPECT_THAT(smallest(floats(0, 1).with_nan(), any([](double x) { return std::isnan(x); })),
+              has("nan"));
+  EXPECT_THAT(smallest(integers(0, 99), [](const auto& xs) { return xs.size() >= 5; }),
+              has("0, 0, 0, 0, 0"));
+  EXPECT_THAT(smallest(integers(0, 99),
+                       [](const auto& xs) { return xs.size() > 1 && xs[0] == xs[1] && xs[0] > 6; }),
+              has("7, 7"));
+  const Values odd = drawn(
+      [](Choices& choices) { return choices.chance(0.5) ? 2 * choices.integer(0, 500) + 1 : 0; });
+  EXPECT_THAT(smallest(odd, any([](double x) { return x > 10; })), has("11"));
+}
+
+TEST(Check, ShrinkingDoesNotSlipToAnotherFaultOrBelowTheRanksAsked) {
+  const auto body = [](Comm&, const Shard& shard) {
+    if (shard.rows() >= 3) throw std::runtime_error("too many");
+    if (shard.size() == 1 && shard.rows() == 0) throw std::runtime_error("only an empty batch");
+  };
+  const Scenario two_faults = Scenario("two", body).column("x", bools()).result_on(ResultOn::none);
+  std::set<std::vector<std::vector<std::size_t>>> minima;
+  for (std::uint64_t seed = 0; seed < 10; ++seed)
+    minima.insert(check(two_faults, {.ranks = {3, 6}, .seed = seed, .out = ""}).shards);
+  EXPECT_TRUE(minima.contains({{3}, {}, {}}));
+  for (const auto& shards : minima) EXPECT_EQ(shards.size(), 3U);
+}
+
+TEST(Check, ParametersAreDrawnUnlessTheyAreHeld) {
+  const auto body = [](Comm& comm, const Shard& shard) {
+    if (comm.rank() == 1 && shard.parameter<int>("k") > 40) throw Error("large");
+  };
+  const Scenario scenario = Scenario("k", body).parameter("k", 1, integers(1, 100));
+  EXPECT_THAT(check(scenario, kUnsaved).case_text, EndsWith("2 ranks; k=41"));
+  EXPECT_THAT(check(scenario, {.cases = 200, .parameters = {{"k", 40}}, .out = ""}), IsClean());
+}
+
+TEST(Check, ACleanVerdictSaysWhatWasCoveredAndKeepsWarnings) {
+  const auto body = [](Comm& comm, const Shard& shard) {
+    auto batches = static_cast<int>(shard.size());
+    comm.all_reduce(batches, Op::avg);
+  };
+  const Scenario floors = Scenario("floors", body).column("x", bools().as({kPyBool, kPyInt}));
+  const Outcome outcome = check(floors, {.ranks = {2, 5}, .cases = 500, .out = ""});
+  ASSERT_THAT(outcome, IsClean());
+  EXPECT_THAT(to_text(outcome),
+              ::testing::ContainsRegex(
+                  "floors passed 500 cases on 2 to 5 ranks.*\n"
+                  "covered: [1-9][0-9]% with an empty rank, [1-9][0-9]% with mixed types"));
+  EXPECT_THAT(outcome, HasFinding(FindingKind::numeric_loss));
+  EXPECT_EQ(check(floors, {.strict = true, .out = ""}).verdict, Verdict::finding);
+}
+
+TEST(Check, ASearchThatDiscardsNearlyEverythingIsUndecided) {
+  const auto body = [](Comm&, const Shard& shard) {
+    if (shard.rows() != 0) throw Error("always");
+  };
+  const Outcome outcome = check(Scenario("never", body).column("x", bools()), kUnsaved);
+  EXPECT_EQ(outcome.verdict, Verdict::undecided);
+  EXPECT_THAT(outcome.reason,
+              ::testing::AllOf(HasSubstr("of 2000 cases were discarded"), HasSubstr("always")));
+}
+
+TEST(Check, AFailureThatDoesNotRepeatIsNondeterminism) {
+  int runs = 0;
+  const auto fails_once = [&](Comm&, const Shard&) {
+    if (++runs == 30) throw Error("flaky");
+  };
+  const auto sends_a_counter = [&](Comm& comm, const Shard&) {
+    int value = ++runs;
+    comm.all_reduce(value);
+    throw Error("always");
+  };
+  EXPECT_THAT(check(Scenario("once", fails_once).result_on(ResultOn::none), kUnsaved),
+              HasFinding(FindingKind::nondeterminism));
+  EXPECT_THAT(check(Scenario("counter", sends_a_counter).result_on(ResultOn::none), kUnsaved),
+              HasFinding(FindingKind::nondeterminism));
+}
+
+class SavedCases : public test::FolderTest {};
+
+TEST_F(SavedCases, EachFailureGoesToAFileAndComesBackTheSame) {
+  for (const Scenario& each : scenario::registered_scenarios()) {
+    const Outcome found = check(each, {.cases = 100, .rules = Rules::gloo, .out = folder});
+    if (each.name() == "all_reduce_loop") continue;
+    const Outcome again = replay(each, found.case_file);
+    EXPECT_THAT(again, HasFinding(found.findings.at(0).kind));
+    EXPECT_EQ(again.trace_hash, found.trace_hash);
+    EXPECT_EQ(again.rules, Rules::gloo);
+    EXPECT_THAT(again.notices, ::testing::IsEmpty());
+    EXPECT_THAT(replay(each.fixed_twin(), found.case_file).notices,
+                ElementsAre(EndsWith("is gone")));
+  }
+}
+
+TEST_F(SavedCases, AreTriedFirstAndNeverReplaced) {
+  const Scenario scenario = find_scenario("fp16_overflow");
+  const std::string file = check(scenario, {.out = folder}).case_file;
+  const Outcome next = check(scenario, {.cases = 1, .seed = 5, .out = folder});
+  EXPECT_EQ(next.case_file, file);
+  EXPECT_THAT(next.case_text, ::testing::StartsWith("saved case"));
+  EXPECT_EQ(check(scenario.fixed_twin(), {.cases = 1, .out = folder}).coverage.value().saved_cases,
+            1U);
+
+  write(file, "half an edit");
+  const Outcome after = check(scenario, {.out = folder});
+  EXPECT_THAT(after.notices, ElementsAre(HasSubstr("a saved case was skipped: " + file)));
+  EXPECT_NE(after.case_file, file);
+  EXPECT_EQ(read(file), "half an edit");
+}
+
+TEST_F(SavedCases, ReplaySaysWhenTheFindingHasChanged) {
+  const std::string file = check(find_scenario("mean_of_means"), {.out = folder}).case_file;
+  const auto hangs = [](Comm& comm, const Shard& shard) {
+    if (!shard.empty()) comm.barrier();
+  };
+  EXPECT_THAT(replay(Scenario("mean_of_means", hangs).column("loss", floats(0, 1)), file).notices,
+              ElementsAre("the finding has changed: it was wrong_result, and is now missing_rank"));
+}
+
+TEST_F(SavedCases, AFindingIsStillReportedWhenItCannotBeSaved) {
+  write("a_file", "");
+  const Outcome outcome = check(find_scenario("mean_dtype"), {.out = folder / "a_file"});
+  EXPECT_THAT(outcome, HasFinding(FindingKind::dtype_mismatch));
+  EXPECT_THAT(outcome.notices, ElementsAre(HasSubstr("the case is not saved")));
+}
+
+}  // namespace
+}  // namespace ranksim
