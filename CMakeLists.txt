@@ -9,6 +9,8 @@ option(RANKSIM_BUILD_RUNNER "Build the runner with the bundled scenarios" ${PROJ
 option(RANKSIM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(RANKSIM_BUILD_FUZZERS "Build the libFuzzer targets with the tests; needs clang" OFF)
+option(RANKSIM_USE_GLOO "Build the Gloo back end, if Gloo is found" ON)
+option(RANKSIM_USE_NCCL "Build the NCCL back end, if CUDA and NCCL are found" ON)
 option(RANKSIM_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_WERROR "Make warnings errors" OFF)
 
@@ -26,6 +28,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(sim)
 add_subdirectory(fuzz)
+add_subdirectory(real)
 add_subdirectory(cli)
 if(RANKSIM_BUILD_RUNNER OR RANKSIM_BUILD_TESTS OR RANKSIM_BUILD_BENCHMARKS)
   add_subdirectory(scenarios)

@@ -3,7 +3,7 @@
 .PHONY: demo build test lint format sanitize bench clean
 
 JOBS ?= $(shell nproc)
-SOURCES = $(shell find bench cli examples fuzz include scenarios sim tests -name '*.[ch]pp')
+SOURCES = $(shell find bench cli examples fuzz include real scenarios sim tests -name '*.[ch]pp')
 
 demo: build  ## Show a finding, and then its fixed twin
 	@printf '\n$$ build/ranksim run mean_dtype\n'

@@ -29,6 +29,7 @@ Examples:
   {0} run {1} --shards 2+3,,0
   {0} fuzz {1} --ranks 2-4 --time 60 -j 2
   {0} replay .ranksim/CASE.json --fixed
+  {0} validate --backend gloo --junit nightly.xml
 
 Exit codes: 0 clean; 1 a finding; 2 a wrong call or bad input; 3 undecided.)";
 
@@ -52,6 +53,7 @@ class Parser {
     add_run();
     add_fuzz();
     add_replay();
+    add_validate();
   }
 
   std::optional<Arguments> parse(int argc, const char* const* argv) {
@@ -69,6 +71,15 @@ class Parser {
     }
     if (!arguments_.fork && arguments_.sharing.jobs > 1)
       throw InputError("--no-fork leaves no way to run several jobs");
+    if (arguments_.backend) {
+      if (arguments_.command == Command::fuzz)
+        throw InputError("fuzz only simulates; replay its case with --backend");
+      if (arguments_.rules && arguments_.rules != arguments_.backend)
+        throw InputError("on a real back end, the rules are that back end's; leave --rules out");
+      arguments_.rules = arguments_.backend;
+    }
+    if (arguments_.share_gpu && arguments_.backend != Rules::nccl)
+      throw InputError("--share-gpu is for --backend nccl");
     options().seed = arguments_.seed.value_or(0);
     options().rules = arguments_.rules.value_or(Rules::nccl);
     arguments_.sharing.program = argv[0];
@@ -100,7 +111,7 @@ class Parser {
     add_value("--shards", "2+3,,0",
               "Each rank's batch sizes: an empty field is no batch, and 0 is an empty batch",
               [this](Text text) { arguments_.shards = text; });
-    add_common_flags();
+    add_scenario_flags();
   }
 
   void add_fuzz() {
@@ -120,16 +131,31 @@ class Parser {
                 std::tie(arguments_.sharing.part, arguments_.sharing.parts) =
                     fuzz::parse_part(text);
               });
-    add_common_flags();
+    add_scenario_flags();
   }
 
   void add_replay() {
     add_command(Command::replay, "replay", "Run a saved case again");
     add_subject("CASE", "A case file");
+    add_scenario_flags();
+  }
+
+  void add_validate() {
+    add_command(Command::validate, "validate",
+                "Run every scenario and saved case both simulated and for real");
+    command_
+        ->add_option("CASES", arguments_.paths,
+                     "Case files, or folders of them (default: those in --out)")
+        ->type_name("");
+    add_value("-n,--ranks", "N|LOW-HIGH", "The rank counts for the scenarios (default 2 and 4)",
+              [this](Text text) { arguments_.rank_range = fuzz::parse_rank_range(text); });
+    add_value("--random", "N", "Add N generated legal programs", [this](Text text) {
+      arguments_.random_programs = parse_count("--random", text, 0, 1000000);
+    });
     add_common_flags();
   }
 
-  void add_common_flags() {
+  void add_scenario_flags() {
     command_->add_flag("--fixed", arguments_.fixed, "Use the scenario's corrected twin");
     const auto set = [this](const std::vector<std::string>& settings) {
       for (Text text : settings) {
@@ -142,13 +168,21 @@ class Parser {
                                                         "Change a parameter of the scenario")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
+    add_common_flags();
+  }
+
+  void add_common_flags() {
+    add_value("--backend", "sim|gloo|nccl", "Also run on a real library (default sim)",
+              [this](Text text) { arguments_.backend = fuzz::parse_backend(text); });
+    command_->add_flag("--share-gpu", arguments_.share_gpu,
+                       "Put two ranks on each GPU (experimental)");
     add_value("--seed", "N",
               "Decides the schedule, the ranks' generators and the cases (default 0)",
               [this](Text text) { arguments_.seed = parse_count("--seed", text, 0, UINT64_MAX); });
     add_value("--rules", "nccl|gloo", "Whose contract and arithmetic apply (default nccl)",
               [this](Text text) { arguments_.rules = fuzz::parse_rules(text); });
     command_->add_flag("--strict", options().strict, "Count warnings as errors");
-    add_value("--timeout", "S", "Seconds that a rank may run without a call (default 60)",
+    add_value("--timeout", "S", "Seconds without a call that make a stall or a hang (default 60)",
               [this](Text text) { options().timeout_s = fuzz::parse_seconds("--timeout", text); });
     add_value("--stack-kib", "N", "Each rank's stack (default 8192, down to 256 for many ranks)",
               [this](Text text) {

@@ -9,7 +9,7 @@
 
 namespace ranksim::cli {
 
-enum class Command : std::uint8_t { list, run, fuzz, replay };
+enum class Command : std::uint8_t { list, run, fuzz, replay, validate };
 
 // A command line, read and checked.
 struct Arguments {
@@ -26,6 +26,13 @@ struct Arguments {
   std::optional<std::string> shards;
   CheckOptions options;  // fuzz, and the rest of what all commands share
   fuzz::Sharing sharing;
+
+  std::optional<Rules> backend;  // unset for the simulator alone
+  bool share_gpu = false;
+
+  std::vector<std::string> paths;  // validate
+  std::optional<RankRange> rank_range;
+  std::uint64_t random_programs = 0;
 
   std::string json_file;
   std::string junit_file;

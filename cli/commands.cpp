@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include "cli/output.hpp"
+#include "cli/validate.hpp"
 #include "fuzz/saved_cases.hpp"
 #include "ranksim/error.hpp"
+#include "real/side_by_side.hpp"
+#include "sim/fiber/host.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/report/table.hpp"
 #include "sim/scenario/backend.hpp"
@@ -27,9 +30,56 @@ Scenario scenario_of(const scenario::CaseFile& saved, const Arguments& arguments
   }
 }
 
-fuzz::Publish publisher(const Arguments& arguments) {
-  return [&arguments](const Outcome& outcome) { return publish(outcome, arguments); };
-}
+// One case, in the simulator and if asked on a real back end.
+class CaseRunner {
+ public:
+  explicit CaseRunner(const Arguments& arguments) : arguments_(arguments) {
+    try {
+      if (arguments.backend) launcher_.emplace(launch_options(arguments));
+    } catch (const real::Unavailable& missing) {
+      missing_ = missing.what();
+    }
+  }
+
+  [[nodiscard]] std::optional<int> fixed_size() const {
+    return launcher_ ? launcher_->fixed_size() : std::nullopt;
+  }
+
+  int run(const fuzz::Subject& subject, const scenario::Case& input,
+          const std::function<void(Outcome&)>& annotate) {
+    if (!arguments_.backend) {
+      return subject.report(input, [&](Outcome outcome) {
+        annotate(outcome);
+        return publish(outcome, arguments_);
+      });
+    }
+    if (input.ranks() > real::kMostRealRanks) {
+      throw InputError(fmt::format("a real run takes up to {} ranks, not {}", real::kMostRealRanks,
+                                   input.ranks()));
+    }
+    Outcome outcome = subject.outcome(input);
+    annotate(outcome);
+    if (launcher_) missing_ = launcher_->obstacle_to(input.ranks());
+    if (missing_) {
+      real::add_skipped_run(outcome, *arguments_.backend, *missing_);
+      outcome.verdict =
+          Verdict::undecided;  // what was asked for could not be done, whatever was simulated
+      outcome.reason = *missing_;
+    } else {
+      real::add_real_run(outcome, subject.spec(), input, subject.settings(), fiber::run_on_fibers,
+                         *launcher_, subject.settings().timeout_s);
+    }
+    const int exit_code = !launcher_ || launcher_->speaks() ? publish(outcome, arguments_)
+                                                            : exit_code_of(outcome.verdict);
+    if (launcher_) launcher_->finish();
+    return exit_code;
+  }
+
+ private:
+  const Arguments& arguments_;
+  std::optional<real::Launcher> launcher_;
+  std::optional<std::string> missing_;
+};
 
 }  // namespace
 
@@ -52,18 +102,22 @@ int run_command(const Arguments& arguments) {
   const CheckOptions& options = arguments.options;
   const fuzz::Subject subject(twin_of(arguments.subject, arguments), scenario::settings_of(options),
                               arguments.fork);
+  CaseRunner runner(arguments);
+  const std::optional<int> ranks =
+      arguments.ranks || arguments.shards ? arguments.ranks : runner.fixed_size();
   const scenario::Case input =
-      scenario::example_case(subject.spec(), {.ranks = arguments.ranks,
+      scenario::example_case(subject.spec(), {.ranks = ranks,
                                               .shards = arguments.shards,
                                               .parameters = options.parameters,
                                               .seed = options.seed});
-  return subject.report(input, publisher(arguments));
+  return runner.run(subject, input, [](Outcome&) {});
 }
 
 int fuzz_command(const Arguments& arguments) {
   fuzz::Campaign campaign(twin_of(arguments.subject, arguments), arguments.options, arguments.fork,
                           arguments.sharing);
-  return fuzz::run_campaign(campaign, publisher(arguments));
+  return fuzz::run_campaign(campaign,
+                            [&](const Outcome& outcome) { return publish(outcome, arguments); });
 }
 
 int replay_command(const Arguments& arguments) {
@@ -75,7 +129,10 @@ int replay_command(const Arguments& arguments) {
   settings.rules = arguments.rules.value_or(saved.rules);
   settings.strict |= saved.strict;
   const fuzz::Subject subject(scenario_of(saved, arguments), settings, arguments.fork);
-  return fuzz::replay_case(subject, saved, publisher(arguments));
+  saved.input = scenario::fit_case(saved, subject.spec());
+  return CaseRunner(arguments).run(subject, saved.input, [&](Outcome& outcome) {
+    fuzz::note_replay(outcome, subject.spec(), saved);
+  });
 }
 
 }  // namespace ranksim::cli

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/validate.hpp"
 
 int ranksim::main(int argc, const char* const* argv) {
   return cli::guarded([&]() -> int {
@@ -11,6 +12,7 @@ int ranksim::main(int argc, const char* const* argv) {
       case cli::Command::run: return cli::run_command(*arguments);
       case cli::Command::fuzz: return cli::fuzz_command(*arguments);
       case cli::Command::replay: return cli::replay_command(*arguments);
+      case cli::Command::validate: return cli::validate_command(*arguments);
       case cli::Command::list: break;
     }
     return cli::list_command();

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "ranksim/error.hpp"
+#include "real/interrupts.hpp"
 #include "sim/report/junit.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/report/text.hpp"
@@ -25,19 +26,31 @@ bool wants_colour() {
          environment("TERM") != "dumb";
 }
 
+template <class Report, class JunitTests>
+void write_out(const Report& whole, const Arguments& arguments, JunitTests junit_tests) {
+  std::fputs(report::render_text(whole, wants_colour()).c_str(), stdout);
+  const bool printed = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+  if (!arguments.json_file.empty()) scenario::write_file(arguments.json_file, to_json(whole));
+  if (!arguments.junit_file.empty())
+    scenario::write_file(arguments.junit_file, report::render_junit(junit_tests()));
+  if (!printed) throw InputError("cannot write the report to standard output");
+}
+
 }  // namespace
 
+ExitCode exit_code_of(Verdict verdict) {
+  if (verdict == Verdict::undecided) return kUndecided;
+  return verdict == Verdict::clean ? kClean : kFinding;
+}
+
 int publish(const Outcome& outcome, const Arguments& arguments) {
-  std::fputs(report::render_text(outcome, wants_colour()).c_str(), stdout);
-  const bool printed = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
-  if (!arguments.json_file.empty()) scenario::write_file(arguments.json_file, to_json(outcome));
-  if (!arguments.junit_file.empty()) {
-    const report::JunitTest test = report::junit_test_of(outcome);
-    scenario::write_file(arguments.junit_file, report::render_junit(std::span(&test, 1)));
-  }
-  if (!printed) throw InputError("cannot write the report to standard output");
-  if (outcome.verdict == Verdict::undecided) return kUndecided;
-  return outcome.verdict == Verdict::clean ? kClean : kFinding;
+  write_out(outcome, arguments, [&] { return std::array{report::junit_test_of(outcome)}; });
+  return exit_code_of(outcome.verdict);
+}
+
+int publish(const report::ValidationReport& report, const Arguments& arguments) {
+  write_out(report, arguments, [&] { return report::junit_tests_of(report); });
+  return exit_code_of(report.verdict());
 }
 
 int guarded(const std::function<int()>& command) {
@@ -46,8 +59,10 @@ int guarded(const std::function<int()>& command) {
   } catch (const InputError& error) {
     fmt::print(stderr, "error: {}\n", report::printable(error.what()));
     return kBadInput;
+  } catch (const real::InterruptGuard::Interrupted&) {
+    return kUndecided;  // only where the program has a handler of its own for the signal
   } catch (const std::exception& error) {
-    fmt::print(stderr, "undecided: internal error: {}\n", report::printable(error.what()));
+    fmt::print(stderr, "undecided: {}\n", report::printable(error.what()));
     return kUndecided;
   }
 }

@@ -24,3 +24,29 @@ if(NOT TARGET Boost::fiber)
   message(FATAL_ERROR "ranksim needs Boost.Fiber 1.74 or later: libboost-fiber-dev on Debian and "
                       "Ubuntu, boost-devel on Fedora, libboost-devel on conda-forge.")
 endif()
+
+# The real back ends are optional. Neither library has a CMake package on Debian.
+set(RANKSIM_HAS_GLOO OFF)
+if(RANKSIM_USE_GLOO)
+  find_path(RANKSIM_GLOO_INCLUDE_DIR gloo/alltoallv.h)
+  find_library(RANKSIM_GLOO_LIBRARY gloo)
+  if(RANKSIM_GLOO_INCLUDE_DIR AND RANKSIM_GLOO_LIBRARY)
+    set(RANKSIM_HAS_GLOO ON)
+  endif()
+endif()
+
+set(RANKSIM_HAS_NCCL OFF)
+if(RANKSIM_USE_NCCL)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
+if(RANKSIM_USE_NCCL AND CUDAToolkit_FOUND)
+  find_path(RANKSIM_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} $ENV{NCCL_HOME}/include)
+  find_library(RANKSIM_NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR}
+                                                                  $ENV{NCCL_HOME}/lib)
+  if(RANKSIM_NCCL_INCLUDE_DIR AND RANKSIM_NCCL_LIBRARY)
+    file(STRINGS ${RANKSIM_NCCL_INCLUDE_DIR}/nccl.h has_split REGEX ncclCommSplit) # 2.18
+    if(has_split)
+      set(RANKSIM_HAS_NCCL ON)
+    endif()
+  endif()
+endif()

@@ -4,7 +4,9 @@ function(ranksim_configure_target target)
   target_include_directories(${target} PRIVATE ${ranksim_SOURCE_DIR})
   target_compile_options(
     ${target}
-    PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${RANKSIM_WERROR}>:-Werror>
+    PRIVATE -Wall -Wextra -Wpedantic -Wconversion $<$<BOOL:${RANKSIM_WERROR}>:-Werror>
+            # In a unity build it would compare names from different files.
+            $<$<NOT:$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wshadow>
             # A fused multiply-add would make results depend on the processor.
             -ffp-contract=off
             # Reports then show paths within the project.

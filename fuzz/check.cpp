@@ -6,28 +6,22 @@
 #include "fuzz/saved_cases.hpp"
 
 namespace ranksim {
-namespace {
-
-fuzz::Publish keep_in(Outcome& kept) {
-  return [&kept](Outcome outcome) {
-    kept = std::move(outcome);
-    return 0;
-  };
-}
-
-}  // namespace
-
 Outcome check(const Scenario& scenario, const CheckOptions& options) {
   Outcome outcome;
   fuzz::Campaign campaign(scenario, options, false);
-  fuzz::run_campaign(campaign, keep_in(outcome));
+  fuzz::run_campaign(campaign, [&](Outcome found) {
+    outcome = std::move(found);
+    return 0;
+  });
   return outcome;
 }
 
 Outcome replay(const Scenario& scenario, const std::string& case_file) {
-  Outcome outcome;
-  const scenario::CaseFile saved = scenario::read_case_file(case_file);
-  fuzz::replay_case({scenario, {saved.rules, saved.strict}, false}, saved, keep_in(outcome));
+  scenario::CaseFile saved = scenario::read_case_file(case_file);
+  const fuzz::Subject subject(scenario, {saved.rules, saved.strict}, false);
+  saved.input = scenario::fit_case(saved, subject.spec());
+  Outcome outcome = subject.outcome(saved.input);
+  fuzz::note_replay(outcome, subject.spec(), saved);
   return outcome;
 }
 

@@ -56,6 +56,12 @@ std::pair<std::uint64_t, std::uint64_t> parse_part(std::string_view text) {
   refuse("--part", "I/N with I from 0 to N, such as 2/8", text);
 }
 
+std::optional<Rules> parse_backend(std::string_view text) {
+  const std::optional<Rules> backend = scenario::parse_name(text, Rules::gloo);
+  if (!backend && scenario::folded(text) != "sim") refuse("--backend", "sim, gloo or nccl", text);
+  return backend;
+}
+
 Rules parse_rules(std::string_view text) {
   if (const auto rules = scenario::parse_name(text, Rules::gloo)) return *rules;
   refuse("--rules", "nccl or gloo", text);

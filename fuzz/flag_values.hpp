@@ -21,6 +21,9 @@ namespace ranksim::fuzz {
 [[nodiscard]] RankRange parse_rank_range(std::string_view text);
 [[nodiscard]] Rules parse_rules(std::string_view text);
 
+// Nothing for the simulator.
+[[nodiscard]] std::optional<Rules> parse_backend(std::string_view text);
+
 // I/N as the part, from 0, and the number of parts. Part N is part 0, so that arrays of jobs may
 // count from either 0 or 1.
 [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> parse_part(std::string_view text);

@@ -16,8 +16,8 @@ using Step = Program::Step;
 // Every rank takes its steps in one global order, which is what makes the program legal.
 class Generator {
  public:
-  Generator(std::uint64_t seed, int ranks, std::span<const Rules> rule_sets)
-      : rng_(seed), rule_sets_(rule_sets) {
+  Generator(std::uint64_t seed, int ranks, const ProgramLimits& limits)
+      : rng_(seed), limits_(limits) {
     program_.steps.resize(static_cast<std::size_t>(ranks));
     std::vector<int> world(static_cast<std::size_t>(ranks));
     std::iota(world.begin(), world.end(), 0);
@@ -47,10 +47,11 @@ class Generator {
     const bool odd = model::reduces(step.kind) &&
                      ((step.dtype == DType::boolean && step.op == Op::sum) ||
                       (step.op == Op::avg && is_floating(step.dtype) && size_of(step.dtype) == 1));
-    return !odd && std::all_of(rule_sets_.begin(), rule_sets_.end(), [&](Rules rules) {
-      return model::reduces(step.kind) ? model::can_reduce(rules, step.dtype, step.op)
-                                       : model::can_carry(rules, step.dtype);
-    });
+    return !odd &&
+           std::all_of(limits_.rule_sets.begin(), limits_.rule_sets.end(), [&](Rules rules) {
+             return model::reduces(step.kind) ? model::can_reduce(rules, step.dtype, step.op)
+                                              : model::can_carry(rules, step.dtype);
+           });
   }
 
   void add_call(Mode mode, int bracket) {
@@ -61,6 +62,8 @@ class Generator {
     step.group = rng_.below(program_.groups.size());
     const std::vector<int>& members = program_.groups[step.group];
     step.kind = static_cast<CallKind>(below(static_cast<std::size_t>(CallKind::barrier) + 1));
+    if (step.kind == CallKind::reduce_scatter && !limits_.reduce_scatter)
+      step.kind = CallKind::all_reduce;
     step.count = below(8) == 0 ? rng_.below(2) * 300 : 1 + rng_.below(5);
     do {
       step.dtype = static_cast<DType>(below(model::kDTypeCount));
@@ -102,15 +105,15 @@ class Generator {
   std::vector<Step>& steps_of(int rank) { return program_.steps[static_cast<std::size_t>(rank)]; }
 
   Rng rng_;
-  std::span<const Rules> rule_sets_;
+  ProgramLimits limits_;
   Program program_;
   int next_id_ = 0;
 };
 
 }  // namespace
 
-Program generate_program(std::uint64_t seed, int ranks, std::span<const Rules> rule_sets) {
-  return Generator(seed, ranks, rule_sets).generate();
+Program generate_program(std::uint64_t seed, int ranks, const ProgramLimits& limits) {
+  return Generator(seed, ranks, limits).generate();
 }
 
 // Small enough that sums and products over up to 8 ranks are exact in the step's dtype.

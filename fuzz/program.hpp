@@ -32,10 +32,14 @@ struct Program {
   std::vector<std::vector<Step>> steps;  // by rank
 };
 
-// A program that is legal under each of `rule_sets`, and whose results are exact apart from
+struct ProgramLimits {
+  std::span<const Rules> rule_sets;
+  bool reduce_scatter = true;
+};
+
+// A program that is legal under each of the rule sets, and whose results are exact apart from
 // averages of floats.
-[[nodiscard]] Program generate_program(std::uint64_t seed, int ranks,
-                                       std::span<const Rules> rule_sets);
+[[nodiscard]] Program generate_program(std::uint64_t seed, int ranks, const ProgramLimits& limits);
 
 // Element `index` of what a world rank puts into a step.
 [[nodiscard]] int input_value(const Program::Step& step, int rank, std::size_t index);

@@ -74,26 +74,23 @@ std::string save_case(const std::string& folder, const Subject& subject,
   }
 }
 
-int replay_case(const Subject& subject, const scenario::CaseFile& saved, const Publish& publish) {
-  const scenario::Case input = scenario::fit_case(saved, subject.spec());
-  return subject.report(input, [&](Outcome outcome) {
-    outcome.case_file = saved.path;
-    outcome.case_text = "saved case: " + report::describe_case(subject.spec(), input);
-    if (saved.finding && outcome.verdict == Verdict::clean) {
+void note_replay(Outcome& outcome, const detail::ScenarioSpec& spec,
+                 const scenario::CaseFile& saved) {
+  outcome.case_file = saved.path;
+  outcome.case_text = "saved case: " + report::describe_case(spec, saved.input);
+  if (saved.finding && outcome.verdict == Verdict::clean) {
+    outcome.notices.push_back(
+        fmt::format("the saved finding, {}, is gone", name_of(*saved.finding)));
+  } else if (saved.finding && outcome.verdict == Verdict::finding) {
+    const Finding& now = outcome.findings.front();
+    if (now.kind != saved.finding) {
+      outcome.notices.push_back(fmt::format("the finding has changed: it was {}, and is now {}",
+                                            name_of(*saved.finding), name_of(now.kind)));
+    } else if (!saved.message.empty() && now.message != saved.message) {
       outcome.notices.push_back(
-          fmt::format("the saved finding, {}, is gone", name_of(*saved.finding)));
-    } else if (saved.finding && outcome.verdict == Verdict::finding) {
-      const Finding& now = outcome.findings.front();
-      if (now.kind != saved.finding) {
-        outcome.notices.push_back(fmt::format("the finding has changed: it was {}, and is now {}",
-                                              name_of(*saved.finding), name_of(now.kind)));
-      } else if (!saved.message.empty() && now.message != saved.message) {
-        outcome.notices.push_back(
-            fmt::format("the message has changed: it was \"{}\"", saved.message));
-      }
+          fmt::format("the message has changed: it was \"{}\"", saved.message));
     }
-    return publish(std::move(outcome));
-  });
+  }
 }
 
 }  // namespace ranksim::fuzz

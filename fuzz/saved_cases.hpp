@@ -25,7 +25,9 @@ struct SavedInput {
 std::string save_case(const std::string& folder, const Subject& subject,
                       const scenario::Case& input, const Finding& finding);
 
-// Runs a saved case, and says so if its finding is gone or has changed.
-int replay_case(const Subject& subject, const scenario::CaseFile& saved, const Publish& publish);
+// Adds the saved case to the outcome of running it, and says so if its finding is gone or has
+// changed.
+void note_replay(Outcome& outcome, const detail::ScenarioSpec& spec,
+                 const scenario::CaseFile& saved);
 
 }  // namespace ranksim::fuzz

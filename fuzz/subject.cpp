@@ -65,16 +65,27 @@ Probe Subject::probe(const scenario::Case& input, bool quiet) const {
 }
 
 int Subject::report(const scenario::Case& input, const Publish& publish) const {
-  const auto report_here = [&] {
-    Outcome outcome = judge(input);
-    scenario::describe_run(outcome, spec(), input, settings_);
-    return publish(std::move(outcome));
-  };
+  const auto report_here = [&] { return publish(not_isolated().outcome(input)); };
   if (!isolated_) return report_here();
   const fiber::ChildEnd end = fiber::run_in_child(report_here);
   if (!end.crash) return end.exit_code;
   if (hides_a_finding(*end.crash)) return without_unwinding().report(input, publish);
   return publish(outcome_of(*end.crash, input));
+}
+
+Outcome Subject::outcome(const scenario::Case& input) const {
+  if (isolated_) {
+    const fiber::ChildEnd end = fiber::run_in_child([&] {
+      fiber::drop_output();
+      return static_cast<int>(judge(input).verdict);
+    });
+    if (end.crash)
+      return hides_a_finding(*end.crash) ? without_unwinding().outcome(input)
+                                         : outcome_of(*end.crash, input);
+  }
+  Outcome whole = judge(input);
+  scenario::describe_run(whole, spec(), input, settings_);
+  return whole;
 }
 
 Outcome Subject::outcome_of(const fiber::Crash& crash, const scenario::Case& input) const {

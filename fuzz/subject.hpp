@@ -45,6 +45,9 @@ class Subject {
   // Runs a case and publishes its whole outcome.
   int report(const scenario::Case& input, const Publish& publish) const;
 
+  // The whole outcome, in this process. An isolated subject first tries the case in a child.
+  [[nodiscard]] Outcome outcome(const scenario::Case& input) const;
+
   [[nodiscard]] Outcome outcome_of(const fiber::Crash& crash, const scenario::Case& input) const;
 
   // A handler that exits when its rank is unwound is no cause. The case is then run without that.

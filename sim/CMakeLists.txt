@@ -27,6 +27,7 @@ ranksim_add_library(
   report/printable.cpp
   report/table.cpp
   report/text.cpp
+  report/validation.cpp
   scenario/batch.cpp
   scenario/case.cpp
   scenario/case_fit.cpp

@@ -26,10 +26,27 @@ add_executable(unruly_runner cli/unruly_scenarios.cpp)
 ranksim_configure_target(unruly_runner)
 target_link_libraries(unruly_runner PRIVATE ranksim::main)
 
-ranksim_add_tests(cli)
-add_dependencies(cli_tests ranksim_runner unruly_runner)
-target_compile_definitions(cli_tests PRIVATE RANKSIM_RUNNER="$<TARGET_FILE:ranksim_runner>"
-                                             RANKSIM_UNRULY_RUNNER="$<TARGET_FILE:unruly_runner>")
+add_executable(fickle_runner real/fickle_scenarios.cpp)
+ranksim_configure_target(fickle_runner)
+target_link_libraries(fickle_runner PRIVATE ranksim::main)
+
+# With no scenarios, so that `validate` runs generated programs alone.
+file(CONFIGURE OUTPUT bare.cpp CONTENT "")
+add_executable(bare_runner ${CMAKE_CURRENT_BINARY_DIR}/bare.cpp)
+target_link_libraries(bare_runner PRIVATE ranksim::main)
+
+foreach(folder cli real)
+  ranksim_add_tests(${folder})
+  add_dependencies(${folder}_tests ranksim_runner unruly_runner fickle_runner bare_runner)
+  target_compile_definitions(
+    ${folder}_tests
+    PRIVATE RANKSIM_RUNNER="$<TARGET_FILE:ranksim_runner>"
+            RANKSIM_UNRULY_RUNNER="$<TARGET_FILE:unruly_runner>"
+            RANKSIM_FICKLE_RUNNER="$<TARGET_FILE:fickle_runner>"
+            RANKSIM_BARE_RUNNER="$<TARGET_FILE:bare_runner>"
+            RANKSIM_HAS_GLOO=$<BOOL:${RANKSIM_HAS_GLOO}>
+            RANKSIM_HAS_NCCL=$<BOOL:${RANKSIM_HAS_NCCL}>)
+endforeach()
 
 if(RANKSIM_BUILD_FUZZERS)
   add_subdirectory(libfuzzer)

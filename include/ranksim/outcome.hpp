@@ -29,6 +29,27 @@ struct Lane {
   std::vector<Step> steps;
 };
 
+// What became of a case on a real library.
+struct RealRun {
+  enum class Ending : std::uint8_t {
+    agrees,
+    hang,
+    crash,
+    wrong_result,
+    tolerated,  // the case is illegal, and happened to pass: that refutes nothing
+    skipped,
+  };
+
+  Rules backend = Rules::nccl;
+  Ending ending = Ending::skipped;
+  Verdict simulated = Verdict::clean;  // the simulator's own verdict
+  bool hardware = false;               // whether GPUs ran it
+  std::string message{};
+  std::vector<Side> sides{};  // every rank's last call
+};
+
+[[nodiscard]] std::string_view name_of(RealRun::Ending ending);
+
 // What a search that found nothing has tried. Discarded cases count in `discarded` alone.
 struct Coverage {
   std::uint64_t saved_cases = 0;
@@ -65,6 +86,8 @@ struct [[nodiscard]] Outcome {
   std::string case_file;
   std::string replay_command;
   std::vector<std::string> notices;
+
+  std::optional<RealRun> real;
 };
 
 // The report, as the runner prints it without colour and as `--json` writes it.

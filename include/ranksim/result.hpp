@@ -14,6 +14,9 @@
 #include "ranksim/tensor.hpp"
 
 namespace ranksim {
+namespace detail {
+struct Access;
+}
 
 // What a rank returned, flattened to numbers with paths such as `["recall"][2]`. It can be made
 // from a number, a Scalar or a Tensor, and from any nesting of optionals, ranges, tuples and maps
@@ -35,6 +38,8 @@ class Result {
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
 
  private:
+  friend struct detail::Access;
+
   template <class T>
   void add(const std::string& path, const T& value) {
     if constexpr (std::is_same_v<T, Result>) {

@@ -91,9 +91,9 @@ void Child::reap(int options) {
   }
 }
 
-bool Child::has_ended() {
+std::optional<int> Child::status() {
   reap(WNOHANG);
-  return status_.has_value();
+  return status_;
 }
 
 ChildEnd Child::wait_for_exit() {

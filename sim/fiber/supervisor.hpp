@@ -33,7 +33,10 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  [[nodiscard]] bool has_ended();
+  [[nodiscard]] bool has_ended() { return status().has_value(); }
+
+  // As waitpid gives it, once the child has ended.
+  [[nodiscard]] std::optional<int> status();
 
   // Rethrows what the work threw. Throws std::runtime_error if the child died while no rank was
   // running.

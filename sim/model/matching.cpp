@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "sim/model/mismatches.hpp"
-#include "sim/model/rank_text.hpp"
+#include "sim/model/sides.hpp"
 #include "sim/model/transfer.hpp"
 #include "sim/model/world.hpp"
 
@@ -158,8 +158,8 @@ void World::make_groups(const Group& parent, Meeting calls) {
     for (; next != joiners.end() && std::get<0>(*next) == color; ++next) {
       ranks.push_back(parent.rank_of(std::get<2>(*next)));
     }
-    std::string name = calls[static_cast<std::size_t>(first_member)]->extra().label;
-    if (name.empty()) name = fmt::format("{{{}}}", brief_ranks(sorted(ranks)));
+    std::string name =
+        name_group(calls[static_cast<std::size_t>(first_member)]->extra().label, ranks);
     // Counted by lowest rank, whose calls have one order under every schedule.
     const int times = ++group_names_[{*std::min_element(ranks.begin(), ranks.end()), name}];
     if (times > 1) name += fmt::format("#{}", times);

@@ -50,6 +50,11 @@ std::string_view name_of(Verdict verdict) {
   return spelling<Verdict::undecided>(verdict, std::array{"clean", "finding", "undecided"});
 }
 
+std::string_view name_of(RealRun::Ending ending) {
+  return spelling<RealRun::Ending::skipped>(
+      ending, std::array{"agrees", "hang", "crash", "wrong_result", "tolerated", "skipped"});
+}
+
 std::string_view model::name_of(CallKind kind) {
   return spelling<CallKind::check_rng_sync>(
       kind, std::array{"all_reduce", "reduce", "reduce_scatter", "broadcast", "all_gather",

@@ -24,17 +24,16 @@ std::string p2p_arguments(const Call& call, std::span<const Rank> peers, Rules r
   return text;
 }
 
-std::string arguments_of(const State& state, const Call& call) {
-  const Group& group = state.group_of(call);
+std::string arguments_of(const Group& group, Rules rules, const Call& call) {
   const Rank peer = world_rank(group, call.peer);
-  if (is_p2p(call.kind)) return p2p_arguments(call, std::span(&peer, 1), state.rules);
+  if (is_p2p(call.kind)) return p2p_arguments(call, std::span(&peer, 1), rules);
   if (call.kind == CallKind::check_rng_sync) {
     return call.extra().rng_must_differ ? "must differ" : "must agree";
   }
   if (call.kind == CallKind::new_group) {
     std::vector<Rank> ranks;
     for (const int member : call.extra().members) ranks.push_back(world_rank(group, member));
-    return fmt::format("{{{}}}", brief_ranks(sorted(ranks)));
+    return name_group({}, ranks);
   }
   std::string text(reduces(call.kind) ? name_of(call.op) : "");
   if (has_root(call.kind)) text += fmt::format("{}root {}", text.empty() ? "" : " ", peer);
@@ -47,18 +46,22 @@ Frame frame_of(const Site& site) { return {site.file, site.line, site.function};
 
 std::string location_of(const Site& site) { return fmt::format("{}:{}", site.file, site.line); }
 
-Side side_of(const State& state, const Call& call) {
+Side side_of(const Group& group, Rules rules, const Call& call) {
   Side side;
   side.call = name_of(call.kind);
-  side.arguments = arguments_of(state, call);
+  side.arguments = arguments_of(group, rules, call);
   side.label = call.extra().label;
-  side.group = state.group_of(call).name;
+  side.group = group.name;
   if (moves_data(call.kind)) {
     side.dtype = call.dtype;
     side.shape = call.shape();
   }
   side.stack.push_back(frame_of(call.site));
   return side;
+}
+
+std::string name_group(const std::string& label, const std::vector<Rank>& ranks) {
+  return label.empty() ? fmt::format("{{{}}}", brief_ranks(sorted(ranks))) : label;
 }
 
 std::string name_meeting(const Group& group, const Call& call) {

@@ -17,7 +17,13 @@ namespace ranksim::model {
 [[nodiscard]] std::string location_of(const Site& site);
 
 // A call as a report shows it, with no ranks filled in.
-[[nodiscard]] Side side_of(const State& state, const Call& call);
+[[nodiscard]] Side side_of(const Group& group, Rules rules, const Call& call);
+[[nodiscard]] inline Side side_of(const State& state, const Call& call) {
+  return side_of(state.group_of(call), state.rules, call);
+}
+
+// Its label, or else its ranks: "{0,2}".
+[[nodiscard]] std::string name_group(const std::string& label, const std::vector<Rank>& ranks);
 
 // "all_reduce (call 3 on group world)", for the collective that a group is gathering.
 [[nodiscard]] std::string name_meeting(const Group& group, const Call& call);

@@ -7,6 +7,7 @@
 
 #include "ranksim/outcome.hpp"
 #include "sim/model/rank_text.hpp"
+#include "sim/report/validation.hpp"
 
 namespace ranksim {
 namespace {
@@ -68,6 +69,14 @@ Json coverage_json(const Coverage& coverage) {
           {"with_mixed_types", coverage.with_mixed_types}};
 }
 
+Json real_json(const RealRun& real) {
+  return {{"outcome", name_of(real.ending)},
+          {"hardware", real.hardware},
+          {"simulated", name_of(real.simulated)},
+          {"message", text_or_null(real.message)},
+          {"sides", array_of(real.sides, side_json)}};
+}
+
 // One field a line, and one line for each finding: indenting would give every batch size its own.
 std::string dump_by_field(const Json& report) {
   const auto dump = [](const Json& json) {
@@ -87,30 +96,58 @@ std::string dump_by_field(const Json& report) {
   return text + "}\n";
 }
 
+Json outcome_json(const Outcome& outcome) {
+  Json json({{"format", "ranksim-report"},
+             {"version", kReportVersion},
+             {"verdict", name_of(outcome.verdict)},
+             {"reason", text_or_null(outcome.reason)},
+             {"backend", outcome.real ? name_of(outcome.real->backend) : "sim"},
+             {"rules", name_of(outcome.rules)},
+             {"scenario", text_or_null(outcome.scenario)},
+             {"fixed", outcome.fixed_twin},
+             {"seed", outcome.seed},
+             {"ranks", outcome.ranks},
+             {"cases", outcome.cases},
+             {"calls", outcome.calls},
+             {"trace_hash", fmt::format("{:016x}", outcome.trace_hash)},
+             {"shards", outcome.shards},
+             {"case_file", text_or_null(outcome.case_file)},
+             {"coverage", outcome.coverage ? coverage_json(*outcome.coverage) : Json()},
+             {"notices", outcome.notices},
+             {"findings", array_of(outcome.findings, finding_json)},
+             {"findings_omitted", outcome.findings_omitted},
+             {"blocked", array_of(outcome.blocked, side_json)},
+             {"recent_calls", array_of(outcome.recent_calls, lane_json)}});
+  if (outcome.real) json["real"] = real_json(*outcome.real);
+  return json;
+}
+
 }  // namespace
 
-std::string to_json(const Outcome& outcome) {
+std::string to_json(const Outcome& outcome) { return dump_by_field(outcome_json(outcome)); }
+
+std::string report::to_json(const ValidationReport& report) {
+  Json findings = Json::array();
+  const auto run_json = [&](const ValidationRow& row) {
+    const JunitTest::Status status = row.status();
+    if (status == JunitTest::Status::failed)
+      findings.push_back(finding_json(row.outcome.findings.front()));
+    Json json{{"name", row.name},
+              {"status", status == JunitTest::Status::passed   ? "ok"
+                         : status == JunitTest::Status::failed ? "failed"
+                                                               : "skipped"}};
+    json.update(outcome_json(row.outcome));
+    return json;
+  };
+  const Json runs = array_of(report.rows, run_json);
   return dump_by_field({{"format", "ranksim-report"},
                         {"version", kReportVersion},
-                        {"verdict", name_of(outcome.verdict)},
-                        {"reason", text_or_null(outcome.reason)},
-                        {"backend", "sim"},
-                        {"rules", name_of(outcome.rules)},
-                        {"scenario", text_or_null(outcome.scenario)},
-                        {"fixed", outcome.fixed_twin},
-                        {"seed", outcome.seed},
-                        {"ranks", outcome.ranks},
-                        {"cases", outcome.cases},
-                        {"calls", outcome.calls},
-                        {"trace_hash", fmt::format("{:016x}", outcome.trace_hash)},
-                        {"shards", outcome.shards},
-                        {"case_file", text_or_null(outcome.case_file)},
-                        {"coverage", outcome.coverage ? coverage_json(*outcome.coverage) : Json()},
-                        {"notices", outcome.notices},
-                        {"findings", array_of(outcome.findings, finding_json)},
-                        {"findings_omitted", outcome.findings_omitted},
-                        {"blocked", array_of(outcome.blocked, side_json)},
-                        {"recent_calls", array_of(outcome.recent_calls, lane_json)}});
+                        {"verdict", name_of(report.verdict())},
+                        {"reason", text_or_null(report.reason())},
+                        {"backend", name_of(report.backend)},
+                        {"cases", report.rows.size()},
+                        {"findings", findings},
+                        {"runs", runs}});
 }
 
 }  // namespace ranksim

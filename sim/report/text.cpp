@@ -94,6 +94,7 @@ class Writer {
     if (outcome.verdict == Verdict::undecided) {
       line(paint(kYellow, "undecided: ") + printable(outcome.reason, kLongestLine));
     }
+    if (outcome.real) write_real(*outcome.real, outcome.verdict == Verdict::undecided);
     if (outcome.coverage) {
       write_coverage(outcome, *outcome.coverage);
     } else if (outcome.case_text.empty() || outcome.verdict == Verdict::clean) {
@@ -151,6 +152,24 @@ class Writer {
     }
     const std::size_t more = outcome.findings.size() - listed + outcome.findings_omitted;
     if (more != 0) line(fmt::format("and {} more", count_of(more, "finding")));
+  }
+
+  // Where the simulator said clean, a real run that disagrees is among the findings already.
+  void write_real(const RealRun& real, bool undecided) {
+    const bool agrees = real.ending == RealRun::Ending::agrees;
+    const bool told = real.simulated != Verdict::finding ||
+                      (real.ending == RealRun::Ending::skipped && undecided);
+    if (told && !agrees) return;
+    std::string detail = printable(real.message, kLongestLine);
+    if (real.ending == RealRun::Ending::tolerated)
+      detail = "it happened to pass, which refutes nothing";
+    line(fmt::format("{} {}{}{}",
+                     paint(kBold, fmt::format("real {}{}:", name_of(real.backend),
+                                              real.hardware ? " on GPUs" : "")),
+                     name_of(real.ending), detail.empty() ? "" : ": ", detail));
+    if (agrees || real.sides.empty()) return;
+    line();
+    write_table(real.sides, kMostSides);
   }
 
   void write_case(const Outcome& outcome) {

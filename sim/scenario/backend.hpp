@@ -59,6 +59,7 @@ struct Access {
   static Comm comm(const Membership& member) { return Comm(member); }
   static const Membership& membership(const Comm& comm) { return comm.member_; }
   static const ScenarioSpec& spec(const Scenario& scenario) { return scenario.spec_; }
+  static std::vector<Result::Entry>& entries(Result& result) { return result.entries_; }
   static Work work(Backend& backend, model::Ticket ticket);
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "ranksim/error.hpp"
 #include "ranksim/finding.hpp"
 #include "ranksim/scenario.hpp"
 #include "sim/scenario/case.hpp"
@@ -24,6 +25,12 @@ struct CaseFile {
   std::optional<FindingKind> finding{};
   std::string message{};
   Case input{};
+};
+
+// A sound file that is no scenario's case: a report, or a case for the Python package.
+class OtherKindOfFile : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 [[nodiscard]] std::string case_file_text(const CaseFile& file);

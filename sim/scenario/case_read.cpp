@@ -189,7 +189,7 @@ Case read_case(const Field& root) {
 void check_header(const Field& root, const std::string& path) {
   const Field format = root.at("format");
   if (format.text() == "ranksim-report")
-    format.refuse("this is a report; its \"case_file\" names the case");
+    throw OtherKindOfFile("format: this is a report; its \"case_file\" names the case");
   if (folded(format.text()) != "ranksim-case") format.expected("\"ranksim-case\"");
   const Field version = root.at("version");
   if (read_number(version) > kCaseFileVersion)
@@ -198,10 +198,10 @@ void check_header(const Field& root, const std::string& path) {
   const Field kind = root.at("kind");
   const std::string word = folded(kind.text());
   if (word == "script")
-    kind.refuse(
-        fmt::format("a script's case runs with: ranksim-torch replay {}", shell_word(path)));
+    throw OtherKindOfFile(
+        fmt::format("kind: a script's case runs with: ranksim-torch replay {}", shell_word(path)));
   if (word == "function")
-    kind.refuse("a Python function's case runs with ranksim.check(..., case=FILE)");
+    throw OtherKindOfFile("kind: a Python function's case runs with ranksim.check(..., case=FILE)");
   if (word != "scenario") kind.expected("scenario, script or function");
 }
 
@@ -255,6 +255,8 @@ CaseFile parse_case_file(std::string text, const std::string& path) {
   try {
     const Json json = parse_json(tidy_json(std::move(text)));
     return read_fields({json, ""}, path);
+  } catch (const OtherKindOfFile& other) {
+    throw OtherKindOfFile(fmt::format("{}: {}", path, other.what()));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path, error.what()));
   }

@@ -28,6 +28,14 @@ bool raised(const Outcome& outcome) {
   return outcome.findings.front().kind == FindingKind::rank_error;
 }
 
+// One batch, which has the declared columns even when there are no rows.
+std::vector<Batch> whole_dataset(const detail::ScenarioSpec& spec, std::span<const Batch> batches) {
+  if (!batches.empty()) return {concatenate(batches)};
+  std::vector<Column> columns(spec.columns.size());
+  for (std::size_t i = 0; i < columns.size(); ++i) columns[i].name = spec.columns[i].first;
+  return {Batch(std::move(columns))};
+}
+
 class Evaluation {
  public:
   Evaluation(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
@@ -35,42 +43,41 @@ class Evaluation {
       : spec_(spec), input_(input), settings_(settings), host_(host) {}
 
   Outcome run() {
-    if (spec_.shards_itself) whole_ = whole_dataset(input_.batches);
     Trial trial = run_ranks(input_.seed);
     if (spec_.result_on != ResultOn::none) {
-      Trial reference =
-          run_reference(spec_.shards_itself ? whole_ : input_.batches, {.rng_seed = input_.seed});
+      Trial reference = run_reference(input_.batches, {.rng_seed = input_.seed});
       // Code that needs a peer fails on one rank whatever the data, which excuses no other fault.
       if (has_error(reference.outcome) &&
           (raised(reference.outcome) || !has_error(trial.outcome))) {
         return discard(reference.outcome);
       }
-      if (!has_error(trial.outcome)) judge_results(trial, reference);
+      if (!has_error(trial.outcome)) compare(trial, reference, true);
     }
     settle_verdict(trial.outcome, settings_.strict);
     return std::move(trial.outcome);
   }
 
- private:
-  // One batch, which has the declared columns even when there are no rows.
-  [[nodiscard]] std::vector<Batch> whole_dataset(std::span<const Batch> batches) const {
-    if (!batches.empty()) return {concatenate(batches)};
-    std::vector<Column> columns(spec_.columns.size());
-    for (std::size_t i = 0; i < columns.size(); ++i) columns[i].name = spec_.columns[i].first;
-    return {Batch(std::move(columns))};
+  std::optional<Finding> judge(std::vector<Result> results) {
+    const Trial reference = run_reference(input_.batches, {.rng_seed = input_.seed});
+    if (has_error(reference.outcome)) return {};
+    Trial trial;
+    trial.last_calls.resize(results.size());
+    trial.outcome.results = std::move(results);
+    compare(trial, reference, false);
+    if (trial.outcome.findings.empty()) return {};
+    return trial.outcome.findings.front();
   }
 
+ private:
   [[nodiscard]] Trial run_ranks(std::uint64_t rng_seed) const {
     const Plan plan{input_.ranks(), input_.seed, rng_seed, input_.sum_order};
-    return host_(plan, settings_, [this](Comm& comm) {
-      const std::span<const Batch> batches =
-          spec_.shards_itself ? whole_ : input_.shard(comm.rank());
-      return spec_.body(comm, Shard(batches, input_.parameters));
-    });
+    return host_(plan, settings_, body_for(spec_, input_));
   }
 
   [[nodiscard]] Trial run_reference(std::span<const Batch> batches, const Plan& plan) const {
-    const Shard shard(batches, input_.parameters);
+    const std::vector<Batch> whole =
+        spec_.shards_itself ? whole_dataset(spec_, batches) : std::vector<Batch>();
+    const Shard shard(spec_.shards_itself ? whole : batches, input_.parameters);
     return host_(plan, settings_, [this, &shard](Comm& comm) { return spec_.body(comm, shard); });
   }
 
@@ -92,7 +99,8 @@ class Evaluation {
     return spec_.result_on == ResultOn::root ? all.first(1) : all;
   }
 
-  void judge_results(Trial& trial, const Trial& reference) {
+  // Chance can excuse only results that can be drawn again.
+  void compare(Trial& trial, const Trial& reference, bool repeatable) {
     const Result& expected = reference.outcome.results.front();
     // Jitter covers the rounding of whatever the reference reduces too.
     const double unmatched =
@@ -116,13 +124,12 @@ class Evaluation {
       if (!spec_.tolerance && reference.coarsest_epsilon > 0) add_jittered_references(references);
       if (lies_within(results[0], references, tolerance_)) return;
     }
-    if ((trial.used_rng || reference.used_rng) && chance_explains(results)) return;
+    if (repeatable && (trial.used_rng || reference.used_rng) && chance_explains(results)) return;
     trial.outcome.findings.insert(trial.outcome.findings.begin(), describe(trial, expected));
   }
 
   void add_reference(Spread& spread, std::span<const Batch> batches, const Plan& plan) const {
-    Trial trial = spec_.shards_itself ? run_reference(whole_dataset(batches), plan)
-                                      : run_reference(batches, plan);
+    Trial trial = run_reference(batches, plan);
     if (!has_error(trial.outcome)) spread.push_back(std::move(trial.outcome.results.front()));
   }
 
@@ -228,7 +235,6 @@ class Evaluation {
   const Case& input_;
   const Settings& settings_;
   Host host_;
-  std::vector<Batch> whole_;  // for a scenario that shards itself
   detail::Tolerance tolerance_;
 };
 
@@ -237,6 +243,23 @@ class Evaluation {
 Outcome evaluate(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
                  Host host) {
   return Evaluation(spec, input, settings, host).run();
+}
+
+std::optional<Finding> judge_results(const detail::ScenarioSpec& spec, const Case& input,
+                                     const Settings& settings, Host host,
+                                     std::vector<Result> results) {
+  return Evaluation(spec, input, settings, host).judge(std::move(results));
+}
+
+detail::RankBody body_for(const detail::ScenarioSpec& spec, const Case& input) {
+  if (spec.shards_itself) {
+    return [&spec, &input, whole = whole_dataset(spec, input.batches)](Comm& comm) {
+      return spec.body(comm, Shard(whole, input.parameters));
+    };
+  }
+  return [&spec, &input](Comm& comm) {
+    return spec.body(comm, Shard(input.shard(comm.rank()), input.parameters));
+  };
 }
 
 void describe_run(Outcome& outcome, const detail::ScenarioSpec& spec, const Case& input,

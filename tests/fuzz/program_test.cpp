@@ -106,7 +106,7 @@ struct Sample {
   explicit Sample(std::uint64_t seed)
       : options{.seed = seed, .rules = seed % 2 == 0 ? Rules::nccl : Rules::gloo},
         ranks(1 + static_cast<int>(seed / 2 % 8)),
-        program(generate_program(seed, ranks, std::span(&options.rules, 1))) {}
+        program(generate_program(seed, ranks, {std::span(&options.rules, 1)})) {}
 
   Outcome run() {
     outputs.assign(static_cast<std::size_t>(ranks), {});

@@ -19,7 +19,7 @@ TEST(Validate, ABadCallIsBlamedOnItsRankAndThePeerIsOnlyBlocked) {
       {"peer 2", [](Comm& comm, Span data) { comm.send(data, 2, at(9)); }},
       {"any source", [](Comm& comm, Span data) { comm.recv(data, kAnySource, at(9)); }},
       {"no partner", [](Comm& comm, Span data) { comm.send(data, 1, at(9)); }},
-      {"peer -1", [](Comm& comm, Span data) { comm.send(data, kAnySource, at(9)); }, Rules::gloo},
+      {"peer -1", [](Comm& comm, Span data) { comm.send(data, -1, at(9)); }, Rules::gloo},
       {"itself", [](Comm& comm, Span data) { comm.send(data, 1, at(9)); }, Rules::gloo},
       {"negative tag",
        [](Comm& comm, Span data) {

@@ -15,11 +15,15 @@ class CommandTest : public FolderTest {
     std::string err;
   };
 
-  // `ranksim` is the bundled runner, and `unruly` the one whose scenarios crash.
+  // `ranksim` is the bundled runner, `unruly` the one whose scenarios crash, and `fickle` the one
+  // whose scenarios misbehave only on a real back end. The same names in capitals are their paths.
   Ended shell(const std::string& command) {
-    write(".script", "ranksim() { '" RANKSIM_RUNNER
-                     "' \"$@\"; }\nunruly() { '" RANKSIM_UNRULY_RUNNER "' \"$@\"; }\n" +
-                         command + "\n");
+    write(".script", "RANKSIM='" RANKSIM_RUNNER "' UNRULY='" RANKSIM_UNRULY_RUNNER
+                     "' FICKLE='" RANKSIM_FICKLE_RUNNER R"('
+ranksim() { "$RANKSIM" "$@"; }
+unruly() { "$UNRULY" "$@"; }
+fickle() { "$FICKLE" "$@"; }
+)" + command + "\n");
     const int status =
         std::system(("cd '" + folder.string() + "' && bash .script >.out 2>.err").c_str());
     return {WEXITSTATUS(status), read(".out"), read(".err")};

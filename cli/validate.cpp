@@ -1,0 +1,218 @@
+#include "cli/validate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "cli/output.hpp"
+#include "fuzz/program.hpp"
+#include "fuzz/subject.hpp"
+#include "ranksim/error.hpp"
+#include "real/side_by_side.hpp"
+#include "sim/fiber/host.hpp"
+#include "sim/report/validation.hpp"
+#include "sim/scenario/backend.hpp"
+#include "sim/scenario/case_file.hpp"
+#include "sim/scenario/example.hpp"
+#include "sim/scenario/files.hpp"
+#include "sim/scenario/registry.hpp"
+
+namespace ranksim::cli {
+namespace {
+
+using report::ValidationRow;
+
+// Few enough that their communicators fit on a GPU, and enough to share the cost of connecting.
+constexpr std::uint64_t kProgramsInRun = 10;
+
+// A faulty twin is expected to hang, and no verdict rests on that. It gets this many times what
+// its control took, and not the whole timeout.
+constexpr double kControlTimes = 5;
+constexpr double kLeastPatienceS = 1;
+
+struct Item {
+  std::string name;
+  std::optional<Scenario> scenario{};
+  scenario::Case input{};
+  std::string case_file{};
+  std::string skipped_because{};
+};
+
+Item saved_item(const std::filesystem::path& path, const std::vector<Scenario>& known) {
+  Item item{.name = path.filename().string(), .case_file = path.string()};
+  try {
+    const scenario::CaseFile saved = scenario::read_case_file(path);
+    const auto found = std::find_if(known.begin(), known.end(), [&](const Scenario& each) {
+      return each.name() == saved.scenario;
+    });
+    if (found == known.end()) {
+      item.skipped_because = fmt::format("this program has no scenario '{}'", saved.scenario);
+    } else {
+      item.scenario = *found;
+      item.input = scenario::fit_case(saved, detail::Access::spec(*found));
+    }
+  } catch (const scenario::OtherKindOfFile& other) {
+    item.skipped_because = other.what();
+  }
+  return item;
+}
+
+// Read before anything runs, so that a broken file costs no GPU time.
+std::vector<Item> saved_items(const Arguments& arguments, const std::vector<Scenario>& known) {
+  std::vector<Item> items;
+  const auto add_folder = [&](const std::string& folder) {
+    for (const auto& path : scenario::list_json_files(folder))
+      items.push_back(saved_item(path, known));
+  };
+  if (arguments.paths.empty()) add_folder(arguments.options.out);
+  for (const std::string& path : arguments.paths) {
+    std::filesystem::is_directory(path) ? add_folder(path)
+                                        : items.push_back(saved_item(path, known));
+  }
+  return items;
+}
+
+Item program_item(const Arguments& arguments, std::uint64_t first, int ranks) {
+  const std::uint64_t end = std::min(first + kProgramsInRun, arguments.random_programs);
+  // What is legal under the gloo rules is run on Gloo, less the one call that raw Gloo lacks.
+  const bool on_gloo = arguments.backend == Rules::gloo;
+  const auto body = [=, seed = arguments.options.seed](Comm& comm, const Shard& /*shard*/) {
+    constexpr std::array kBoth{Rules::nccl, Rules::gloo};
+    std::map<std::uint64_t, std::vector<Tensor>> outputs;
+    for (std::uint64_t n = first; n < end; ++n) {
+      const fuzz::ProgramLimits limits{std::span(kBoth).first(on_gloo ? 2 : 1), !on_gloo};
+      outputs[n] = fuzz::run_program(
+          comm, fuzz::generate_program(detail::derive_seed(seed, n), comm.size(), limits));
+    }
+    return outputs;
+  };
+  Item item{.name = fmt::format("programs {}-{}", first, end - 1)};
+  item.scenario = Scenario(item.name, body).result_on(ResultOn::none);
+  item.input = scenario::example_case(detail::Access::spec(*item.scenario),
+                                      {.ranks = ranks, .seed = arguments.options.seed});
+  return item;
+}
+
+class Validation {
+ public:
+  Validation(const Arguments& arguments, real::Launcher& launcher)
+      : arguments_(arguments),
+        launcher_(launcher),
+        settings_(scenario::settings_of(arguments.options)) {}
+
+  void run(const std::vector<Item>& items) {
+    for (const Item& item : items) name_width_ = std::max(name_width_, item.name.size());
+    say(report::validation_heading(name_width_));
+    for (const Item& item : items) run(item);
+  }
+
+  [[nodiscard]] const std::vector<ValidationRow>& rows() const { return rows_; }
+
+ private:
+  void say(const std::string& line) const {
+    if (!launcher_.speaks()) return;
+    fmt::print("{}\n", line);
+    std::fflush(stdout);
+  }
+
+  void add(ValidationRow row) {
+    row.outcome.results = {};
+    say(report::validation_line(rows_.emplace_back(std::move(row)), name_width_));
+  }
+
+  void run(const Item& item) {
+    if (!item.scenario) {
+      ValidationRow row{item.name, {}};
+      row.outcome.case_file = item.case_file;
+      row.outcome.verdict = Verdict::undecided;
+      real::add_skipped_run(row.outcome, settings_.rules, item.skipped_because);
+      return add(std::move(row));
+    }
+    double control_s = settings_.timeout_s;
+    if (detail::Access::spec(*item.scenario).fixed_body)
+      control_s = run(item, item.scenario->fixed_twin(), control_s);
+    run(item, *item.scenario, std::max(kControlTimes * control_s, kLeastPatienceS));
+  }
+
+  double run(const Item& item, const Scenario& twin, double patience_if_faulty_s) {
+    const fuzz::Subject subject(twin, settings_, arguments_.fork);
+    ValidationRow row{item.name, subject.outcome(item.input)};
+    row.outcome.case_file = item.case_file;
+    const bool faulty = row.outcome.verdict == Verdict::finding;
+    const double patience_s =
+        faulty ? std::min(patience_if_faulty_s, settings_.timeout_s) : settings_.timeout_s;
+    const double seconds = real::add_real_run(row.outcome, subject.spec(), item.input, settings_,
+                                              fiber::run_on_fibers, launcher_, patience_s);
+    add(std::move(row));
+    return seconds;
+  }
+
+  const Arguments& arguments_;
+  real::Launcher& launcher_;
+  scenario::Settings settings_;
+  std::size_t name_width_ = 4;
+  std::vector<ValidationRow> rows_;
+};
+
+std::vector<int> rank_counts(const Arguments& arguments, const real::Launcher& launcher) {
+  if (!arguments.rank_range)
+    return launcher.fixed_size() ? std::vector{*launcher.fixed_size()} : std::vector{2, 4};
+  std::vector<int> counts;
+  for (int ranks = arguments.rank_range->fewest; ranks <= arguments.rank_range->most; ++ranks)
+    counts.push_back(ranks);
+  if (counts.empty() || counts.back() > real::kMostRealRanks) {
+    throw InputError(fmt::format("--ranks takes counts from 1 to {} here, the lower one first",
+                                 real::kMostRealRanks));
+  }
+  return counts;
+}
+
+}  // namespace
+
+real::LaunchOptions launch_options(const Arguments& arguments) {
+  return {.backend = arguments.backend.value(),
+          .share_gpu = arguments.share_gpu,
+          .quiet = arguments.command == Command::validate,
+          .timeout_s = arguments.options.timeout_s,
+          .folder = arguments.options.out};
+}
+
+int validate_command(const Arguments& arguments) {
+  if (!arguments.backend) throw InputError("validate needs --backend gloo or --backend nccl");
+  const Rules backend = *arguments.backend;
+  const std::vector<Scenario> known = scenario::registered_scenarios();
+  std::vector<Item> saved = saved_items(arguments, known);
+  std::optional<real::Launcher> launcher;
+  try {
+    launcher.emplace(launch_options(arguments));
+  } catch (const real::Unavailable& missing) {
+    return publish(report::ValidationReport{backend, {}, missing.what()}, arguments);
+  }
+
+  std::vector<Item> items;
+  std::vector<int> counts = rank_counts(arguments, *launcher);
+  for (const Scenario& each : known) {
+    for (const int ranks : counts) {
+      items.push_back({each.name(), each,
+                       scenario::example_case(detail::Access::spec(each),
+                                              {.ranks = ranks, .seed = arguments.options.seed})});
+    }
+  }
+  std::move(saved.begin(), saved.end(), std::back_inserter(items));
+  while (counts.size() > 1 && launcher->obstacle_to(counts.back())) counts.pop_back();
+  for (std::uint64_t first = 0; first < arguments.random_programs; first += kProgramsInRun) {
+    items.push_back(program_item(arguments, first, counts[first / kProgramsInRun % counts.size()]));
+  }
+
+  Validation validation(arguments, *launcher);
+  validation.run(items);
+  const report::ValidationReport report{backend, validation.rows(), {}};
+  const int exit_code =
+      launcher->speaks() ? publish(report, arguments) : exit_code_of(report.verdict());
+  launcher->finish();
+  return exit_code;
+}
+
+}  // namespace ranksim::cli

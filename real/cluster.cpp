@@ -1,0 +1,191 @@
+#include "real/cluster.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <random>
+#include <stdexcept>
+
+#include "ranksim/error.hpp"
+#include "sim/model/hash.hpp"
+#include "sim/scenario/files.hpp"
+#include "sim/scenario/spelling.hpp"
+
+namespace ranksim::real {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct LauncherVariables {
+  const char* rank;
+  const char* size;
+  const char* local_rank;
+  const char* local_size;
+  std::array<const char*, 3> job;
+};
+
+// The innermost launcher first: torchrun and mpirun are often started by srun. Slurm gives its step
+// variables only to what srun starts, and not to a batch script.
+constexpr std::array<LauncherVariables, 4> kLaunchers{{
+    {"RANK",
+     "WORLD_SIZE",
+     "LOCAL_RANK",
+     "LOCAL_WORLD_SIZE",
+     {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"}},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_RANK",
+     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID"}},
+    {"SLURM_PROCID",
+     "SLURM_STEP_NUM_TASKS",
+     "SLURM_LOCALID",
+     "SLURM_STEP_TASKS_PER_NODE",
+     {"SLURM_JOB_ID", "SLURM_STEP_ID", ""}},
+    {"PMI_RANK",
+     "PMI_SIZE",
+     "MPI_LOCALRANKID",
+     "MPI_LOCALNRANKS",
+     {"PMI_KVSNAME", "PBS_JOBID", "SLURM_JOB_ID"}},
+}};
+
+std::string_view variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+int number_in_variable(const char* name, int least, int most) {
+  const auto number = scenario::parse_number<int>(variable(name));
+  if (number && *number >= least && *number <= most) return *number;
+  throw InputError(fmt::format("the launcher's {} is '{}', and must be from {} to {}", name,
+                               variable(name), least, most));
+}
+
+// Calls `give_up` once `seconds` have passed.
+std::function<void()> within(double seconds, std::function<void()> give_up) {
+  return [start = std::chrono::steady_clock::now(), seconds, give_up = std::move(give_up)] {
+    InterruptGuard::check();
+    if (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() > seconds)
+      give_up();
+  };
+}
+
+}  // namespace
+
+std::optional<Placement> find_placement() {
+  constexpr int kMostProcesses = 1024;
+  for (const LauncherVariables& names : kLaunchers) {
+    if (variable(names.rank).empty() || variable(names.size).empty()) continue;
+    Placement placement;
+    placement.size = number_in_variable(names.size, 1, kMostProcesses);
+    if (placement.size == 1) return {};
+    placement.rank = number_in_variable(names.rank, 0, placement.size - 1);
+    placement.local_rank = variable(names.local_rank).empty()
+                               ? placement.rank
+                               : number_in_variable(names.local_rank, 0, placement.size - 1);
+    // Slurm writes "4" for one machine, and "4(x2)" or "4,3" for several.
+    const std::string_view local_size = variable(names.local_size);
+    placement.spans_machines =
+        !local_size.empty() && scenario::parse_number<int>(local_size) != placement.size;
+    model::Hash job;
+    for (const char* name : names.job) job.add(variable(name));
+    placement.job = fmt::format("{:016x}", job.value());
+    return placement;
+  }
+  return {};
+}
+
+Cluster::Cluster(Placement placement, const fs::path& folder, double patience_s)
+    : placement_(std::move(placement)),
+      patience_s_(patience_s),
+      folder_(folder / ("meeting-" + placement_.job)),
+      made_parent_(!fs::exists(folder)) {
+  std::random_device random;
+  const std::string token = fmt::format("{:08x}{:08x}", random(), random());
+  try {
+    placement_.rank == 0 ? greet_all(token) : greet_rank_0(token);
+  } catch (...) {
+    remove_folder();
+    throw;
+  }
+}
+
+// Rank 0 echoes each token that it sees beside its own, and a rank believes only an echo of its
+// own.
+void Cluster::greet_all(const std::string& token) {
+  for (int rank = 1; rank < placement_.size; ++rank) {
+    const auto check = within(patience_s_, [&] {
+      throw std::runtime_error(
+          fmt::format("rank {} did not come to {}: --out must be a folder that all ranks share",
+                      rank, folder_.string()));
+    });
+    std::optional<std::string> echoed;
+    for (Backoff backoff; !find(fmt::format("{}-here-{}", token, rank)); backoff.pause()) {
+      check();
+      const auto theirs = find(fmt::format("hello-{}", rank));
+      if (theirs && theirs != echoed) set(fmt::format("echo-{}", rank), *theirs + token);
+      echoed = theirs;
+    }
+  }
+  session_ = token + "-";
+}
+
+void Cluster::greet_rank_0(const std::string& token) {
+  const auto check = within(patience_s_, [&] {
+    throw std::runtime_error(
+        fmt::format("rank 0 did not come to {}: --out must be a folder that all ranks share",
+                    folder_.string()));
+  });
+  set(fmt::format("hello-{}", placement_.rank), token);
+  std::string echo;
+  for (Backoff backoff; !echo.starts_with(token); backoff.pause()) {
+    check();
+    echo = find(fmt::format("echo-{}", placement_.rank)).value_or("");
+  }
+  session_ = echo.substr(token.size()) + "-";
+  set(fmt::format("here-{}", placement_.rank), "");
+}
+
+Cluster::~Cluster() { remove_folder(); }
+
+void Cluster::remove_folder() noexcept {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+  if (made_parent_) fs::remove(folder_.parent_path(), ignored);  // only if it is empty
+}
+
+void Cluster::set(const std::string& key, std::string_view value) {
+  scenario::write_file(folder_ / (session_ + key), value);
+}
+
+std::optional<std::string> Cluster::find(const std::string& key) {
+  const fs::path path = folder_ / (session_ + key);
+  std::error_code ignored;
+  // Opening the folder makes NFS drop what it remembers about files that were not there.
+  const fs::directory_iterator refresh(folder_, ignored);
+  if (!fs::exists(path, ignored)) return {};
+  return scenario::read_file(path, std::size_t{1} << 30);
+}
+
+std::string Cluster::await(const std::string& key, int from, double patience_s) {
+  return get(key, within(patience_s, [&] {
+               throw std::runtime_error(fmt::format(
+                   "the process of rank {} has not answered for {} s", from, patience_s));
+             }));
+}
+
+void Cluster::leave_together() {
+  if (placement_.rank == 0) {
+    for (int rank = 1; rank < placement_.size; ++rank)
+      await(fmt::format("bye-{}", rank), rank, patience_s_);
+    return remove_folder();
+  }
+  const std::string bye = fmt::format("bye-{}", placement_.rank);
+  set(bye, "");
+  bool patient = true;
+  const auto check = within(patience_s_, [&] { patient = false; });
+  for (Backoff backoff; patient && fs::exists(folder_ / (session_ + bye)); backoff.pause()) check();
+}
+
+}  // namespace ranksim::real

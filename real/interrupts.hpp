@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+
+namespace ranksim::real {
+
+// Holds Ctrl-C, SIGTERM and SIGHUP back while there is something to clean up. When the outermost
+// guard ends, a signal that came takes its usual course.
+class InterruptGuard {
+ public:
+  // Thrown by `check`, to unwind to the guard.
+  struct Interrupted {};
+
+  InterruptGuard();
+  InterruptGuard(const InterruptGuard&) = delete;
+  InterruptGuard& operator=(const InterruptGuard&) = delete;
+  ~InterruptGuard();
+
+  static void check();
+
+  // For a forked rank: Ctrl-C is its parent's to act on, and the other signals end it.
+  static void leave_to_parent();
+
+ private:
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
+
+  std::array<struct sigaction, kSignals.size()> previous_{};
+};
+
+}  // namespace ranksim::real

@@ -1,0 +1,202 @@
+#include "real/launcher.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+
+#include "real/rank.hpp"
+#include "real/rank_process.hpp"
+#include "sim/model/rank_text.hpp"
+
+namespace ranksim::real {
+namespace {
+
+using Stage = Record::Stage;
+
+// NCCL can take most of a minute to find its way round a large machine.
+constexpr double kLeastPatienceToConnectS = 120;
+
+// After one rank has failed, the time that the others get to show what becomes of them.
+constexpr double kAftermathS = 0.3;
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+};
+
+// The ranks that this process forked. However it is left, they are aborted and then killed.
+class Crew {
+ public:
+  explicit Crew(double grace_s) : grace_s_(grace_s) {}
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() { give(Log::Order::abort, grace_s_); }
+
+  template <class Predicate>
+  [[nodiscard]] bool any(Predicate predicate) const {
+    return std::any_of(ranks.begin(), ranks.end(), predicate);
+  }
+
+  // Until all have returned, one has failed, or none has moved for too long.
+  void watch(double patience_s, const std::function<bool()>& failed_elsewhere) const {
+    std::uint64_t seen = 0;
+    Stopwatch still;
+    std::optional<Stopwatch> since_failure;
+    for (Backoff backoff;
+         any([](const auto& rank) { return !rank.has_returned() && !rank.has_ended(); });
+         backoff.pause()) {
+      InterruptGuard::check();
+      std::uint64_t writes = 0;
+      for (const RankProcess& rank : ranks) writes += rank.log().writes();
+      if (std::exchange(seen, writes) != writes) still = {};
+      if (!since_failure &&
+          (any([](const auto& rank) { return rank.has_ended(); }) || failed_elsewhere()))
+        since_failure.emplace();
+      const bool connecting =
+          any([](const auto& rank) { return rank.log().stage() == Stage::connecting; });
+      if (still.seconds() >
+          (connecting ? std::max(patience_s, kLeastPatienceToConnectS) : patience_s))
+        return;
+      if (since_failure && since_failure->seconds() > kAftermathS) return;
+    }
+  }
+
+  // Waits a while for them to obey.
+  void give(Log::Order order, double patience_s) const {
+    for (const RankProcess& rank : ranks) rank.log().order = order;
+    const Stopwatch waited;
+    for (Backoff backoff; any([](const auto& rank) { return !rank.has_ended(); }) &&
+                          waited.seconds() < patience_s;) {
+      backoff.pause();
+    }
+  }
+
+  std::deque<RankProcess> ranks;
+
+ private:
+  double grace_s_;
+};
+
+int count_devices_in_child(const Driver& driver) {
+  const fiber::Shared<int> count;
+  try {
+    static_cast<void>(fiber::run_in_child([&] {
+      *count = driver.count_devices();
+      return 0;
+    }));
+  } catch (const std::runtime_error& error) {
+    throw Unavailable(error.what());
+  }
+  return *count;
+}
+
+bool has_failed(const Record& record) { return record.stage > Stage::returned; }
+
+}  // namespace
+
+Launcher::Launcher(LaunchOptions options)
+    : options_(std::move(options)), driver_(driver_for(options_.backend)) {
+  const std::optional<Placement> placement = find_placement();
+  devices_ = count_devices_in_child(driver_);
+  if (!placement) return;
+  const int sharers = options_.share_gpu ? 2 : 1;
+  // A scheduler may show each process only its own GPU.
+  if (devices_ > 1 && placement->local_rank / sharers >= devices_) {
+    throw Unavailable(fmt::format("local rank {} has no GPU: this machine has {}",
+                                  placement->local_rank, devices_));
+  }
+  cluster_ = std::make_unique<Cluster>(*placement, options_.folder, options_.timeout_s);
+}
+
+std::optional<int> Launcher::fixed_size() const {
+  if (!cluster_) return {};
+  return cluster_->placement().size;
+}
+
+std::optional<std::string> Launcher::obstacle_to(int ranks) const {
+  if (cluster_) {
+    if (ranks <= cluster_->placement().size) return {};
+    return fmt::format("{} ranks need as many processes, and the launcher started {}", ranks,
+                       cluster_->placement().size);
+  }
+  if (ranks > kMostRealRanks) return fmt::format("a real run takes up to {} ranks", kMostRealRanks);
+  const int needed = options_.share_gpu ? (ranks + 1) / 2 : ranks;
+  if (needed <= devices_) return {};
+  return fmt::format("{} ranks need {}, and this machine has {}", ranks,
+                     model::count_of(static_cast<std::size_t>(needed), "GPU"), devices_);
+}
+
+Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankBody& body,
+                          double patience_s) {
+  const InterruptGuard interrupts;
+  const Stopwatch stopwatch;
+  MemoryStore memory;
+  Store& store = cluster_ ? static_cast<Store&>(*cluster_) : memory;
+  const std::string prefix = fmt::format("run{}-", runs_++);
+  const auto key = [&](std::string_view what, int rank) {
+    return fmt::format("{}{}-{}", prefix, what, rank);
+  };
+  const double long_wait_s =
+      std::max(options_.timeout_s, kLeastPatienceToConnectS) + driver_.abort_grace_s;
+
+  Crew crew(driver_.abort_grace_s);
+  for (int rank = 0; rank < ranks; ++rank) {
+    if (cluster_ && rank != cluster_->placement().rank) continue;
+    const Connection connection{.rank = rank,
+                                .size = ranks,
+                                .local_rank = cluster_ ? cluster_->placement().local_rank : rank,
+                                .spans_machines = cluster_ && cluster_->placement().spans_machines,
+                                .share_gpu = options_.share_gpu,
+                                .store = store,
+                                .prefix = prefix,
+                                .between_polls = {}};
+    crew.ranks.emplace_back(rank, options_.quiet,
+                            [&](Log& log) { be_rank(driver_, connection, rng_seed, body, log); });
+  }
+  crew.watch(patience_s, [&] { return cluster_ && store.find(prefix + "failed"); });
+
+  Launched launched{std::vector<Record>(static_cast<std::size_t>(ranks)), patience_s, 0};
+  const auto record_of = [&](int rank) -> Record& {
+    return launched.records[static_cast<std::size_t>(rank)];
+  };
+  // Every process ends up with the same records, and so comes to the same verdict.
+  const auto exchange_records = [&](std::string_view round) {
+    for (const RankProcess& rank : crew.ranks) {
+      const Record& record = record_of(rank.rank()) = rank.record();
+      if (cluster_ && has_failed(record)) store.set(prefix + "failed", "");
+      if (cluster_) store.set(key(round, rank.rank()), pack(record));
+    }
+    // No limit fits a process that has no rank in this run: it waits for as long as the run takes.
+    const double wait_s = crew.ranks.empty() ? 100 * long_wait_s : 2 * long_wait_s;
+    for (int rank = 0; cluster_ && rank < ranks; ++rank)
+      record_of(rank) = unpack(cluster_->await(key(round, rank), rank, wait_s));
+    return std::all_of(launched.records.begin(), launched.records.end(),
+                       [](const Record& record) { return record.stage == Stage::returned; });
+  };
+  if (exchange_records("ran")) {
+    crew.give(Log::Order::leave, long_wait_s);
+    if (exchange_records("left")) {
+      for (int rank = 0; rank < ranks; ++rank) {
+        record_of(rank).result =
+            unpack(store.get(key("result", rank), InterruptGuard::check)).result;
+      }
+    }
+  }
+  launched.seconds = stopwatch.seconds();
+  return launched;
+}
+
+void Launcher::finish() {
+  if (cluster_) cluster_->leave_together();
+}
+
+}  // namespace ranksim::real

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdio>
+#include <functional>
+#include <memory>
+
+#include "real/record.hpp"
+#include "sim/fiber/supervisor.hpp"
+
+namespace ranksim::real {
+
+// A forked rank as its parent sees it. Destroying it kills the process.
+class RankProcess {
+ public:
+  // `life` runs in the child, and does not return. With `quiet` its standard error is kept back.
+  RankProcess(int rank, bool quiet, const std::function<void(Log&)>& life);
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] Log& log() const { return *log_; }
+  [[nodiscard]] bool has_ended() const { return child_->has_ended(); }
+  [[nodiscard]] bool has_returned() const { return log_->stage() == Record::Stage::returned; }
+
+  // Its log, and how it died if the log does not say.
+  [[nodiscard]] Record record() const;
+
+ private:
+  [[nodiscard]] std::string last_words() const;
+
+  int rank_;
+  fiber::Shared<Log> log_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> errors_{nullptr, nullptr};
+  std::unique_ptr<fiber::Child> child_;
+};
+
+}  // namespace ranksim::real

@@ -1,0 +1,204 @@
+#include "real/side_by_side.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "sim/model/elements.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/scenario/compare.hpp"
+#include "sim/scenario/evaluate.hpp"
+
+namespace ranksim::real {
+namespace {
+
+using Stage = Record::Stage;
+using Ending = RealRun::Ending;
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
+std::string state_of(const Record& record) {
+  const bool called = !record.last_call.call.empty();
+  switch (record.stage) {
+    case Stage::connecting: return "never connected";
+    case Stage::running:
+      return called ? "running, after this call" : "running, before its first call";
+    case Stage::in_call: return "waits in this call";
+    case Stage::returned:
+      if (!record.result.entries().empty()) return "returned " + to_string(record.result);
+      return called ? "ended after this call" : "ended with no call";
+    default: return first_line(record.text);
+  }
+}
+
+// Every rank's last call, with those that look alike folded.
+std::vector<Side> sides_of(const std::vector<Record>& records) {
+  std::vector<Side> sides;
+  std::map<std::string, std::size_t> index_of;
+  for (std::size_t rank = 0; rank < records.size(); ++rank) {
+    Record shown;
+    shown.last_call = records[rank].last_call;
+    shown.text = shown.last_call.note = state_of(records[rank]);
+    const auto [entry, is_new] = index_of.try_emplace(pack(shown), sides.size());
+    if (is_new) sides.push_back(shown.last_call);
+    sides[entry->second].ranks.push_back(static_cast<int>(rank));
+  }
+  return sides;
+}
+
+std::vector<int> ranks_at(const std::vector<Record>& records, Stage stage) {
+  std::vector<int> ranks;
+  for (std::size_t rank = 0; rank < records.size(); ++rank) {
+    if (records[rank].stage == stage) ranks.push_back(static_cast<int>(rank));
+  }
+  return ranks;
+}
+
+// A rank that died, or raised by itself, comes before those whom the library told of it.
+std::optional<std::string> describe_crash(const std::vector<Record>& records) {
+  const auto order = [](const Record& record) {
+    if (record.stage == Stage::died) return 0;
+    if (record.stage != Stage::raised) return 4;
+    if (record.last_call.call.empty()) return 1;
+    return record.text.find("onnection") == std::string::npos ? 2 : 3;
+  };
+  const auto first =
+      std::min_element(records.begin(), records.end(),
+                       [&](const Record& a, const Record& b) { return order(a) < order(b); });
+  if (order(*first) == 4) return {};
+  return fmt::format("rank {} {}", first - records.begin(), first_line(first->text));
+}
+
+std::string describe_hang(const Launched& launched) {
+  for (const Stage outside : {Stage::connecting, Stage::running}) {
+    const std::vector<int> ranks = ranks_at(launched.records, outside);
+    if (ranks.empty()) continue;
+    if (outside == Stage::connecting) return model::name_ranks(ranks) + " never connected";
+    return fmt::format("{} reached no call for {:.3g} s", model::name_ranks(ranks),
+                       launched.patience_s);
+  }
+  return fmt::format("{} waited in a call for {:.3g} s",
+                     model::name_ranks(ranks_at(launched.records, Stage::in_call)),
+                     launched.patience_s);
+}
+
+// Integers must be equal, and each float within the tolerance for its own dtype.
+std::optional<std::string> differs_from_simulation(const Outcome& simulated,
+                                                   const detail::ScenarioSpec& spec,
+                                                   const std::vector<Record>& records) {
+  for (std::size_t rank = 0; rank < (spec.result_on == ResultOn::root ? 1 : records.size());
+       ++rank) {
+    const auto& actual = records[rank].result.entries();
+    const auto& expected = simulated.results[rank].entries();
+    if (actual.size() != expected.size()) {
+      return fmt::format("rank {} returned {} values, and {} in the simulator", rank, actual.size(),
+                         expected.size());
+    }
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      const double epsilon = model::epsilon_of(expected[i].value.type().dtype);
+      const auto tolerance =
+          spec.tolerance.value_or(scenario::default_tolerance(epsilon, simulated.ranks));
+      if (actual[i].path == expected[i].path &&
+          scenario::is_close(actual[i].value, expected[i].value, tolerance))
+        continue;
+      return fmt::format("rank {} returned {}{}, and {} in the simulator", rank,
+                         actual[i].path.empty() ? "" : actual[i].path + " = ",
+                         to_string(actual[i].value), to_string(expected[i].value));
+    }
+  }
+  return {};
+}
+
+void settle(Outcome& outcome, RealRun real) {
+  if (outcome.verdict == Verdict::clean && real.ending == Ending::skipped) {
+    outcome.verdict = Verdict::undecided;
+    outcome.reason = real.message;
+  } else if (outcome.verdict == Verdict::clean && real.ending != Ending::agrees) {
+    const FindingKind kind = real.ending == Ending::hang    ? FindingKind::stalled
+                             : real.ending == Ending::crash ? FindingKind::rank_error
+                                                            : FindingKind::wrong_result;
+    outcome.verdict = Verdict::finding;
+    outcome.findings.insert(
+        outcome.findings.begin(),
+        {.kind = kind,
+         .message = fmt::format("on {}, {}", name_of(real.backend), real.message),
+         .sides = real.sides,
+         .notes = {
+             "The simulator finds no fault in this case. Look at the machine, the library, and at "
+             "state that simulated ranks share and real ones do not."}});
+  }
+  outcome.real = std::move(real);
+}
+
+}  // namespace
+
+void add_skipped_run(Outcome& simulated, Rules backend, const std::string& why) {
+  settle(simulated, {.backend = backend,
+                     .ending = Ending::skipped,
+                     .simulated = simulated.verdict,
+                     .message = why});
+}
+
+double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
+                    const scenario::Case& input, const scenario::Settings& settings,
+                    scenario::Host host, Launcher& launcher, double patience_s) {
+  const Rules backend = launcher.options().backend;
+  const std::optional<std::string> obstacle = simulated.verdict == Verdict::undecided
+                                                  ? "the case also fails on one rank"
+                                                  : launcher.obstacle_to(input.ranks());
+  if (obstacle) {
+    add_skipped_run(simulated, backend, *obstacle);
+    return 0;
+  }
+  const Launched launched =
+      launcher.launch(input.ranks(), input.seed, scenario::body_for(spec, input), patience_s);
+  const std::vector<Record>& records = launched.records;
+  if (const auto lacking = ranks_at(records, Stage::unsupported); !lacking.empty()) {
+    add_skipped_run(simulated, backend, records[static_cast<std::size_t>(lacking[0])].text);
+    return launched.seconds;
+  }
+
+  RealRun real{.backend = backend,
+               .simulated = simulated.verdict,
+               .hardware = backend == Rules::nccl,
+               .sides = sides_of(records)};
+  const auto end_as = [&](Ending ending, std::string message) {
+    real.ending = ending;
+    real.message = std::move(message);
+    settle(simulated, std::move(real));
+    return launched.seconds;
+  };
+  if (auto crash = describe_crash(records)) return end_as(Ending::crash, std::move(*crash));
+  if (ranks_at(records, Stage::returned).size() != records.size())
+    return end_as(Ending::hang, describe_hang(launched));
+
+  const bool clean = simulated.verdict == Verdict::clean;
+  std::optional<std::string> wrong =
+      clean ? differs_from_simulation(simulated, spec, records) : std::nullopt;
+  if ((wrong || !clean) && spec.result_on != ResultOn::none) {
+    // What the order of the rows or rounding explains is no more wrong here than there.
+    std::vector<Result> results;
+    results.reserve(records.size());
+    for (const Record& record : records) results.push_back(record.result);
+    const std::optional<Finding> finding =
+        scenario::judge_results(spec, input, settings, host, std::move(results));
+    if (!finding) wrong.reset();
+    if (finding && !wrong) {
+      const Side& first =
+          *std::find_if(finding->sides.begin(), finding->sides.end(),
+                        [](const Side& side) { return !side.note.ends_with("rightly"); });
+      wrong = fmt::format("{} {}, and {}", model::name_ranks(first.ranks), first.note,
+                          finding->message.substr(finding->message.rfind("one rank with")));
+    }
+  }
+  if (!wrong) return end_as(clean ? Ending::agrees : Ending::tolerated, "");
+  const auto receiver = std::find_if(records.begin(), records.end(),
+                                     [](const Record& record) { return !record.received.empty(); });
+  if (receiver != records.end())
+    *wrong += fmt::format("; the last recv of rank {} got {}", receiver - records.begin(),
+                          receiver->received);
+  return end_as(Ending::wrong_result, std::move(*wrong));
+}
+
+}  // namespace ranksim::real
