@@ -76,13 +76,13 @@ std::vector<Item> saved_items(const Arguments& arguments, const std::vector<Scen
 
 Item program_item(const Arguments& arguments, std::uint64_t first, int ranks) {
   const std::uint64_t end = std::min(first + kProgramsInRun, arguments.random_programs);
-  // What is legal under the gloo rules is run on Gloo, less the one call that raw Gloo lacks.
+  // Less what would be skipped: raw Gloo lacks reduce_scatter, and most GPUs cannot reduce fp8.
   const bool on_gloo = arguments.backend == Rules::gloo;
   const auto body = [=, seed = arguments.options.seed](Comm& comm, const Shard& /*shard*/) {
     constexpr std::array kBoth{Rules::nccl, Rules::gloo};
     std::map<std::uint64_t, std::vector<Tensor>> outputs;
     for (std::uint64_t n = first; n < end; ++n) {
-      const fuzz::ProgramLimits limits{std::span(kBoth).first(on_gloo ? 2 : 1), !on_gloo};
+      const fuzz::ProgramLimits limits{std::span(kBoth).first(on_gloo ? 2 : 1), !on_gloo, false};
       outputs[n] = fuzz::run_program(
           comm, fuzz::generate_program(detail::derive_seed(seed, n), comm.size(), limits));
     }

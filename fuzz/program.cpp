@@ -44,9 +44,10 @@ class Generator {
 
   [[nodiscard]] bool is_legal(const Step& step) const {
     // Gloo's sum of bools is no bool, and an average of fp8 is mostly rounding.
-    const bool odd = model::reduces(step.kind) &&
-                     ((step.dtype == DType::boolean && step.op == Op::sum) ||
-                      (step.op == Op::avg && is_floating(step.dtype) && size_of(step.dtype) == 1));
+    const bool odd =
+        model::reduces(step.kind) && ((step.dtype == DType::boolean && step.op == Op::sum) ||
+                                      ((step.op == Op::avg || !limits_.fp8_reductions) &&
+                                       is_floating(step.dtype) && size_of(step.dtype) == 1));
     return !odd &&
            std::all_of(limits_.rule_sets.begin(), limits_.rule_sets.end(), [&](Rules rules) {
              return model::reduces(step.kind) ? model::can_reduce(rules, step.dtype, step.op)

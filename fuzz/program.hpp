@@ -35,6 +35,7 @@ struct Program {
 struct ProgramLimits {
   std::span<const Rules> rule_sets;
   bool reduce_scatter = true;
+  bool fp8_reductions = true;
 };
 
 // A program that is legal under each of the rule sets, and whose results are exact apart from

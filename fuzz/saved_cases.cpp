@@ -32,20 +32,24 @@ std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
                                          std::vector<std::string>& notices) {
   std::vector<SavedInput> found;
   for (const std::filesystem::path& path : scenario::list_json_files(options.out)) {
-    if (!path.filename().string().starts_with(prefix_of(spec.name))) continue;
+    scenario::CaseFile saved;
     try {
-      const scenario::CaseFile saved = scenario::read_case_file(path);
-      const int ranks = saved.input.ranks();
-      if (saved.scenario != spec.name || ranks < options.ranks.fewest || ranks > options.ranks.most)
-        continue;
-      scenario::Case input = scenario::fit_case(saved, spec);
-      const Parameters held = scenario::resolve_parameters(spec, options.parameters);
-      for (const auto& entry : options.parameters)
-        input.parameters[entry.first] = held.at(entry.first);
-      found.push_back({path.string(), std::move(input)});
+      saved = scenario::read_case_file(path);
+    } catch (const scenario::OtherKindOfFile&) {
+      continue;
     } catch (const InputError& error) {
-      notices.push_back(fmt::format("a saved case was skipped: {}", error.what()));
+      if (path.filename().string().starts_with(prefix_of(spec.name))) throw;
+      notices.push_back(fmt::format("a file was skipped: {}", error.what()));
+      continue;
     }
+    const int ranks = saved.input.ranks();
+    if (saved.scenario != spec.name || ranks < options.ranks.fewest || ranks > options.ranks.most)
+      continue;
+    scenario::Case input = scenario::fit_case(saved, spec);
+    const Parameters held = scenario::resolve_parameters(spec, options.parameters);
+    for (const auto& entry : options.parameters)
+      input.parameters[entry.first] = held.at(entry.first);
+    found.push_back({path.string(), std::move(input)});
   }
   return found;
 }

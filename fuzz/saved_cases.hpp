@@ -14,8 +14,8 @@ struct SavedInput {
   scenario::Case input;
 };
 
-// The scenario's cases in `options.out` whose rank count is in range, by file name. A file that
-// cannot be used is left where it is, and gets a notice.
+// The scenario's cases in `options.out` whose rank count is in range, in the order of their names.
+// Throws InputError if one is broken. A broken file that may be another scenario's gets a notice.
 [[nodiscard]] std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
                                                        const CheckOptions& options,
                                                        std::vector<std::string>& notices);

@@ -8,7 +8,7 @@ namespace ranksim::real {
 const Driver& gloo_driver() {
   static const Driver kDriver{
       Rules::gloo,
-      []() -> int {
+      []() -> std::vector<std::string> {
         throw Unavailable("this build has no Gloo back end: install libgloo-dev, and build again");
       },
       nullptr, 0};
@@ -19,7 +19,7 @@ const Driver& gloo_driver() {
 #ifndef RANKSIM_HAS_NCCL
 const Driver& nccl_driver() {
   static const Driver kDriver{Rules::nccl,
-                              []() -> int {
+                              []() -> std::vector<std::string> {
                                 throw Unavailable(
                                     "this build has no NCCL back end: install the CUDA toolkit and "
                                     "NCCL 2.18 or later, and build again");

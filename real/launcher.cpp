@@ -1,10 +1,14 @@
 #include "real/launcher.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <iterator>
+#include <map>
+#include <sstream>
 
 #include "real/rank.hpp"
 #include "real/rank_process.hpp"
@@ -86,17 +90,18 @@ class Crew {
   double grace_s_;
 };
 
-int count_devices_in_child(const Driver& driver) {
-  const fiber::Shared<int> count;
+std::vector<std::string> list_devices_in_child(const Driver& driver) {
+  MemoryStore store;
   try {
     static_cast<void>(fiber::run_in_child([&] {
-      *count = driver.count_devices();
+      store.set("devices", fmt::to_string(fmt::join(driver.list_devices(), " ")));
       return 0;
     }));
   } catch (const std::runtime_error& error) {
     throw Unavailable(error.what());
   }
-  return *count;
+  std::istringstream words(store.find("devices").value_or(""));
+  return {std::istream_iterator<std::string>(words), {}};
 }
 
 bool has_failed(const Record& record) { return record.stage > Stage::returned; }
@@ -106,15 +111,48 @@ bool has_failed(const Record& record) { return record.stage > Stage::returned; }
 Launcher::Launcher(LaunchOptions options)
     : options_(std::move(options)), driver_(driver_for(options_.backend)) {
   const std::optional<Placement> placement = find_placement();
-  devices_ = count_devices_in_child(driver_);
-  if (!placement) return;
-  const int sharers = options_.share_gpu ? 2 : 1;
-  // A scheduler may show each process only its own GPU.
-  if (devices_ > 1 && placement->local_rank / sharers >= devices_) {
-    throw Unavailable(fmt::format("local rank {} has no GPU: this machine has {}",
-                                  placement->local_rank, devices_));
+  std::string problem;
+  try {
+    devices_ = list_devices_in_child(driver_);
+  } catch (const Unavailable& missing) {
+    if (!placement) throw;
+    problem = missing.what();
   }
+  if (!placement) return;
   cluster_ = std::make_unique<Cluster>(*placement, options_.folder, options_.timeout_s);
+  agree_on_devices(problem);
+}
+
+// All processes give up together, and for the same reason, if one has no GPU to itself.
+void Launcher::agree_on_devices(const std::string& own_problem) {
+  const Placement& own = cluster_->placement();
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  std::string device;
+  if (!devices_.empty()) {
+    const int index =
+        device_for(own.local_rank, options_.share_gpu, static_cast<int>(devices_.size()));
+    device = fmt::format("{} of {}", devices_[static_cast<std::size_t>(index)], host.data());
+  }
+  cluster_->set(fmt::format("device-{}", own.rank),
+                own_problem.empty() ? device : "!" + own_problem);
+
+  std::string problem;
+  std::map<std::string, std::vector<int>> users;
+  for (int rank = 0; rank < own.size && problem.empty(); ++rank) {
+    const std::string theirs =
+        cluster_->await(fmt::format("device-{}", rank), rank, options_.timeout_s);
+    users[theirs].push_back(rank);
+    if (theirs.starts_with('!')) {
+      problem = fmt::format("on rank {}, {}", rank, theirs.substr(1));
+    } else if (!theirs.empty() && users[theirs].size() > (options_.share_gpu ? 2U : 1U)) {
+      problem = fmt::format("there are too few GPUs: {} would all use {}",
+                            model::name_ranks(users[theirs]), theirs);
+    }
+  }
+  if (problem.empty()) return;
+  cluster_->leave_together();
+  throw Unavailable(problem);
 }
 
 std::optional<int> Launcher::fixed_size() const {
@@ -130,9 +168,9 @@ std::optional<std::string> Launcher::obstacle_to(int ranks) const {
   }
   if (ranks > kMostRealRanks) return fmt::format("a real run takes up to {} ranks", kMostRealRanks);
   const int needed = options_.share_gpu ? (ranks + 1) / 2 : ranks;
-  if (needed <= devices_) return {};
+  if (devices_.empty() || needed <= std::ssize(devices_)) return {};
   return fmt::format("{} ranks need {}, and this machine has {}", ranks,
-                     model::count_of(static_cast<std::size_t>(needed), "GPU"), devices_);
+                     model::count_of(static_cast<std::size_t>(needed), "GPU"), devices_.size());
 }
 
 Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankBody& body,
@@ -183,7 +221,7 @@ Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankB
                        [](const Record& record) { return record.stage == Stage::returned; });
   };
   if (exchange_records("ran")) {
-    crew.give(Log::Order::leave, long_wait_s);
+    crew.give(Log::Order::leave, options_.timeout_s + driver_.abort_grace_s);
     if (exchange_records("left")) {
       for (int rank = 0; rank < ranks; ++rank) {
         record_of(rank).result =

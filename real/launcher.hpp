@@ -56,9 +56,11 @@ class Launcher {
   void finish();
 
  private:
+  void agree_on_devices(const std::string& own_problem);
+
   LaunchOptions options_;
   const Driver& driver_;
-  int devices_ = 0;
+  std::vector<std::string> devices_;
   std::unique_ptr<Cluster> cluster_;
   int runs_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "real/store.hpp"
 #include "sim/model/call.hpp"
@@ -79,15 +80,20 @@ class Library {
 struct Driver {
   Rules rules;
 
-  // How many ranks this machine has devices for. Throws Unavailable. Called in a child process,
-  // since CUDA does not survive a fork.
-  int (*count_devices)();
+  // This machine's devices by bus address, or none if the library needs none. Throws Unavailable.
+  // Called in a child process, since CUDA does not survive a fork.
+  std::vector<std::string> (*list_devices)();
 
   // Makes the object, which `abort` may be called on at once, and then connects it.
   void (*connect)(const Connection& connection, std::unique_ptr<Library>& library);
 
   double abort_grace_s;  // before an aborting rank is killed
 };
+
+// A scheduler may show each process only its own GPU, hence the remainder.
+[[nodiscard]] inline int device_for(int local_rank, bool share_gpu, int devices) {
+  return local_rank / (share_gpu ? 2 : 1) % devices;
+}
 
 [[nodiscard]] const Driver& gloo_driver();
 [[nodiscard]] const Driver& nccl_driver();

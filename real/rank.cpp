@@ -213,8 +213,13 @@ class RealRank final : public detail::Backend {
     }
   }
 
+  // Fails here, and not after unwinding: the library may still be using the request's buffers.
   void finish(Request& request) {
-    for (Backoff backoff; !request.is_done(); backoff.pause()) obey_abort();
+    try {
+      for (Backoff backoff; !request.is_done(); backoff.pause()) obey_abort();
+    } catch (...) {
+      fail();
+    }
   }
 
   using Pair = std::array<std::int64_t, 2>;

@@ -40,6 +40,7 @@ std::string RankProcess::last_words() const {
 Record RankProcess::record() const {
   const std::optional<int> status = child_->status();
   Record record = log_->read();
+  if (!status && log_->order == Log::Order::leave) record.stage = Record::Stage::closing;
   const bool left_when_told = log_->order == Log::Order::leave && status == 0;
   if (!status || left_when_told || record.stage == Record::Stage::raised ||
       record.stage == Record::Stage::unsupported) {

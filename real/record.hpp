@@ -17,6 +17,7 @@ struct Record {
     connecting,
     running,
     in_call,
+    closing,  // set by its parent: it returned, and then never ended
     returned,
     raised,
     unsupported,  // it made a call that the library lacks

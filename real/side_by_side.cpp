@@ -24,6 +24,7 @@ std::string state_of(const Record& record) {
     case Stage::connecting: return "never connected";
     case Stage::running:
       return called ? "running, after this call" : "running, before its first call";
+    case Stage::closing: return "returned, and never ended";
     case Stage::in_call: return "waits in this call";
     case Stage::returned:
       if (!record.result.entries().empty()) return "returned " + to_string(record.result);
@@ -71,10 +72,11 @@ std::optional<std::string> describe_crash(const std::vector<Record>& records) {
 }
 
 std::string describe_hang(const Launched& launched) {
-  for (const Stage outside : {Stage::connecting, Stage::running}) {
+  for (const Stage outside : {Stage::connecting, Stage::closing, Stage::running}) {
     const std::vector<int> ranks = ranks_at(launched.records, outside);
     if (ranks.empty()) continue;
     if (outside == Stage::connecting) return model::name_ranks(ranks) + " never connected";
+    if (outside == Stage::closing) return model::name_ranks(ranks) + " hung while shutting down";
     return fmt::format("{} reached no call for {:.3g} s", model::name_ranks(ranks),
                        launched.patience_s);
   }

@@ -17,7 +17,6 @@
 #include <gloo/transport/tcp/device.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <future>
@@ -296,7 +295,7 @@ class GlooLibrary final : public Library {
 const Driver& gloo_driver() {
   static const Driver kDriver{
       .rules = Rules::gloo,
-      .count_devices = [] { return INT_MAX; },
+      .list_devices = [] { return std::vector<std::string>(); },
       .connect =
           [](const Connection& connection, std::unique_ptr<Library>& library) {
             library = std::make_unique<GlooLibrary>(connection);

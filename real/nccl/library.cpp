@@ -1,6 +1,6 @@
 // NCCL, with one device and one stream for each rank: the single queue of the nccl rules.
-// Communicators are non-blocking, and nothing here waits inside NCCL or CUDA for a peer, so that a
-// hang can always be aborted.
+// Communicators are non-blocking, and every wait for a peer is a poll, so that a hang can be
+// aborted. Where that fails, the parent kills the process.
 
 #include "real/library.hpp"
 
@@ -27,8 +27,6 @@ ncclDataType_t nccl_dtype(const model::Call& call) {
                 static_cast<int>(DType::float64) == ncclFloat64);
   const bool fp8 = is_floating(call.dtype) && size_of(call.dtype) == 1;
   if (call.dtype == DType::boolean || (fp8 && !model::reduces(call.kind))) return ncclUint8;
-  if (fp8 && api().nccl_version < kFirstWithFp8)
-    throw Unsupported("NCCL before 2.24 cannot reduce fp8");
   return static_cast<ncclDataType_t>(call.dtype);
 }
 
@@ -55,14 +53,29 @@ void set_environment(const Connection& connection) {
   }
 }
 
+std::vector<std::string> list_gpus() {
+  std::vector<std::string> addresses(static_cast<std::size_t>(count_gpus()));
+  int device = 0;
+  for (std::string& address : addresses) {
+    std::array<char, 32> text{};
+    RANKSIM_CALL(cudaDeviceGetPCIBusId, text.data(), static_cast<int>(text.size()), device++);
+    address = text.data();
+  }
+  return addresses;
+}
+
 class NcclLibrary final : public Library {
  public:
   explicit NcclLibrary(const Connection& connection) : connection_(connection) {}
 
   void connect() {
     set_environment(connection_);
-    RANKSIM_CALL(cudaSetDevice,
-                 connection_.local_rank / (connection_.share_gpu ? 2 : 1) % count_gpus());
+    const int device = device_for(connection_.local_rank, connection_.share_gpu, count_gpus());
+    RANKSIM_CALL(cudaSetDevice, device);
+    int generation = 0;
+    RANKSIM_CALL(cudaDeviceGetAttribute, &generation, cudaDevAttrComputeCapabilityMajor, device);
+    reduces_fp8_ = generation >= 9 && api().nccl_version >= kFirstWithFp8;
+    Staging::reserve(spare_);
     RANKSIM_CALL(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking);
 
     ncclUniqueId id{};
@@ -97,10 +110,14 @@ class NcclLibrary final : public Library {
   }
 
   std::unique_ptr<Request> start(std::span<const Job> jobs) override {
-    auto request = std::make_unique<Flight>(*this);
-    std::deque<Staging>& staged = request->staged;
     for (const Job& job : jobs) {
-      nccl_dtype(job.call);  // refused now, and not in an open group
+      if (!reduces_fp8_ && nccl_dtype(job.call) > ncclBfloat16)
+        throw Unsupported("reducing fp8 needs NCCL 2.24 and a GPU of compute capability 9.0");
+    }
+    // Owned here until it is whole: after an error, the stream may still run its copies.
+    starting_ = std::make_unique<Flight>(*this);
+    std::deque<Staging>& staged = starting_->staged;
+    for (const Job& job : jobs) {
       staged.emplace_back(spare_, job.buffers.send_bytes).upload(job.buffers.send, stream_);
       staged.emplace_back(spare_, job.buffers.recv_bytes);
     }
@@ -110,8 +127,10 @@ class NcclLibrary final : public Library {
     for (const Job& job : jobs) ops.push_back(op_for(job.call, made_ops));
 
     check(api().ncclGroupStart(), "ncclGroupStart");
+    group_is_open_ = true;
     for (std::size_t i = 0; i < jobs.size(); ++i)
       issue(jobs[i].call, staged[2 * i].device(), staged[2 * i + 1].device(), ops[i]);
+    group_is_open_ = false;
     check(api().ncclGroupEnd(), "ncclGroupEnd");
     settle();  // only now are the kernels on the stream, and the communicators free for another
                // call
@@ -119,9 +138,9 @@ class NcclLibrary final : public Library {
     for (const auto& [op, comm] : made_ops) RANKSIM_CALL(ncclRedOpDestroy, op, comm);
     for (std::size_t i = 0; i < jobs.size(); ++i)
       staged[2 * i + 1].download(jobs[i].buffers.recv, stream_);
-    RANKSIM_CALL(cudaEventCreateWithFlags, &request->done, cudaEventDisableTiming);
-    RANKSIM_CALL(cudaEventRecord, request->done, stream_);
-    return request;
+    RANKSIM_CALL(cudaEventCreateWithFlags, &starting_->done, cudaEventDisableTiming);
+    RANKSIM_CALL(cudaEventRecord, starting_->done, stream_);
+    return std::move(starting_);
   }
 
   // The newest first, which is one order for any two ranks.
@@ -141,6 +160,7 @@ class NcclLibrary final : public Library {
         std::fprintf(stderr, "ranksim: aborting NCCL: %s\n", api().ncclGetErrorString(result));
       }
     };
+    if (group_is_open_) report(api().ncclGroupEnd());
     report(api().ncclGroupStart());
     for (Communicator& comm : comms_) {
       if (comm.handle != nullptr) report(api().ncclCommAbort(std::exchange(comm.handle, nullptr)));
@@ -273,7 +293,10 @@ class NcclLibrary final : public Library {
   cudaStream_t stream_ = nullptr;
   std::deque<Communicator> comms_;  // by group
   ncclComm_t split_ = nullptr;
+  bool reduces_fp8_ = false;
+  bool group_is_open_ = false;
   Staging::Spare spare_;
+  std::unique_ptr<Flight> starting_;
 };
 
 }  // namespace
@@ -281,7 +304,7 @@ class NcclLibrary final : public Library {
 const Driver& nccl_driver() {
   static const Driver kDriver{
       .rules = Rules::nccl,
-      .count_devices = count_gpus,
+      .list_devices = list_gpus,
       .connect =
           [](const Connection& connection, std::unique_ptr<Library>& library) {
             library = std::make_unique<NcclLibrary>(connection);

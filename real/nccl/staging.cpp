@@ -6,15 +6,31 @@
 
 namespace ranksim::real {
 
-Staging::Staging(Spare& spare, std::size_t bytes)
-    : spare_(spare), bytes_(bytes), capacity_(std::bit_ceil(std::max<std::size_t>(bytes, 4096))) {
-  if (const auto found = spare.find(capacity_); found != spare.end()) {
-    block_ = spare.extract(found).mapped();
-    return;
+namespace {
+
+constexpr std::size_t kLeastBlockBytes = std::size_t{16} << 10;
+constexpr std::size_t kReservedBlocks = 512;
+
+Staging::Block allocate(std::size_t bytes) {
+  Staging::Block block;
+  RANKSIM_CALL(cudaHostAlloc, reinterpret_cast<void**>(&block.pinned), bytes, cudaHostAllocDefault);
+  RANKSIM_CALL(cudaMalloc, reinterpret_cast<void**>(&block.device), bytes);
+  return block;
+}
+
+}  // namespace
+
+void Staging::reserve(Spare& spare) {
+  const Block all = allocate(kReservedBlocks * kLeastBlockBytes);
+  for (std::size_t at = 0; at < kReservedBlocks * kLeastBlockBytes; at += kLeastBlockBytes) {
+    spare.emplace(kLeastBlockBytes, Block{all.pinned + at, all.device + at});
   }
-  RANKSIM_CALL(cudaHostAlloc, reinterpret_cast<void**>(&block_.pinned), capacity_,
-               cudaHostAllocDefault);
-  RANKSIM_CALL(cudaMalloc, reinterpret_cast<void**>(&block_.device), capacity_);
+}
+
+Staging::Staging(Spare& spare, std::size_t bytes)
+    : spare_(spare), bytes_(bytes), capacity_(std::bit_ceil(std::max(bytes, kLeastBlockBytes))) {
+  const auto found = spare.find(capacity_);
+  block_ = found != spare.end() ? spare.extract(found).mapped() : allocate(capacity_);
 }
 
 void Staging::copy_on_host(Copy& copy, cudaStream_t stream) {

@@ -19,6 +19,9 @@ class Staging {
   };
   using Spare = std::multimap<std::size_t, Block>;
 
+  // Allocating may wait for the device too, so enough small blocks for most code are made at once.
+  static void reserve(Spare& spare);
+
   // It must live until the stream has passed its copies.
   Staging(Spare& spare, std::size_t bytes);
   Staging(const Staging&) = delete;

@@ -136,6 +136,12 @@ void Sentry::forget_lost_watchdog() {
   lost->push_back(std::move(watchdog_));
 }
 
+void Sentry::rest() {
+  if (this_threads_sentry == nullptr) return;
+  this_threads_sentry->forget_lost_watchdog();
+  this_threads_sentry->watchdog_.reset();
+}
+
 void Sentry::report_to(Beacon& shared) { shared_beacon = &shared; }
 
 Beacon& Sentry::begin(const model::World& world, int ranks, double timeout_s) {

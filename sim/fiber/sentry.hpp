@@ -25,6 +25,10 @@ class Sentry {
   // For a process that was just forked.
   static void report_to(Beacon& shared);
 
+  // Ends this thread's watchdog until its next run. A lock that the watchdog held at a fork would
+  // stay locked in the child.
+  static void rest();
+
   Beacon& begin(const model::World& world, int ranks, double timeout_s);
 
   // Records or prints that the running rank has met this end.

@@ -28,6 +28,7 @@ Child::Child() {
   const pid_t parent = getpid();
   std::fflush(nullptr);
   std::signal(SIGCHLD, SIG_DFL);  // a launcher that ignored it would leave nothing to wait for
+  Sentry::rest();
   pid_ = fork();
   const int fork_error = errno;
   closes_ = ends[pid_ == 0 ? 1 : 0];

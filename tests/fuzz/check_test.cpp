@@ -146,11 +146,23 @@ TEST_F(SavedCases, AreTriedFirstAndNeverReplaced) {
   EXPECT_EQ(check(scenario.fixed_twin(), {.cases = 1, .out = folder}).coverage.value().saved_cases,
             1U);
 
-  write(file, "half an edit");
-  const Outcome after = check(scenario, {.out = folder});
-  EXPECT_THAT(after.notices, ElementsAre(HasSubstr("a saved case was skipped: " + file)));
-  EXPECT_NE(after.case_file, file);
-  EXPECT_EQ(read(file), "half an edit");
+  std::string edited = read(file);
+  edited.replace(edited.find("39936.0"), 7, "1.0");
+  write(file, edited);
+  EXPECT_NE(check(scenario, {.out = folder}).case_file, file);
+  EXPECT_EQ(read(file), edited);
+}
+
+TEST_F(SavedCases, AreFoundUnderAnyNameAndABrokenOneIsAnError) {
+  const Scenario scenario = find_scenario("mean_of_means");
+  const std::string file = check(scenario, {.out = folder}).case_file;
+  std::filesystem::rename(file, folder / "regression.json");
+  write("notes.json", "{");
+  const Outcome outcome = check(scenario, {.out = folder});
+  EXPECT_THAT(outcome.case_file, EndsWith("regression.json"));
+  EXPECT_THAT(outcome.notices, ElementsAre(HasSubstr("notes.json: not valid JSON")));
+  write(file, "{");
+  EXPECT_THROW(static_cast<void>(check(scenario, {.out = folder})), InputError);
 }
 
 TEST_F(SavedCases, ReplaySaysWhenTheFindingHasChanged) {

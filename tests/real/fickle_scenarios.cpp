@@ -33,6 +33,17 @@ Scenario on_real_rank_1(const char* name, int (*deed)()) {
 
 RANKSIM_REGISTER(on_real_rank_1("killed", [] { return std::raise(SIGKILL); }));
 RANKSIM_REGISTER(on_real_rank_1("stopped", [] { return std::raise(SIGSTOP); }));
+
+// Rank 1 returns at once and is stopped a little later, before rank 0 has returned.
+RANKSIM_REGISTER(Scenario("never_ends", [](Comm& comm, const Shard&) {
+                   const bool real = is_real(comm);
+                   pid_t victim = getpid();
+                   comm.broadcast(victim, 1);
+                   if (!real || comm.rank() != 0) return;
+                   usleep(700000);
+                   kill(victim, SIGSTOP);
+                 }).result_on(ResultOn::none));
+
 RANKSIM_REGISTER(on_real_rank_1("differs", [] { return 1; }));
 
 RANKSIM_REGISTER(Scenario("scatters", [](Comm& comm, const Shard&) {

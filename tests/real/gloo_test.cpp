@@ -110,11 +110,12 @@ TEST_F(OnGloo, ReplayRunsASavedCaseForReal) {
 
 TEST_F(OnGloo, ValidateFailsWhereTheSimulatorSaidCleanAndSkipsByName) {
   write("script.json", R"({"format": "ranksim-case", "version": 1, "kind": "script"})");
-  const Ended ended = shell("fickle validate script.json --backend gloo -n 2 --timeout 1");
+  const Ended ended = shell("fickle validate script.json --backend gloo -n 2 --timeout 2");
   EXPECT_EQ(ended.exit_code, 1);
   EXPECT_THAT(ended.out, HasSubstr("wrong_result: rank 0 returned 1, and 0 in the simulator"));
+  EXPECT_THAT(ended.out, HasSubstr("hang: rank 1 hung while shutting down"));
   EXPECT_THAT(ended.out, HasSubstr("skipped: raw Gloo has no reduce_scatter"));
-  EXPECT_THAT(ended.out, HasSubstr("failed on gloo: 1 ok, 3 failed, 2 skipped"));
+  EXPECT_THAT(ended.out, HasSubstr("failed on gloo: 1 ok, 4 failed, 2 skipped"));
   EXPECT_EQ(report_of("fickle run scatters", 3).at("reason"), "raw Gloo has no reduce_scatter");
 }
 

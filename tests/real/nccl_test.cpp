@@ -39,5 +39,13 @@ TEST_F(OnNccl, TheRunnerNeedsNeitherLibraryToStart) {
   EXPECT_THAT(ended.out, ::testing::Not(::testing::ContainsRegex("libnccl|libcudart")));
 }
 
+TEST_F(OnNccl, UnderALauncherEveryProcessGivesUpTogether) {
+  const Ended ended = shell(
+      "for r in 0 1; do (CUDA_VISIBLE_DEVICES= RANK=$r WORLD_SIZE=2 ranksim validate --backend "
+      "nccl; echo $? >&2) & done; wait");
+  EXPECT_EQ(ended.err, "3\n3\n");
+  EXPECT_THAT(ended.out, ::testing::StartsWith("undecided: on rank 0, "));
+}
+
 }  // namespace
 }  // namespace ranksim
