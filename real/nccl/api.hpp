@@ -7,20 +7,20 @@
 
 namespace ranksim::real {
 
-#define RANKSIM_CUDA_FUNCTIONS(X)                                                            \
-  X(cudaDeviceGetAttribute)                                                                  \
-  X(cudaDeviceGetPCIBusId) X(cudaEventCreateWithFlags) X(cudaEventDestroy) X(cudaEventQuery) \
-      X(cudaEventRecord) X(cudaGetDeviceCount) X(cudaGetErrorString) X(cudaLaunchHostFunc)   \
-          X(cudaMemcpyAsync) X(cudaSetDevice) X(cudaStreamCreateWithFlags) X(cudaStreamQuery)
+// clang-format off
+#define RANKSIM_CUDA_FUNCTIONS(X)                                                          \
+  X(cudaDeviceGetAttribute) X(cudaDeviceGetPCIBusId) X(cudaEventCreateWithFlags)           \
+  X(cudaEventDestroy) X(cudaEventQuery) X(cudaEventRecord) X(cudaGetDeviceCount)           \
+  X(cudaGetErrorString) X(cudaLaunchHostFunc) X(cudaMemcpyAsync) X(cudaSetDevice)          \
+  X(cudaStreamCreateWithFlags) X(cudaStreamQuery)
 
-#define RANKSIM_NCCL_FUNCTIONS(X)                                                               \
-  X(ncclAllGather)                                                                              \
-  X(ncclAllReduce)                                                                              \
-  X(ncclBroadcast) X(ncclCommAbort) X(ncclCommDestroy) X(ncclCommFinalize)                      \
-      X(ncclCommGetAsyncError) X(ncclCommInitRankConfig) X(ncclCommSplit) X(ncclGetErrorString) \
-          X(ncclGetLastError) X(ncclGetUniqueId) X(ncclGetVersion) X(ncclGroupEnd)              \
-              X(ncclGroupStart) X(ncclRecv) X(ncclRedOpCreatePreMulSum) X(ncclRedOpDestroy)     \
-                  X(ncclReduce) X(ncclReduceScatter) X(ncclSend)
+#define RANKSIM_NCCL_FUNCTIONS(X)                                                          \
+  X(ncclAllGather) X(ncclAllReduce) X(ncclBroadcast) X(ncclCommAbort) X(ncclCommDestroy)   \
+  X(ncclCommFinalize) X(ncclCommGetAsyncError) X(ncclCommInitRankConfig) X(ncclCommSplit)  \
+  X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) X(ncclGetVersion)           \
+  X(ncclGroupEnd) X(ncclGroupStart) X(ncclRecv) X(ncclRedOpCreatePreMulSum)                \
+  X(ncclRedOpDestroy) X(ncclReduce) X(ncclReduceScatter) X(ncclSend)
+// clang-format on
 
 // The CUDA runtime and NCCL, loaded on first use so that the program starts where they are absent.
 // The functions have the types that the real headers declare.
