@@ -16,6 +16,10 @@ endmacro()
 ranksim_find_or_fetch(fmt 8 fmt::fmt-header-only https://github.com/fmtlib/fmt.git 10.2.1)
 ranksim_find_or_fetch(nlohmann_json 3.10 nlohmann_json::nlohmann_json
                       https://github.com/nlohmann/json.git v3.11.3)
+if(SKBUILD) # the Python module needs no more
+  return()
+endif()
+
 ranksim_find_or_fetch(CLI11 2.1 CLI11::CLI11 https://github.com/CLIUtils/CLI11.git v2.4.2)
 
 find_package(Threads REQUIRED)

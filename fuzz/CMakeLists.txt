@@ -1,6 +1,9 @@
 # These join the libraries of sim/, so that a user links one target. The first need no host.
 target_sources(ranksim_core PRIVATE case_draw.cpp column_draw.cpp failure.cpp flag_values.cpp layouts.cpp
                                     program.cpp program_run.cpp shrink.cpp)
+if(SKBUILD)
+  return()
+endif()
 target_sources(ranksim_ranksim PRIVATE campaign.cpp check.cpp conclude.cpp libfuzzer.cpp saved_cases.cpp
                                        search.cpp subject.cpp)
 

@@ -7,23 +7,12 @@
 #include <filesystem>
 
 #include "ranksim/error.hpp"
-#include "sim/model/hash.hpp"
 #include "sim/report/case_text.hpp"
 #include "sim/scenario/declaration.hpp"
 #include "sim/scenario/files.hpp"
 
 namespace ranksim::fuzz {
 namespace {
-
-// "mean_dtype-", with nothing in it that a file system or a shell would mind.
-std::string prefix_of(std::string name) {
-  constexpr std::size_t kLongest = 100;
-  name.resize(std::min(name.size(), kLongest));
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
-      '_');
-  return name + "-";
-}
 
 }  // namespace
 
@@ -38,7 +27,7 @@ std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
     } catch (const scenario::OtherKindOfFile&) {
       continue;
     } catch (const InputError& error) {
-      if (path.filename().string().starts_with(prefix_of(spec.name))) throw;
+      if (path.filename().string().starts_with(scenario::case_file_prefix(spec.name))) throw;
       notices.push_back(fmt::format("a file was skipped: {}", error.what()));
       continue;
     }
@@ -63,19 +52,7 @@ std::string save_case(const std::string& folder, const Subject& subject,
                                                      .finding = finding.kind,
                                                      .message = finding.message,
                                                      .input = input});
-  model::Hash hash;
-  hash.add(text);
-  while (true) {
-    const std::filesystem::path path =
-        std::filesystem::path(folder) /
-        fmt::format("{}{:08x}.json", prefix_of(subject.spec().name), hash.value() >> 32);
-    if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-      scenario::write_file(path, text);
-      return path.string();
-    }
-    if (scenario::read_file(path, scenario::kMostCaseFileBytes) == text) return path.string();
-    hash.add(1);  // somebody has edited the file of that name
-  }
+  return scenario::write_case_file(folder, subject.spec().name, text);
 }
 
 void note_replay(Outcome& outcome, const detail::ScenarioSpec& spec,

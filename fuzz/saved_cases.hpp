@@ -20,8 +20,7 @@ struct SavedInput {
                                                        const CheckOptions& options,
                                                        std::vector<std::string>& notices);
 
-// Returns the file's path. Its name comes from its content, and no other case is ever replaced.
-// Throws InputError.
+// Returns the file's path. Throws InputError.
 std::string save_case(const std::string& folder, const Subject& subject,
                       const scenario::Case& input, const Finding& finding);
 

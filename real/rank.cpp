@@ -36,6 +36,7 @@ class RealRank final : public detail::Backend {
         log_(log) {
     connection_.between_polls = [this] { obey_abort(); };
     model::Group& world = groups_.emplace_back();
+    world.rules = driver_.rules;
     world.name = "world";
     world.ranks.resize(static_cast<std::size_t>(connection_.size));
     std::iota(world.ranks.begin(), world.ranks.end(), 0);
@@ -185,8 +186,10 @@ class RealRank final : public detail::Backend {
     } catch (...) {
       const model::Fault fault = scenario::fault_of_current_exception("raised");
       record_.text = fault.what;
-      if (fault.at) record_.last_call = {};
-      if (fault.at) record_.last_call.stack = {*fault.at};
+      if (!fault.at.empty()) {
+        record_.last_call = {};
+        record_.last_call.stack = fault.at;
+      }
     }
     note(stage);
     if (library_) library_->abort();
@@ -197,7 +200,7 @@ class RealRank final : public detail::Backend {
   template <class Step>
   void in_library(const model::Call& call, Step step) {
     obey_abort();
-    record_.last_call = model::side_of(groups_[call.group], driver_.rules, call);
+    record_.last_call = model::side_of(groups_[call.group], call);
     note(Stage::in_call);
     try {
       step();
@@ -277,6 +280,7 @@ class RealRank final : public detail::Backend {
 
     keys_.push_back(key);
     model::Group& made = groups_.emplace_back();
+    made.rules = driver_.rules;
     for (const int each : members) made.ranks.push_back(parent.rank_of(each));
     made.name = model::name_group(extras.label, made.ranks);
   }

@@ -1,4 +1,4 @@
-# Everything but the hosts: it needs no Boost.
+# Only the fiber host, at the end, needs Boost. The Python module does without it.
 ranksim_add_library(
   core
   model/agreement.cpp
@@ -7,6 +7,7 @@ ranksim_add_library(
   model/elements.cpp
   model/faults.cpp
   model/kernels.cpp
+  model/key_watch.cpp
   model/mailbox.cpp
   model/matching.cpp
   model/mismatches.cpp
@@ -25,6 +26,7 @@ ranksim_add_library(
   report/json.cpp
   report/junit.cpp
   report/printable.cpp
+  report/stacks.cpp
   report/table.cpp
   report/text.cpp
   report/validation.cpp
@@ -60,6 +62,25 @@ ranksim_use_headers(ranksim_core nlohmann_json::nlohmann_json)
 # The reductions vectorise only when the compiler may work out both sides of a select. Outside
 # loops, vectors only join loads of fields that were just stored one by one, which stalls.
 target_compile_options(ranksim_core PRIVATE -fno-trapping-math -fno-tree-slp-vectorize)
+
+ranksim_add_library(
+  process
+  process/client.cpp
+  process/explain.cpp
+  process/gathering.cpp
+  process/host.cpp
+  process/mirror.cpp
+  process/relay.cpp
+  process/server.cpp
+  process/shared_store.cpp
+  process/socket.cpp
+  process/tensor_service.cpp
+  process/threads.cpp
+  process/turns.cpp)
+target_link_libraries(ranksim_process PUBLIC ranksim_core)
+if(SKBUILD)
+  return()
+endif()
 
 ranksim_add_library(
   ranksim

@@ -41,6 +41,10 @@ struct Frame {
   std::string file;
   int line = 0;
   std::string function;
+  std::string source{};  // the line's text, where it is known
+  bool library = false;  // not in the user's own code
+
+  friend bool operator==(const Frame&, const Frame&) = default;
 };
 
 // Ranks that agree with one another, and what they did. All ranks in a report are world ranks.
@@ -54,6 +58,7 @@ struct Side {
   std::vector<std::size_t> shape;
   std::string note;          // "returned", an exception's text, a value
   std::vector<Frame> stack;  // innermost first
+  std::size_t access_frames = 0;  // in a race, how many of them lead to the access, not the call
 };
 
 struct Finding {

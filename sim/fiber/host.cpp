@@ -386,5 +386,5 @@ void ranksim::detail::note_failed_assertion(std::string_view file, int line,
                                             std::string_view message) {
   if (fiber::this_threads_run == nullptr || Backend::current == nullptr) return;
   fiber::this_threads_run->blame_current({.what = fmt::format("failed an assertion\n{}", message),
-                                          .at = Frame{std::string(file), line, ""}});
+                                          .at = {{std::string(file), line, ""}}});
 }

@@ -68,8 +68,11 @@ std::optional<FindingKind> find_rng_mismatch(Meeting calls, const Call& first) {
 }
 
 std::optional<FindingKind> find_data_mismatch(Meeting calls) {
-  if (differ(calls, [](const Call& call) { return call.dtype; }))
-    return FindingKind::dtype_mismatch;
+  if (differ(calls, [](const Call& call) { return call.dtype; })) {
+    // The dtype of pickled objects is none of the user's doing.
+    const bool objects = any_call(calls, [](const Call& call) { return call.extra().caller.pickled; });
+    return objects ? FindingKind::order_mismatch : FindingKind::dtype_mismatch;
+  }
   if (any_call(calls, [](const Call& call) { return call.extra().has_splits; })) {
     if (find_split_mismatch(calls)) return FindingKind::count_mismatch;
     return {};
@@ -87,7 +90,10 @@ std::optional<FindingKind> find_data_mismatch(Meeting calls) {
 std::optional<FindingKind> find_mismatch(Meeting calls) {
   if (differ(calls, [](const Call& call) { return call.kind; })) {
     const bool creation = any_call(calls, [](const Call& call) { return makes_group(call.kind); });
-    return creation ? FindingKind::group_mismatch : FindingKind::order_mismatch;
+    if (creation) return FindingKind::group_mismatch;
+    // One call of the user's becomes different ones here when its sizes are uneven on some ranks.
+    const bool one_name = !differ(calls, [](const Call& call) { return call.name(); });
+    return one_name ? FindingKind::count_mismatch : FindingKind::order_mismatch;
   }
   const auto first = std::find_if(calls.begin(), calls.end(), [](auto* call) { return call; });
   if (first == calls.end()) return {};

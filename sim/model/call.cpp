@@ -13,4 +13,14 @@ std::vector<std::size_t> Call::shape() const {
   return {count};
 }
 
+std::string_view Call::name() const {
+  const std::string& written = extra().caller.name;
+  return written.empty() ? name_of(kind) : written;
+}
+
+std::vector<Frame> Call::stack() const {
+  if (!extra().caller.stack.empty()) return extras->caller.stack;
+  return {{site.file, site.line, site.function}};
+}
+
 }  // namespace ranksim::model

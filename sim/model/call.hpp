@@ -15,6 +15,7 @@
 #include "ranksim/dtype.hpp"
 #include "ranksim/op.hpp"
 #include "ranksim/site.hpp"
+#include "sim/model/caller.hpp"
 
 namespace ranksim::model {
 
@@ -114,6 +115,9 @@ struct CallExtras {
   std::uint64_t rng_seed = 0;  // check_rng_sync
   std::uint64_t rng_offset = 0;
   bool rng_must_differ = false;
+  std::string rng_text;  // for a state that is no plain seed and offset
+
+  Caller caller;
 
   friend bool operator==(const CallExtras&, const CallExtras&) = default;
 };
@@ -129,6 +133,10 @@ struct Call : Signature {
   [[nodiscard]] const Signature& signature() const { return *this; }
   [[nodiscard]] const CallExtras& extra() const;  // the defaults if it has none
   [[nodiscard]] std::vector<std::size_t> shape() const;
+
+  // As its caller wrote it, where that is known.
+  [[nodiscard]] std::string_view name() const;
+  [[nodiscard]] std::vector<Frame> stack() const;
 
   // Elements of an all_to_all that go to, or come from, one of `size` members.
   [[nodiscard]] std::size_t sends_to(std::size_t other, std::size_t size) const {

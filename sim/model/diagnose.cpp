@@ -145,11 +145,14 @@ std::vector<Finding> find_errors(const State& state) {
   return findings;
 }
 
-void diagnose(const State& state, std::vector<Finding> warnings, Outcome& outcome) {
+void diagnose(const State& state, std::vector<Finding> noticed, Outcome& outcome) {
   std::vector<Finding> errors = find_errors(state);
+  // Values that were crossed on the way come before whatever stopped the run.
+  const auto warnings = std::stable_partition(noticed.begin(), noticed.end(), [](const Finding& finding) { return finding.severity == Severity::error; });
+  errors.insert(errors.begin(), noticed.begin(), warnings);
   outcome.blocked = find_bystanders(state, errors);
   outcome.findings = merge_repeats(std::move(errors));
-  for (Finding& warning : warnings) outcome.findings.push_back(std::move(warning));
+  outcome.findings.insert(outcome.findings.end(), warnings, noticed.end());
   if (outcome.findings.size() > kMostFindings) {
     outcome.findings_omitted = outcome.findings.size() - kMostFindings;
     outcome.findings.resize(kMostFindings);

@@ -12,7 +12,8 @@ namespace ranksim::model {
 
 // Explains a run in which no rank can move. The findings depend on the state alone, and not on
 // the schedule that led to it: faults of single ranks come first, then mismatches, missing ranks
-// and deadlocks, with ties going to the lowest rank; then the warnings.
-void diagnose(const State& state, std::vector<Finding> warnings, Outcome& outcome);
+// and deadlocks, with ties going to the lowest rank; then the warnings. `noticed` holds what was
+// found in calls that went ahead.
+void diagnose(const State& state, std::vector<Finding> noticed, Outcome& outcome);
 
 }  // namespace ranksim::model

@@ -12,7 +12,7 @@ namespace {
 
 std::string buffer_of(const Race& race) {
   return fmt::format("the {} of a pending {}", race.on_output ? "output" : "input",
-                     name_of(race.pending->call.kind));
+                     race.pending->call.name());
 }
 
 std::vector<std::string> advice_on(FindingKind kind, const State& state) {
@@ -48,13 +48,13 @@ Finding describe_kind(const State& state, FindingKind kind) {
   for (const auto& [rank, fault] : state.faults) {
     if (fault.kind != kind) continue;
     std::string note = all_alike ? "" : fault.what.substr(0, fault.what.find('\n'));
-    std::optional<Frame> at = fault.at;
-    if (!fault.call && !at) {
+    std::vector<Frame> at = fault.at;
+    if (!fault.call && at.empty()) {
       const Call* last = state.of(rank).history.last();
       if (!note.empty()) note += "; ";
       note += last == nullptr ? "before its first call"
-                              : fmt::format("after its {}", name_of(last->kind));
-      if (last != nullptr) at = frame_of(last->site);
+                              : fmt::format("after its {}", last->name());
+      if (last != nullptr) at = last->stack();
     }
     sides.add(rank, fault.call ? &*fault.call : nullptr, note, at);
   }
@@ -78,19 +78,19 @@ Finding describe_kind(const State& state, FindingKind kind) {
 
 Fault invalid_call(const Call& call, std::string_view problem) {
   return {.kind = FindingKind::invalid_call,
-          .what = fmt::format("called {} {}", name_of(call.kind), problem),
+          .what = fmt::format("called {} {}", call.name(), problem),
           .call = call};
 }
 
 Fault invalid_step(std::string_view what, const Site& site) {
-  return {.kind = FindingKind::invalid_call, .what = std::string(what), .at = frame_of(site)};
+  return {.kind = FindingKind::invalid_call, .what = std::string(what), .at = {frame_of(site)}};
 }
 
 Fault race_between_calls(const Race& race, const Call& later) {
   return {.kind = FindingKind::buffer_race,
-          .what = fmt::format("gave {} to {}", buffer_of(race), name_of(later.kind)),
+          .what = fmt::format("gave {} to {}", buffer_of(race), later.name()),
           .call = race.pending->call,
-          .at = frame_of(later.site)};
+          .at = later.stack()};
 }
 
 Fault race_with_use(const Race& race, Use use, const Site& site) {
@@ -98,7 +98,7 @@ Fault race_with_use(const Race& race, Use use, const Site& site) {
   Fault fault{.kind = FindingKind::buffer_race,
               .what = fmt::format("{} {}", verb, buffer_of(race)),
               .call = race.pending->call};
-  if (site.line != 0) fault.at = frame_of(site);
+  if (site.line != 0) fault.at = {frame_of(site)};
   return fault;
 }
 

@@ -20,15 +20,14 @@ Channel with_sender(Channel channel, int sender) {
 
 }  // namespace
 
-Mailbox::Channel Mailbox::channel_of(const Call& call) const {
-  const int tag = rules_ == Rules::gloo ? call.tag : 0;
+Mailbox::Channel Mailbox::channel_of(const Call& call, Rules rules) {
+  const int tag = rules == Rules::gloo ? call.tag : 0;
   if (call.kind == CallKind::send) return {call.group, call.peer, tag, call.member};
   return {call.group, call.member, tag, call.peer};
 }
 
 Mailbox::Box::iterator Mailbox::find_recv(const Channel& channel) {
   const auto named = oldest_in(recvs_, channel);
-  if (rules_ == Rules::nccl) return named;
   const auto any = oldest_in(recvs_, with_sender(channel, kAnyMember));
   if (named == recvs_.end() || any == recvs_.end()) return named == recvs_.end() ? any : named;
   return any->second.serial < named->second.serial ? any : named;
@@ -45,9 +44,9 @@ Mailbox::Box::iterator Mailbox::find_send(const Channel& channel) {
   return sends_.lower_bound(with_sender(channel, lowest + step));
 }
 
-Operation* Mailbox::match(Operation& operation) {
+Operation* Mailbox::match(Operation& operation, Rules rules) {
   const bool sending = operation.call->kind == CallKind::send;
-  const Channel channel = channel_of(*operation.call);
+  const Channel channel = channel_of(*operation.call, rules);
   Box& partners = sending ? recvs_ : sends_;
   const auto found = sending ? find_recv(channel) : find_send(channel);
   if (found == partners.end()) {

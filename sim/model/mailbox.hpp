@@ -14,10 +14,10 @@ namespace ranksim::model {
 // sender and receiver, and under the gloo rules by tag.
 class Mailbox {
  public:
-  Mailbox(Rules rules, std::uint64_t seed) : rules_(rules), rng_(seed) {}
+  explicit Mailbox(std::uint64_t seed) : rng_(seed) {}
 
   // Returns the partner and takes it out, or else keeps the operation and returns null.
-  Operation* match(Operation& operation);
+  Operation* match(Operation& operation, Rules rules);
 
   [[nodiscard]] std::vector<const Operation*> unmatched() const;
 
@@ -30,11 +30,10 @@ class Mailbox {
   };
   using Box = std::multimap<Channel, Waiting>;
 
-  [[nodiscard]] Channel channel_of(const Call& call) const;
+  [[nodiscard]] static Channel channel_of(const Call& call, Rules rules);
   Box::iterator find_recv(const Channel& channel);
   Box::iterator find_send(const Channel& channel);
 
-  Rules rules_;
   Rng rng_;  // chooses among the senders that an any-source receive could take
   std::uint64_t kept_ = 0;
   Box sends_;

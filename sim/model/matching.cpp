@@ -30,7 +30,7 @@ void World::advance() {
 void World::meet(Operation& operation) {
   const Call& call = *operation.call;
   if (is_p2p(call.kind)) {
-    Operation* const partner = state_.mailbox.match(operation);
+    Operation* const partner = state_.mailbox.match(operation, state_.group_of(call).rules);
     if (partner == nullptr) return;
     return call.kind == CallKind::send ? complete_pair(operation, *partner)
                                        : complete_pair(*partner, operation);
@@ -60,7 +60,7 @@ void World::meet(Operation& operation) {
   if (makes_group(call.kind)) {
     make_groups(group, calls);
   } else if (moves_data(call.kind)) {
-    if (const auto loss = transfer(call, calls, group.ports, state_.rules, sum_order_)) {
+    if (const auto loss = transfer(call, calls, group.ports, group.rules, sum_order_)) {
       warnings_.add(FindingKind::numeric_loss, call.site, ends_of(group),
                     [&] { return describe_loss(state_, group, *loss); });
     }
@@ -86,7 +86,9 @@ bool World::settle_differences(Group& group, Meeting calls) {
                   [&] { return describe_mismatch(state_, group, *mismatch); });
   }
   const auto elsewhere = [&](const Call* call) { return !same_site(call->site, site); };
-  if (std::any_of(calls.begin(), calls.end(), elsewhere)) {
+  if (!calls[0]->extra().caller.stack.empty()) {
+    group.keys.add(calls, group.ports, group.round);
+  } else if (std::any_of(calls.begin(), calls.end(), elsewhere)) {
     if (const auto swap = group.swaps.add(calls, group.round)) {
       warnings_.add(FindingKind::order_mismatch, site, ends_of(group),
                     [&] { return describe_swap(state_, group, *swap); });
@@ -97,7 +99,7 @@ bool World::settle_differences(Group& group, Meeting calls) {
 
 [[gnu::noinline]] void World::complete_pair(Operation& send, Operation& recv) {
   const Call& sent = *send.call;
-  if (const auto mismatch = find_mismatch(sent, *recv.call, state_.rules)) {
+  if (const auto mismatch = find_mismatch(sent, *recv.call, state_.group_of(sent).rules)) {
     const BrokenPair pair{&send, &recv, *mismatch};
     if (mismatch != FindingKind::shape_mismatch) return state_.broken_pairs.push_back(pair);
     warnings_.add(*mismatch, sent.site, {send.rank, recv.rank, sent.tag},
@@ -107,6 +109,7 @@ bool World::settle_differences(Group& group, Meeting calls) {
   trace_.add(send.port.send, std::min(sent.bytes(), kTracedBytes));
   if (sent.count < recv.call->count) Queues::shorten_output(recv, sent.bytes());
 
+  recv.sender = sent.member;
   // An asynchronous receive must not overwrite the answer to a later blocking call.
   RankState& receiver = state_.of(recv.rank);
   if (recv.launch == nullptr || recv.launch->ticket == receiver.queues->last_ticket()) {
@@ -164,14 +167,15 @@ void World::make_groups(const Group& parent, Meeting calls) {
     const int times = ++group_names_[{*std::min_element(ranks.begin(), ranks.end()), name}];
     if (times > 1) name += fmt::format("#{}", times);
 
-    const GroupId id = add_group(ranks, std::move(name));
+    const GroupId id = add_group(ranks, std::move(name), parent.rules);
     int member = 0;
     for (const Rank rank : ranks) state_.of(rank).reply = {id, member++};
   }
 }
 
-GroupId World::add_group(std::vector<Rank> ranks, std::string name) {
+GroupId World::add_group(std::vector<Rank> ranks, std::string name, Rules rules) {
   auto group = std::make_unique<Group>();
+  group->rules = rules;
   group->name = std::move(name);
   group->seats.resize(ranks.size());
   group->ports.resize(ranks.size());

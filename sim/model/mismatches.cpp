@@ -1,6 +1,6 @@
 #include "sim/model/mismatches.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -69,7 +69,7 @@ Finding describe_generators(const State& state, const Group& group) {
     if (seat == nullptr) continue;
     const CallExtras& extras = seat->call->extra();
     sides.add(seat->rank, seat->call,
-              fmt::format("seed {}, offset {}", extras.rng_seed, extras.rng_offset));
+              extras.rng_text.empty() ? fmt::format("seed {}, offset {}", extras.rng_seed, extras.rng_offset) : extras.rng_text);
     offsets_by_seed[extras.rng_seed].push_back(extras.rng_offset);
   }
   const Call& call = lowest_call(group);
@@ -113,7 +113,7 @@ Finding describe_splits(const State& state, const Group& group, SplitMismatch pa
   Finding finding{.kind = FindingKind::count_mismatch,
                   .message = "count mismatch in the splits of " + name_meeting(group, *sender.call),
                   .sides = sides.take(),
-                  .notes = advice_on(FindingKind::count_mismatch, state.rules, false)};
+                  .notes = advice_on(FindingKind::count_mismatch, group.rules, false)};
   finding.notes.back() = "Exchange the sizes first, with an all_to_all of the send splits.";
   return finding;
 }
@@ -139,6 +139,37 @@ std::string describe_garbage(const BrokenPair& pair) {
   return text + ".";
 }
 
+// Where the tensors whose dtypes or shapes differ were made, as far as their callers know.
+class Origins {
+ public:
+  explicit Origins(FindingKind kind) : kind_(kind) {}
+
+  void add(const Operation& operation) {
+    const Call& call = *operation.call;
+    const Caller& caller = call.extra().caller;
+    if (kind_ == FindingKind::dtype_mismatch && !caller.dtype_origin.empty()) {
+      ranks_[fmt::format("the {} tensor was made {}", name_of(call.dtype), caller.dtype_origin)].push_back(operation.rank);
+    } else if ((kind_ == FindingKind::count_mismatch || kind_ == FindingKind::shape_mismatch) && !caller.shape_origin.empty()) {
+      ranks_[fmt::format("the shape [{}] was set {}", fmt::join(call.shape(), ","), caller.shape_origin)].push_back(operation.rank);
+    }
+  }
+
+  void lead(std::vector<std::string>& notes) const {
+    constexpr std::size_t kMostOrigins = 4;
+    std::map<std::vector<Rank>, std::string> by_ranks;
+    for (const auto& [text, ranks] : ranks_) by_ranks[sorted(ranks)] = text;
+    std::vector<std::string> lines;
+    for (const auto& [ranks, text] : by_ranks) {
+      if (lines.size() < kMostOrigins) lines.push_back(fmt::format("On {}, {}.", name_ranks(ranks), text));
+    }
+    notes.insert(notes.begin(), lines.begin(), lines.end());
+  }
+
+ private:
+  FindingKind kind_;
+  std::map<std::string, std::vector<Rank>> ranks_;
+};
+
 bool look_alike(const Signature& a, const Signature& b) {
   return a.dtype == b.dtype && a.count == b.count &&
          (is_p2p(a.kind) || (a.kind == b.kind && a.op == b.op && a.peer == b.peer));
@@ -158,15 +189,21 @@ Finding describe_mismatch(const State& state, const Group& group, FindingKind ki
       any_call([](const Call& call) { return call.extra().has_splits; })) {
     return describe_splits(state, group, find_split_mismatch(calls).value());
   }
-  const bool one_kind = !any_call([&](const Call& call) { return call.kind != lowest.kind; });
+  const bool one_kind = !any_call([&](const Call& call) { return call.name() != lowest.name(); });
   const bool undetectable = kind == FindingKind::order_mismatch &&
                             !any_call([&](const Call& call) { return !look_alike(call, lowest); });
-  return {.kind = kind,
+  Finding finding{.kind = kind,
           .message = one_kind ? fmt::format("{} in {}", in_words(kind), name_meeting(group, lowest))
                               : fmt::format("{}: different calls meet (call {} on group {})",
                                             in_words(kind), group.round + 1, group.name),
           .sides = sides_of(state, group),
-          .notes = advice_on(kind, state.rules, undetectable)};
+          .notes = advice_on(kind, group.rules, undetectable)};
+  Origins origins(kind);
+  for (const Operation* seat : group.seats) {
+    if (seat != nullptr) origins.add(*seat);
+  }
+  origins.lead(finding.notes);
+  return finding;
 }
 
 Finding describe_loss(const State& state, const Group& group, const NumericLoss& loss) {
@@ -205,6 +242,34 @@ Finding describe_swap(const State& state, const Group& group, const SwapWatch::S
                     "Give the calls labels: that proves the fault, or ends this warning."}};
 }
 
+Finding describe_clash(const State& state, const Group& group, const KeyWatch::Clash& clash) {
+  using Evidence = KeyWatch::Evidence;
+  SideTable sides(state);
+  std::vector<std::string> crossed;
+  for (std::size_t member = 0; member < clash.calls.size(); ++member) {
+    const Call& call = clash.calls[member];
+    const std::string& text = clash.texts[member];
+    const bool by_line = text == location_of(call.site);
+    sides.add(group.ranks[member], &call, by_line ? "" : "for " + text);
+    const std::string name = by_line ? fmt::format("the value of line {}", call.site.line) : text;
+    if (crossed.size() < 2 && (crossed.empty() || text != clash.texts[0])) crossed.push_back(name);
+  }
+  const bool proven = clash.evidence == Evidence::proven;
+  Finding finding{
+      .kind = FindingKind::order_mismatch,
+      .severity = proven ? Severity::error : Severity::warning,
+      .message = fmt::format("{} (call {} on group {}) {} {}", clash.calls[0].name(), clash.round + 1, group.name,
+                             proven ? "mixes" : "seems to mix", fmt::join(crossed, " with ")),
+      .sides = sides.take(),
+      .notes = advice_on(FindingKind::order_mismatch, group.rules, true)};
+  if (clash.evidence == Evidence::differ) {
+    finding.notes.back() = "Reduce every key on every rank, with zeros for those that it has not seen.";
+  } else {
+    finding.notes.insert(finding.notes.begin(), "The ranks go through the same values, in different orders.");
+  }
+  return finding;
+}
+
 Finding describe_pairs(const State& state, std::span<const BrokenPair> pairs) {
   SideTable sides(state);
   for (const BrokenPair& pair : pairs) {
@@ -218,13 +283,17 @@ Finding describe_pairs(const State& state, std::span<const BrokenPair> pairs) {
                   .message = fmt::format("{} between a send of rank {} and its recv on rank {}",
                                          in_words(first.kind), first.send->rank, first.recv->rank),
                   .sides = sides.take(),
-                  .notes = advice_on(first.kind, state.rules, undetectable)};
+                  .notes = advice_on(first.kind, state.group_of(*first.send->call).rules, undetectable)};
   if (first.kind == FindingKind::dtype_mismatch && first.send->call->count != 0) {
     finding.notes.insert(finding.notes.begin(), describe_garbage(first));
   }
   if (first.kind == FindingKind::count_mismatch) {
     finding.notes.back() = "Send the size first, or agree on it beforehand.";
   }
+  Origins origins(first.kind);
+  origins.add(*first.send);
+  origins.add(*first.recv);
+  origins.lead(finding.notes);
   return finding;
 }
 

@@ -12,6 +12,9 @@ namespace ranksim::model {
 using Ticket = std::uint64_t;  // names what a rank can wait for; 0 names nothing
 using QueueId = std::uint64_t;
 
+// The queue of all calls under the nccl rules. Under gloo, a group's queue has the group's id.
+inline constexpr QueueId kDeviceQueue = QueueId{1} << 32;
+
 struct Launch;
 
 // A call on its way through the World.
@@ -22,6 +25,7 @@ struct Operation {
   Rank rank = 0;
   bool started = false;  // it is at the head of its queue, where peers can meet it
   bool done = false;
+  int sender = -1;  // of a recv that is done, as a member
 };
 
 // A call that its rank did not block in. It works on copies, and the caller's memory is written

@@ -5,12 +5,6 @@
 #include <utility>
 
 namespace ranksim::model {
-namespace {
-
-// Above every group's id, so that each gloo send or receive has a queue to itself.
-constexpr QueueId kFirstPrivateQueue = QueueId{1} << 32;
-
-}  // namespace
 
 void Queues::open(const Site& site) {
   open_groups_.push_back(held_.size());
@@ -19,17 +13,19 @@ void Queues::open(const Site& site) {
   ++last_ticket_;
 }
 
-std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers) {
+std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules rules) {
   auto pending = std::make_unique<PendingCall>();
   pending->call = call;
   pending->buffers = buffers;
   pending->operation.call = &pending->call;
   pending->operation.rank = rank_;
-  if (rules_ == Rules::nccl) {
+  if (rules == Rules::nccl) {
     pending->position = last_ticket_;
+    pending->queue = kDeviceQueue;
   } else {
     pending->position = ++calls_held_;
-    pending->queue = is_p2p(call.kind) ? kFirstPrivateQueue + calls_held_ : call.group;
+    // Each send or receive has a queue to itself.
+    pending->queue = is_p2p(call.kind) ? kDeviceQueue + calls_held_ : call.group;
   }
   if (auto race = buffers_.add(*pending)) return race;
   held_.push_back(std::move(pending));
@@ -39,13 +35,17 @@ std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers) {
 void Queues::close(Started& started) {
   open_groups_.pop_back();
   if (depth() != 0 || held_.empty()) return;
-  auto held = std::exchange(held_, {});
-  if (rules_ == Rules::nccl) return enqueue(std::move(held), started);
-  for (auto& pending : held) {
+  std::vector<std::unique_ptr<PendingCall>> on_device;
+  for (auto& pending : std::exchange(held_, {})) {
+    if (pending->queue == kDeviceQueue) {
+      on_device.push_back(std::move(pending));
+      continue;
+    }
     std::vector<std::unique_ptr<PendingCall>> alone;
     alone.push_back(std::move(pending));
     enqueue(std::move(alone), started);
   }
+  if (!on_device.empty()) enqueue(std::move(on_device), started);
 }
 
 void Queues::abandon() {
@@ -154,19 +154,35 @@ void Queues::forget_buffers(Ticket ticket) {
   }
 }
 
-std::vector<const Operation*> Queues::blockers(Ticket ticket) const {
-  std::vector<const Operation*> found;
+template <class Visit>
+void Queues::visit_up_to(Ticket ticket, Visit visit) const {
   std::set<const Launch*> seen;
   const auto [first, last] = launches_.equal_range(ticket);
   for (auto entry = first; entry != last; ++entry) {
     for (const Launch* launch = &entry->second; launch != nullptr && seen.insert(launch).second;
          launch = launch->before) {
-      for (const auto& pending : launch->calls) {
-        const Operation& operation = pending->operation;
-        if (operation.started && !operation.done) found.push_back(&operation);
-      }
+      for (const auto& pending : launch->calls) visit(*pending);
     }
   }
+}
+
+std::vector<const PendingCall*> Queues::due(Ticket ticket) const {
+  std::vector<const PendingCall*> found;
+  visit_up_to(ticket, [&](const PendingCall& pending) { found.push_back(&pending); });
+  return found;
+}
+
+Ticket Queues::last_on_device() const {
+  const auto tail = tails_.find(kDeviceQueue);
+  return tail == tails_.end() ? 0 : tail->second->ticket;
+}
+
+std::vector<const Operation*> Queues::blockers(Ticket ticket) const {
+  std::vector<const Operation*> found;
+  visit_up_to(ticket, [&](const PendingCall& pending) {
+    const Operation& operation = pending.operation;
+    if (operation.started && !operation.done) found.push_back(&operation);
+  });
   return found;
 }
 

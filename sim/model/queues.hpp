@@ -20,13 +20,13 @@ class Queues {
   // Operations that have reached the head of their queue are appended here.
   using Started = std::vector<Operation*>;
 
-  Queues(Rank rank, Rules rules) : rank_(rank), rules_(rules) {}
+  explicit Queues(Rank rank) : rank_(rank) {}
 
   [[nodiscard]] bool idle() const { return open_groups_.empty() && launches_.empty(); }
 
   // Calls are held from the outermost `open` to the outermost `close`, and share one ticket.
   void open(const Site& site);
-  std::optional<Race> hold(const Call& call, const Buffers& buffers);
+  std::optional<Race> hold(const Call& call, const Buffers& buffers, Rules rules);
   void close(Started& started);
   void abandon();  // closes the innermost group, and drops the calls held since it was opened
 
@@ -47,6 +47,12 @@ class Queues {
   // Hands over the results of a ticket that is done, and of all that were queued before it.
   std::optional<Race> deliver(Ticket ticket);
 
+  // The calls that `deliver` would hand over.
+  [[nodiscard]] std::vector<const PendingCall*> due(Ticket ticket) const;
+
+  // Of the last launch under the nccl rules that is not yet handed over; 0 for none.
+  [[nodiscard]] Ticket last_on_device() const;
+
   void forget_buffers(Ticket ticket);
   [[nodiscard]] const PendingBuffers& buffers() const { return buffers_; }
 
@@ -54,6 +60,9 @@ class Queues {
   [[nodiscard]] std::vector<const Operation*> blockers(Ticket ticket) const;
 
  private:
+  template <class Visit>
+  void visit_up_to(Ticket ticket, Visit visit) const;
+
   void enqueue(std::vector<std::unique_ptr<PendingCall>> calls, Started& started);
   void start(Launch& launch, Started& started);
   void start(PendingCall& pending, Started& started);
@@ -61,7 +70,6 @@ class Queues {
   void remove_head(Launch& launch);
 
   Rank rank_;
-  Rules rules_;
   std::vector<std::size_t> open_groups_;  // for each, how many calls were held before it
   Site opened_at_;
   Ticket last_ticket_ = 0;

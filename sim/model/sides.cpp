@@ -24,9 +24,9 @@ std::string p2p_arguments(const Call& call, std::span<const Rank> peers, Rules r
   return text;
 }
 
-std::string arguments_of(const Group& group, Rules rules, const Call& call) {
+std::string arguments_of(const Group& group, const Call& call) {
   const Rank peer = world_rank(group, call.peer);
-  if (is_p2p(call.kind)) return p2p_arguments(call, std::span(&peer, 1), rules);
+  if (is_p2p(call.kind)) return p2p_arguments(call, std::span(&peer, 1), group.rules);
   if (call.kind == CallKind::check_rng_sync) {
     return call.extra().rng_must_differ ? "must differ" : "must agree";
   }
@@ -40,23 +40,30 @@ std::string arguments_of(const Group& group, Rules rules, const Call& call) {
   return text;
 }
 
+void add_frames(Hash& hash, const std::vector<Frame>& frames) {
+  for (const Frame& frame : frames) {
+    hash.add(frame.file);
+    hash.add(static_cast<std::uint64_t>(frame.line));
+  }
+}
+
 }  // namespace
 
 Frame frame_of(const Site& site) { return {site.file, site.line, site.function}; }
 
 std::string location_of(const Site& site) { return fmt::format("{}:{}", site.file, site.line); }
 
-Side side_of(const Group& group, Rules rules, const Call& call) {
+Side side_of(const Group& group, const Call& call) {
   Side side;
-  side.call = name_of(call.kind);
-  side.arguments = arguments_of(group, rules, call);
+  side.call = call.name();
+  side.arguments = arguments_of(group, call);
   side.label = call.extra().label;
   side.group = group.name;
   if (moves_data(call.kind)) {
     side.dtype = call.dtype;
     side.shape = call.shape();
   }
-  side.stack.push_back(frame_of(call.site));
+  side.stack = call.stack();
   return side;
 }
 
@@ -65,7 +72,7 @@ std::string name_group(const std::string& label, const std::vector<Rank>& ranks)
 }
 
 std::string name_meeting(const Group& group, const Call& call) {
-  return fmt::format("{} (call {} on group {})", name_of(call.kind), group.round + 1, group.name);
+  return fmt::format("{} (call {} on group {})", call.name(), group.round + 1, group.name);
 }
 
 std::uint64_t appearance_of(const Call& call) {
@@ -80,6 +87,8 @@ std::uint64_t appearance_of(const Call& call) {
   hash.add(call.site.file);
   const CallExtras& extras = call.extra();
   hash.add(extras.label);
+  hash.add(extras.caller.name);
+  add_frames(hash, extras.caller.stack);
   hash.add(extras.rng_must_differ ? 1 : 0);
   for (const std::size_t extent : extras.shape) hash.add(extent);
   for (const int member : extras.members) hash.add(static_cast<std::uint64_t>(member));
@@ -87,20 +96,18 @@ std::uint64_t appearance_of(const Call& call) {
 }
 
 void SideTable::add(Rank rank, const Call* call, const std::string& note,
-                    const std::optional<Frame>& at) {
+                    const std::vector<Frame>& at) {
   Hash key;
   if (call != nullptr) key.add(appearance_of(*call));
   key.add(note);
-  if (at) {
-    key.add(at->file);
-    key.add(static_cast<std::uint64_t>(at->line));
-  }
+  add_frames(key, at);
   const auto [found, is_new] = entries_.try_emplace(key.value());
   Entry& entry = found->second;
   if (is_new) {
     if (call != nullptr) entry.side = side_of(state_, *call);
     if (call != nullptr && is_p2p(call->kind)) entry.p2p = *call;
-    if (at) entry.side.stack.insert(entry.side.stack.begin(), *at);
+    entry.side.stack.insert(entry.side.stack.begin(), at.begin(), at.end());
+    if (call != nullptr) entry.side.access_frames = at.size();
     entry.side.note = note;
   }
   entry.side.ranks.push_back(rank);
@@ -114,7 +121,7 @@ std::vector<Side> SideTable::take() {
   for (auto& [key, entry] : entries_) {
     entry.side.ranks = sorted(std::move(entry.side.ranks));
     if (entry.p2p) {
-      entry.side.arguments = p2p_arguments(*entry.p2p, sorted(entry.peers), state_.rules);
+      entry.side.arguments = p2p_arguments(*entry.p2p, sorted(entry.peers), state_.group_of(*entry.p2p).rules);
     }
     sides.push_back(std::move(entry.side));
   }

@@ -17,9 +17,9 @@ namespace ranksim::model {
 [[nodiscard]] std::string location_of(const Site& site);
 
 // A call as a report shows it, with no ranks filled in.
-[[nodiscard]] Side side_of(const Group& group, Rules rules, const Call& call);
+[[nodiscard]] Side side_of(const Group& group, const Call& call);
 [[nodiscard]] inline Side side_of(const State& state, const Call& call) {
-  return side_of(state.group_of(call), state.rules, call);
+  return side_of(state.group_of(call), call);
 }
 
 // Its label, or else its ranks: "{0,2}".
@@ -36,7 +36,7 @@ class SideTable {
 
   // `call` may be null. `at` goes on the stack ahead of the call's own site.
   void add(Rank rank, const Call* call, const std::string& note = {},
-           const std::optional<Frame>& at = {});
+           const std::vector<Frame>& at = {});
 
   // In the order of their lowest ranks.
   [[nodiscard]] std::vector<Side> take();

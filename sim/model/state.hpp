@@ -10,6 +10,7 @@
 
 #include "ranksim/finding.hpp"
 #include "sim/model/history.hpp"
+#include "sim/model/key_watch.hpp"
 #include "sim/model/mailbox.hpp"
 #include "sim/model/queues.hpp"
 #include "sim/model/swap_watch.hpp"
@@ -28,7 +29,7 @@ struct Fault {
   FindingKind kind = FindingKind::rank_error;
   std::string what{};          // words that follow "rank 3": "raised std::domain_error: ..."
   std::optional<Call> call{};  // the call that it concerns
-  std::optional<Frame> at{};   // where the rank was, if not in that call
+  std::vector<Frame> at{};     // where the rank was, if not in that call
 };
 
 // What a rank learns from its last blocking recv, split or new_group.
@@ -49,6 +50,7 @@ struct RankState {
 struct Group {
   std::string name;
   std::vector<Rank> ranks;  // by member
+  Rules rules = Rules::nccl;
 
   // The collective that is gathering. Each member's queue lets it bring one at a time.
   std::uint64_t round = 0;  // how many came before
@@ -58,7 +60,8 @@ struct Group {
   const Call* first = nullptr;
   bool plain = true;  // so far all have first's signature and line, and no extras
 
-  SwapWatch swaps;
+  SwapWatch swaps;  // for calls of which only the line is known
+  KeyWatch keys;    // for the rest
 
   [[nodiscard]] Rank rank_of(int member) const { return ranks[static_cast<std::size_t>(member)]; }
 
@@ -81,7 +84,7 @@ struct BrokenPair {
 
 // Everything that a World knows. World changes it; the diagnosis only reads it.
 struct State {
-  State(Rules rule_set, std::uint64_t seed) : rules(rule_set), mailbox(rule_set, seed) {}
+  explicit State(std::uint64_t seed) : mailbox(seed) {}
 
   [[nodiscard]] const RankState& of(Rank rank) const {
     return ranks[static_cast<std::size_t>(rank)];
@@ -89,7 +92,6 @@ struct State {
   [[nodiscard]] RankState& of(Rank rank) { return ranks[static_cast<std::size_t>(rank)]; }
   [[nodiscard]] const Group& group_of(const Call& call) const { return *groups[call.group]; }
 
-  Rules rules;
   std::vector<RankState> ranks;
   std::vector<std::unique_ptr<Group>> groups;
   Mailbox mailbox;

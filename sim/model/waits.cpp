@@ -122,8 +122,7 @@ class WaitGraph {
   void add_ended(SideTable& sides, Rank rank) const {
     const Call* last = state_.of(rank).history.last();
     if (last == nullptr) return sides.add(rank, nullptr, "ended with no call");
-    sides.add(rank, nullptr, fmt::format("ended after its {}", name_of(last->kind)),
-              frame_of(last->site));
+    sides.add(rank, nullptr, fmt::format("ended after its {}", last->name()), last->stack());
   }
 
   static Finding missing(std::string message, SideTable& sides) {
@@ -221,10 +220,16 @@ class WaitGraph {
       }
       for (Side& side : sides.take()) finding.sides.push_back(std::move(side));
     }
-    if (only_p2p) {
+    const auto creates = [](const Operation* wait) { return wait->call->kind == CallKind::new_group; };
+    if (const auto creation = std::find_if(waits.begin(), waits.end(), creates);
+        creation != waits.end() && !std::all_of(waits.begin(), waits.end(), creates)) {
+      finding.kind = FindingKind::group_mismatch;
+      finding.message = fmt::format("rank {} creates a group while others are in another call", (*creation)->rank);
+      finding.notes.emplace_back("Every rank must create every group, member or not, at the same point.");
+    } else if (only_p2p) {
       finding.notes = {
           "A send may wait for its recv, so a real job can hang, by message size.",
-          "Put the sends and recvs in one group of calls, or let one side receive first."};
+          "Batch the sends and recvs into one group of calls, or let one side receive first."};
     } else {
       finding.notes.emplace_back("Make these calls in one order on every rank, across all groups.");
     }
@@ -246,8 +251,8 @@ std::vector<const Operation*> blockers_of(const State& state, Rank rank) {
     return self.queues->blockers(self.awaited);
   }
   // A rank that ended without waiting may have the call that its peers need stuck in its queue.
-  if (self.status == Status::finished && self.queues && state.rules == Rules::nccl) {
-    return self.queues->blockers(self.queues->last_ticket());
+  if (self.status == Status::finished && self.queues) {
+    return self.queues->blockers(self.queues->last_on_device());
   }
   return {};
 }

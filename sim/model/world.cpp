@@ -7,18 +7,23 @@
 
 #include "sim/model/diagnose.hpp"
 #include "sim/model/faults.hpp"
+#include "sim/model/mismatches.hpp"
 #include "sim/model/validate.hpp"
 
 namespace ranksim::model {
 
 World::World(const WorldOptions& options)
-    : state_(options.rules, options.seed),
+    : state_(options.seed),
       sum_order_(options.sum_order),
       jitter_(options.jitter),
       runnable_(static_cast<std::size_t>(options.ranks)) {
   std::iota(runnable_.begin(), runnable_.end(), 0);
   state_.ranks.resize(runnable_.size());
-  add_group(runnable_, "world");
+  add_group(runnable_, "world", options.rules);
+}
+
+std::optional<std::string> World::problem_with(const Call& call, Buffers& buffers) const {
+  return validate(call, buffers, size_of_group(call.group), state_.group_of(call).rules);
 }
 
 [[gnu::always_inline]] inline bool World::accept(Rank rank, const Call& call, Buffers& buffers) {
@@ -26,7 +31,7 @@ World::World(const WorldOptions& options)
   const auto [count, rest] = call.words();
   trace_.add(count * detail::kGoldenRatio + rest + (static_cast<std::uint64_t>(rank) << 12));
   state_.of(rank).history.add(call);
-  if (auto problem = validate(call, buffers, size_of_group(call.group), state_.rules)) {
+  if (auto problem = problem_with(call, buffers)) {
     refuse(rank, call, *problem);
     return false;
   }
@@ -71,7 +76,7 @@ Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
     return 0;
   }
   queues.open(call.site);
-  if (const auto race = queues.hold(call, buffers)) {
+  if (const auto race = queues.hold(call, buffers, state_.group_of(call).rules)) {
     park(rank, race_between_calls(*race, call));
     return 0;
   }
@@ -81,7 +86,7 @@ Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
 
 Queues& World::queues_of(Rank rank) {
   auto& queues = state_.of(rank).queues;
-  if (!queues) queues = std::make_unique<Queues>(rank, state_.rules);
+  if (!queues) queues = std::make_unique<Queues>(rank);
   return *queues;
 }
 
@@ -140,6 +145,11 @@ void World::use(Rank rank, const std::byte* data, std::size_t size, Use use, con
 
 void World::blame(Rank rank, Fault fault) { state_.faults.emplace(rank, std::move(fault)); }
 
+void World::locate_fault(Rank rank, std::vector<Frame> stack) {
+  const auto found = state_.faults.find(rank);
+  if (found != state_.faults.end() && !found->second.at.empty()) found->second.at = std::move(stack);
+}
+
 void World::park(Rank rank, Fault fault) {
   blame(rank, std::move(fault));
   state_.of(rank).status = Status::parked;
@@ -169,7 +179,11 @@ double World::coarsest_epsilon() const {
 
 void World::diagnose(Outcome& outcome) const {
   const bool all_well = finished_ == static_cast<int>(state_.ranks.size()) && state_.faults.empty();
-  if (!all_well || !warnings_.empty()) model::diagnose(state_, warnings_.findings(), outcome);
+  std::vector<Finding> noticed = warnings_.findings();
+  for (const auto& group : state_.groups) {
+    if (const auto clash = group->keys.worst()) noticed.push_back(describe_clash(state_, *group, *clash));
+  }
+  if (!all_well || !noticed.empty()) model::diagnose(state_, std::move(noticed), outcome);
 }
 
 bool World::is_doomed() const { return !find_errors(state_).empty(); }

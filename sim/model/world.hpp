@@ -16,7 +16,7 @@ namespace ranksim::model {
 
 struct WorldOptions {
   int ranks = 1;
-  Rules rules = Rules::nccl;
+  Rules rules = Rules::nccl;  // of the world group, and of those that are made from it
   std::uint64_t seed = 0;
   std::uint64_t sum_order = 0;     // 0 folds reductions in rank order
   std::optional<Jitter> jitter{};  // for a world of one rank
@@ -57,7 +57,17 @@ class World {
 
   // Records a fault and lets the rank go on, as after a failed assertion.
   void blame(Rank rank, Fault fault);
+  void park(Rank rank, Fault fault);  // and stops it
   void finish(Rank rank);
+
+  // For a host that knows more than one line of the step that was just found at fault.
+  void locate_fault(Rank rank, std::vector<Frame> stack);
+
+  // For a host whose ranks make groups without meeting.
+  GroupId add_group(std::vector<Rank> ranks, std::string name, Rules rules);
+
+  // Why `call` or `post` would refuse a call, in words that follow its name.
+  [[nodiscard]] std::optional<std::string> problem_with(const Call& call, Buffers& buffers) const;
 
   [[nodiscard]] Status status(Rank rank) const { return state_.of(rank).status; }
   [[nodiscard]] bool has_pending(Rank rank) const {
@@ -104,7 +114,6 @@ class World {
   Ticket hold(Rank rank, const Call& call, const Buffers& buffers);
   Queues& queues_of(Rank rank);
   void deliver(Rank rank, Ticket ticket);
-  void park(Rank rank, Fault fault);
   void refuse(Rank rank, const Call& call, std::string_view problem);
 
   void advance();
@@ -117,7 +126,6 @@ class World {
   void wake(Rank rank);
 
   void make_groups(const Group& parent, Meeting calls);
-  GroupId add_group(std::vector<Rank> ranks, std::string name);
 
   State state_;
   std::uint64_t sum_order_;

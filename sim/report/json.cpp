@@ -26,7 +26,10 @@ Json array_of(const Items& items, Convert convert) {
 }
 
 Json frame_json(const Frame& frame) {
-  return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}};
+  Json json{{"file", frame.file}, {"line", frame.line}, {"function", frame.function}};
+  if (!frame.source.empty()) json["source"] = frame.source;
+  if (frame.library) json["library"] = true;
+  return json;
 }
 
 Json side_json(const Side& side) {

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <ostream>
 
 #include "sim/model/rank_text.hpp"
 #include "sim/report/printable.hpp"
+#include "sim/report/stacks.hpp"
 #include "sim/report/table.hpp"
 
 namespace ranksim {
@@ -29,14 +29,6 @@ constexpr std::string_view kGreen = "1;32";
 constexpr std::string_view kYellow = "1;33";
 constexpr std::string_view kBold = "1";
 constexpr std::string_view kDim = "2";
-
-// Relative, if the file lies under the working directory.
-std::string location_of(const Frame& frame) {
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored).string() + "/";
-  const bool below = here.size() > 1 && frame.file.starts_with(here);
-  return fmt::format("{}:{}", printable(frame.file.substr(below ? here.size() : 0)), frame.line);
-}
 
 std::string call_of(const Side& side) {
   std::string text = side.call;
@@ -64,10 +56,9 @@ std::vector<Row> rows_of(const std::vector<Side>& sides, std::size_t most) {
     rows.push_back({model::brief_ranks(side.ranks), call_of(side),
                     subgroups ? printable(side.group, kLongestCell) : "", data_of(side),
                     printable(side.note, kLongestCell),
-                    side.stack.empty() ? "" : location_of(side.stack.back())});
-    // Only a race has two frames: the use of the buffer, and the call.
-    if (side.stack.size() > 1)
-      rows.push_back({"", "", "", "", "its buffer is used at", location_of(side.stack.front())});
+                    location_of(call_stack(side))});
+    if (side.access_frames != 0)
+      rows.push_back({"", "", "", "", "its buffer is used at", location_of(access_stack(side))});
   }
   return rows;
 }
@@ -132,6 +123,9 @@ class Writer {
     write_headline(finding);
     line();
     if (!finding.sides.empty()) write_table(finding.sides, kMostSides);
+    const std::vector<std::string> sources = source_lines(finding.sides);
+    for (const std::string& text : sources) line("  " + text);
+    if (!sources.empty()) line();
     if (!blocked.empty()) {
       line("  Blocked as a consequence:");
       write_table(blocked, kMostBlockedSides);

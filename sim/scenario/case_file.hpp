@@ -35,10 +35,20 @@ class OtherKindOfFile : public InputError {
 
 [[nodiscard]] std::string case_file_text(const CaseFile& file);
 
+// How the names of a subject's case files begin.
+[[nodiscard]] std::string case_file_prefix(std::string name);
+
+// Saves a case of any kind, and returns its path. The file's name comes from its content, and no
+// other case is ever replaced. Throws InputError.
+std::string write_case_file(const std::string& folder, const std::string& name, std::string_view text);
+
 // These throw an InputError that gives the file, the field and the cause. For a case of another
 // kind it gives the command that runs it.
 [[nodiscard]] CaseFile parse_case_file(std::string text, const std::string& path);
 [[nodiscard]] CaseFile read_case_file(const std::filesystem::path& path);
+
+// A case of the given kind as strict JSON, of which only the header has been checked.
+[[nodiscard]] std::string read_case_json(const std::filesystem::path& path, std::string_view kind);
 
 // The case with the scenario's columns in their declared order, and all of its parameters.
 [[nodiscard]] Case fit_case(const CaseFile& file, const detail::ScenarioSpec& spec);

@@ -186,7 +186,7 @@ Case read_case(const Field& root) {
   return input;
 }
 
-void check_header(const Field& root, const std::string& path) {
+void check_header(const Field& root, const std::string& path, std::string_view wanted) {
   const Field format = root.at("format");
   if (format.text() == "ranksim-report")
     throw OtherKindOfFile("format: this is a report; its \"case_file\" names the case");
@@ -197,12 +197,15 @@ void check_header(const Field& root, const std::string& path) {
   if (read_number(version) != kCaseFileVersion) version.expected("1");
   const Field kind = root.at("kind");
   const std::string word = folded(kind.text());
+  if (word == wanted) return;
+  if (word == "scenario")
+    throw OtherKindOfFile(fmt::format("kind: a C++ scenario's case runs with: ranksim replay {}", shell_word(path)));
   if (word == "script")
     throw OtherKindOfFile(
         fmt::format("kind: a script's case runs with: ranksim-torch replay {}", shell_word(path)));
   if (word == "function")
     throw OtherKindOfFile("kind: a Python function's case runs with ranksim.check(..., case=FILE)");
-  if (word != "scenario") kind.expected("scenario, script or function");
+  kind.expected("scenario, script or function");
 }
 
 Json parse_json(const std::string& text) {
@@ -227,7 +230,7 @@ Json parse_json(const std::string& text) {
 }
 
 CaseFile read_fields(const Field& root, const std::string& path) {
-  check_header(root, path);
+  check_header(root, path, "scenario");
   root.allow_only({"format", "version", "kind", "scenario", "fixed", "finding", "rules", "strict",
                    "seed", "sum_order", "parameters", "shards", "comment"});
   CaseFile file{.path = path,
@@ -249,17 +252,30 @@ CaseFile read_fields(const Field& root, const std::string& path) {
   return file;
 }
 
-}  // namespace
-
-CaseFile parse_case_file(std::string text, const std::string& path) {
+// `read` takes the file's JSON. Its errors get the file's name.
+template <class Read>
+auto read_text(std::string text, const std::string& path, Read read) {
   try {
     const Json json = parse_json(tidy_json(std::move(text)));
-    return read_fields({json, ""}, path);
+    return read(Field{json, ""});
   } catch (const OtherKindOfFile& other) {
     throw OtherKindOfFile(fmt::format("{}: {}", path, other.what()));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path, error.what()));
   }
+}
+
+}  // namespace
+
+CaseFile parse_case_file(std::string text, const std::string& path) {
+  return read_text(std::move(text), path, [&](const Field& root) { return read_fields(root, path); });
+}
+
+std::string read_case_json(const std::filesystem::path& path, std::string_view kind) {
+  return read_text(read_file(path, kMostCaseFileBytes), path.string(), [&](const Field& root) {
+    check_header(root, path.string(), kind);
+    return root.json.dump(-1, ' ', true);
+  });
 }
 
 CaseFile read_case_file(const std::filesystem::path& path) {

@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/model/elements.hpp"
+#include "sim/model/hash.hpp"
 #include "sim/scenario/case_file.hpp"
+#include "sim/scenario/files.hpp"
 
 namespace ranksim::scenario {
 namespace {
@@ -56,6 +58,29 @@ std::string json_batch(const Batch& batch) {
 }
 
 }  // namespace
+
+std::string case_file_prefix(std::string name) {
+  constexpr std::size_t kLongest = 100;
+  name.resize(std::min(name.size(), kLongest));
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
+      '_');
+  return name + "-";
+}
+
+std::string write_case_file(const std::string& folder, const std::string& name, std::string_view text) {
+  model::Hash hash;
+  hash.add(text);
+  while (true) {
+    const std::filesystem::path path = std::filesystem::path(folder) / fmt::format("{}{:08x}.json", case_file_prefix(name), hash.value() >> 32);
+    if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+      write_file(path, text);
+      return path.string();
+    }
+    if (read_file(path, kMostCaseFileBytes) == text) return path.string();
+    hash.add(1);  // somebody has edited the file of that name
+  }
+}
 
 std::string case_file_text(const CaseFile& file) {
   const Case& input = file.input;

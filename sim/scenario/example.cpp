@@ -57,7 +57,8 @@ class RowSource {
     if (values.kind == detail::ValueSpec::Kind::drawn) {
       tape_.start_fresh(rng_.next());
       Choices choices(tape_);
-      return column.numbers.push_back({values.types.front(), values.draw(choices)});
+      column.numbers.emplace_back(values.types.front(), values.draw(choices));
+      return;
     }
     const std::uint64_t drawn = any_index(rng_, grids_[index].last_index());
     if (keys) return column.keys.push_back(values.keys[drawn]);

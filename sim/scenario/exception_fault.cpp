@@ -28,7 +28,7 @@ model::Fault fault_of_current_exception(std::string_view verb) {
     throw;
   } catch (const Error& error) {
     return {.what = fmt::format("{} an error: {}", verb, error.what()),
-            .at = model::frame_of(error.site())};
+            .at = {model::frame_of(error.site())}};
   } catch (const std::exception& error) {
     return {.what = fmt::format("{} {}: {}", verb, name_of_current_type(), error.what())};
   } catch (const char* text) {  // NOLINT(misc-throw-by-value-catch-by-reference)

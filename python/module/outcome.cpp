@@ -1,0 +1,81 @@
+#include "python/module/module.hpp"
+#include "sim/process/explain.hpp"
+#include "sim/report/junit.hpp"
+#include "sim/report/text.hpp"
+
+namespace ranksim::python {
+namespace {
+
+// Ranks, call, note and stack.
+using PySides = std::vector<std::tuple<std::vector<int>, std::string, std::string, PyStack>>;
+
+std::vector<Side> sides_from(const PySides& given) {
+  std::vector<Side> sides;
+  for (const auto& [ranks, call, note, stack] : given) {
+    Side& side = sides.emplace_back();
+    side.ranks = ranks;
+    side.call = call;
+    side.note = note;
+    side.stack = stack_from(stack);
+  }
+  return sides;
+}
+
+template <auto kMember, auto kLast>
+void bind_by_name(nb::class_<Outcome>& type, const char* name) {
+  type.def_prop_rw(
+      name, [](const Outcome& outcome) { return name_of(outcome.*kMember); },
+      [](Outcome& outcome, std::string_view text) { outcome.*kMember = named(text, kLast); });
+}
+
+void lead_with(Outcome& outcome, std::string_view kind, std::string message, const PySides& sides, std::vector<std::string> notes) {
+  outcome.findings.insert(outcome.findings.begin(), {named(kind, FindingKind::nondeterminism), Severity::error, std::move(message), sides_from(sides), std::move(notes)});
+  outcome.verdict = Verdict::finding;
+  outcome.reason.clear();
+}
+
+void set_real(Outcome& outcome, std::string_view backend, std::string_view ending, bool hardware, std::string message, const PySides& sides) {
+  outcome.real = RealRun{named(backend, Rules::gloo), named(ending, RealRun::Ending::skipped), outcome.verdict, hardware, std::move(message), sides_from(sides)};
+}
+
+}  // namespace
+
+void bind_outcome(nb::module_& module) {
+  nb::class_<Outcome> type(module, "Outcome");
+  bind_by_name<&Outcome::verdict, Verdict::undecided>(type, "verdict");
+  bind_by_name<&Outcome::rules, Rules::gloo>(type, "rules");
+  type.def(nb::init<>())
+      .def_rw("reason", &Outcome::reason)
+      .def_rw("subject", &Outcome::scenario)
+      .def_rw("seed", &Outcome::seed)
+      .def_rw("ranks", &Outcome::ranks)
+      .def_rw("shards", &Outcome::shards)
+      .def_rw("calls", &Outcome::calls)
+      .def_rw("cases", &Outcome::cases)
+      .def_rw("trace_hash", &Outcome::trace_hash)
+      .def_rw("case_text", &Outcome::case_text)
+      .def_rw("case_file", &Outcome::case_file)
+      .def_rw("replay_command", &Outcome::replay_command)
+      .def_rw("notices", &Outcome::notices)
+      .def_prop_ro("headline", [](const Outcome& outcome) -> std::optional<std::pair<std::string_view, std::string>> {
+        if (outcome.verdict != Verdict::finding) return {};
+        return std::pair(name_of(outcome.findings.front().kind), outcome.findings.front().message);
+      })
+      .def("lead_with", &lead_with)
+      .def("set_real", &set_real)
+      .def("take_warnings", [](Outcome& outcome, const Outcome& earlier) {
+        for (const Finding& warning : earlier.findings) {
+          const auto same = [&](const Finding& known) { return known.kind == warning.kind; };
+          if (std::none_of(outcome.findings.begin(), outcome.findings.end(), same)) outcome.findings.push_back(warning);
+        }
+      })
+      .def("cover", [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t saved_cases, std::uint64_t discarded) {
+        outcome.coverage = Coverage{.saved_cases = saved_cases, .discarded = discarded, .fewest_ranks = fewest_ranks, .most_ranks = most_ranks};
+      })
+      .def("add_sources", &process::add_sources)
+      .def("text", [](const Outcome& outcome, bool colour) { return report::render_text(outcome, colour); })
+      .def("json", [](const Outcome& outcome) { return to_json(outcome); })
+      .def("junit", [](const Outcome& outcome) { return report::render_junit(std::array{report::junit_test_of(outcome)}); });
+}
+
+}  // namespace ranksim::python

@@ -1,0 +1,5 @@
+import sys
+
+from ranksim._cli import main
+
+sys.exit(main())

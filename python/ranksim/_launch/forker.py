@@ -1,0 +1,183 @@
+"""Handles on zygotes: interpreters that have imported torch, from which ranks are forked."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from ranksim import _core
+
+NO_RANK = -1
+
+# libgomp hangs in a forked child once the parent has used two threads.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+_START = "import sys; sys.path[:] = sys.argv[2:]; from ranksim._launch.zygote import main; main()"
+
+
+class Unavailable(Exception):
+    """Ranks cannot be run here. The text says why."""
+
+
+@dataclass(frozen=True)
+class Fork:
+    address: str  # of the server, which also names the processes that belong together
+    rank: int
+    environment: dict[str, str]
+    folder: str
+    path: list[str]
+    task: Callable[[], None]
+
+
+class Zygote:
+    """It ends, with all that descends from it, when this process closes it or dies."""
+
+    def __init__(self, hash_seed: int, path: Sequence[str]) -> None:
+        self._hash_seed, self._path = hash_seed, list(path)
+        self._lock = threading.RLock()
+        self._loaded: dict[str, None] = {}
+        self._left_out: set[str] = set()
+        self._start()
+
+    def _start(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *self._path],
+                env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)},
+                pass_fds=[theirs.fileno()],
+            )
+        self._line = Connection(ours.detach())
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._line.closed and self._process.poll() is None
+
+    def ask(self, verb: str, argument: object) -> Any:
+        with self._lock:
+            try:
+                self._line.send((verb, argument))
+                problem, answer = self._line.recv()
+            except (EOFError, OSError):
+                ending = _core.describe_exit(_wait_status(self._process.wait()))
+                raise Unavailable(f"the process that imports torch {ending}") from None
+            except BaseException:
+                self.close()  # its answer would be taken for the next one's
+                raise
+        if problem:
+            raise Unavailable(problem)
+        return answer
+
+    def preload(self, modules: Iterable[str]) -> None:
+        """Imports them once for all ranks, as far as that makes no difference to a rank."""
+        self._loaded.update(dict.fromkeys(modules))
+        while spoiler := self.ask("preload", [m for m in self._loaded if m not in self._left_out]):
+            self._left_out.add(spoiler)
+            self.close()
+            self._start()
+
+    def close(self) -> None:
+        self._line.close()
+        try:
+            self._process.wait(timeout=1)
+        except subprocess.TimeoutExpired:  # it is still importing, and so has no children
+            self._process.kill()
+            self._process.wait()
+
+
+def _wait_status(return_code: int) -> int:
+    return -return_code if return_code < 0 else return_code << 8
+
+
+class Forker:
+    """A zygote for each string hash seed, since forked processes share theirs."""
+
+    def __init__(self, path: Sequence[str]) -> None:
+        self.path = list(path)
+        self._zygotes: dict[int, Zygote] = {}
+
+    def __enter__(self) -> "Forker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def prepare(self, hash_seeds: Iterable[int], modules: Sequence[str]) -> None:
+        """Starts the zygotes that are missing, side by side."""
+        seeds = list(dict.fromkeys(hash_seeds))
+        for seed in seeds:
+            if seed not in self._zygotes or not self._zygotes[seed].is_alive:
+                self._zygotes[seed] = Zygote(seed, self.path)
+        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules) for seed in seeds])  # type: ignore[misc]
+
+    def fork(
+        self, hash_seed: int, address: str, rank: int, variables: dict[str, str], task: Callable[[], None]
+    ) -> None:
+        environment = {**_ONE_THREAD, **os.environ, **variables}
+        self._zygotes[hash_seed].ask("fork", Fork(address, rank, environment, os.getcwd(), self.path, task))
+
+    def gpus(self) -> int:
+        return int(next(iter(self._zygotes.values())).ask("gpus", None))
+
+    def end(self, address: str) -> None:
+        """Ends the processes that were forked for one server, and theirs."""
+        for zygote in self._zygotes.values():
+            if zygote.is_alive:
+                zygote.ask("end", address)
+
+    def close(self) -> None:
+        while self._zygotes:
+            self._zygotes.popitem()[1].close()
+
+
+def in_parallel(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Unlike with an executor, Ctrl-C does not wait for the tasks."""
+    results: list[Any] = [None] * len(tasks)
+    errors: list[Exception] = []
+
+    def work(index: int) -> None:
+        try:
+            results[index] = tasks[index]()
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=work, args=(i,), daemon=True) for i in range(1, len(tasks))]
+    for thread in threads:
+        thread.start()
+    work(0)
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+    return results
+
+
+def torchrun_variables(rank: int, ranks: int, nodes: int, port: int) -> dict[str, str]:
+    node, local_rank = divmod(rank, ranks // nodes)
+    variables = {
+        **dict.fromkeys(("RANK", "ROLE_RANK"), rank),
+        **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), ranks),
+        "LOCAL_RANK": local_rank,
+        "LOCAL_WORLD_SIZE": ranks // nodes,
+        "GROUP_RANK": node,
+        "GROUP_WORLD_SIZE": nodes,
+        "ROLE_NAME": "default",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+        "TORCHELASTIC_RUN_ID": "none",
+        "TORCHELASTIC_RESTART_COUNT": 0,
+        "TORCHELASTIC_MAX_RESTARTS": 0,
+    }
+    return {name: str(value) for name, value in variables.items()}
+
+
+def free_port() -> int:
+    """For a script that opens a store of its own at MASTER_PORT."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,132 @@
+"""Watches ranks that run on a real library, and says where each was if they hang."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ranksim import _core
+from ranksim._launch.forker import NO_RANK, Forker
+from ranksim._launch.tasks import RealSettings
+from ranksim._rank import stacks
+
+Side = tuple[list[int], str, str, stacks.Stack]  # ranks, call, note and stack
+
+_GRACE_S = 0.3  # after one rank fails, for the cause to come to light on the others
+_DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+
+
+@dataclass
+class Ending:
+    outcome: str  # "finished", "hang" or "crash"
+    hardware: bool = False
+    message: str = ""
+    sides: list[Side] = field(default_factory=list)
+
+
+def obstacle(forker: Forker, backend: str, ranks: int) -> str | None:
+    gpus = forker.gpus() if backend == "nccl" else ranks
+    if gpus >= max(ranks, 1):
+        return None
+    return f"{ranks} ranks on NCCL need a GPU each, and torch finds {gpus} here"
+
+
+class Watchdog:
+    def __init__(self, backend: str, timeout_s: float, prints: bool = True) -> None:
+        self._timeout_s = timeout_s
+        self._temporary = tempfile.TemporaryDirectory(prefix="ranksim-")
+        self._server = _core.Server()
+        self.folder = Path(self._temporary.name)
+        self.settings = RealSettings(self._server.address, backend, str(self.folder), prints)
+        (self.folder / "pulse").touch()
+
+    def __enter__(self) -> "Watchdog":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.flush_output()
+        self._temporary.cleanup()
+
+    def follow(self, processes: int) -> Ending:
+        """Returns when they have all ended, or one has failed, or none has made a call for long."""
+        statuses: dict[int, int] = {}
+        failed_at = None
+        ending = Ending("finished")
+        while len(statuses) < processes:
+            if exited := self._server.next_exit(20):
+                statuses[exited[0]] = exited[1]
+            if failed_at is None and any(statuses.values()):
+                failed_at = time.time()
+            if failed_at is not None and time.time() - failed_at > _GRACE_S:
+                break
+            if time.time() - (self.folder / "pulse").stat().st_mtime > self._timeout_s:
+                message = f"no rank made a call for {self._timeout_s:g} s"
+                ending = Ending("hang", message=message, sides=self._stacks())
+                break
+        if any(statuses.values()):
+            ending = self._crash(statuses)
+        ending.hardware = (self.folder / "used-gpus").exists()
+        return ending
+
+    def _crash(self, statuses: dict[int, int]) -> Ending:
+        """The peers of a rank that dies raise too, so the first to fail is the one to name."""
+        errors = sorted(self.folder.glob("error-*"), key=lambda file: file.stat().st_mtime_ns)
+        told = {int(file.name.removeprefix("error-")): json.loads(file.read_text()) for file in errors}
+        sides: list[Side] = []
+        for rank, status in statuses.items():
+            if status and rank not in told:
+                last = self._server.last_error_line(rank).decode(errors="replace")
+                sides.append(([rank], "", _core.describe_exit(status) + (last and f": {last}"), []))
+        for rank, (what, stack) in told.items():
+            sides.append(([rank], "", what.partition("\n")[0], [tuple(each) for each in stack]))
+        who = "the script" if sides[0][0] == [NO_RANK] else f"rank {sides[0][0][0]}"
+        ranks = [side for side in sides if side[0] != [NO_RANK]]
+        return Ending("crash", message=f"{who} {sides[0][2]}", sides=_fold(ranks))
+
+    def _stacks(self) -> list[Side]:
+        dumps = {tuple(map(int, file.name.split("-")[1:])): file for file in self.folder.glob("stack-*")}
+        for (_, pid), file in dumps.items():
+            with contextlib.suppress(OSError):
+                if _holds_open(pid, file):
+                    os.kill(pid, signal.SIGURG)
+        time.sleep(_GRACE_S)
+        sides: list[Side] = []
+        for (rank, _), file in sorted(dumps.items()):
+            frames = _DUMPED_FRAME.findall(file.read_text(errors="replace"))
+            call, stack = stacks.build((name, int(line), function) for name, line, function in frames)
+            sides.append(([rank], call, "" if stack else "ended", stack))
+        return _fold(sides)
+
+
+def _holds_open(pid: int, file: Path) -> bool:
+    """A rank does. A process that merely has an ended rank's id does not."""
+    return any(link.readlink() == file.resolve() for link in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def _fold(sides: list[Side]) -> list[Side]:
+    folded: dict[object, Side] = {}
+    for ranks, call, note, stack in sorted(sides):
+        folded.setdefault((call, note, tuple(stack)), ([], call, note, stack))[0].extend(ranks)
+    return list(folded.values())
+
+
+def add_skipped(outcome: _core.Outcome, backend: str, reason: str) -> None:
+    outcome.set_real(backend, "skipped", False, reason, [])
+    outcome.verdict, outcome.reason = "undecided", reason
+
+
+def add_ending(outcome: _core.Outcome, backend: str, ending: Ending) -> None:
+    """A run that fails on either side is a finding."""
+    simulated = outcome.verdict
+    passed = "tolerated" if simulated == "finding" else "agrees"
+    name = passed if ending.outcome == "finished" else ending.outcome
+    outcome.set_real(backend, name, ending.hardware, ending.message, ending.sides)
+    if simulated != "finding" and name != passed:
+        kind = {"hang": "stalled", "crash": "rank_error"}.get(name, name)
+        note = "The simulator found no fault here, so look outside the calls, or in the library."
+        outcome.lead_with(kind, f"on real {backend}, {ending.message}", ending.sides, [note])

@@ -1,0 +1,132 @@
+"""The zygote's own side: it imports torch once, forks ranks, and reports how they end."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import signal
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ranksim import _core
+from ranksim._launch import preload
+from ranksim._launch.forker import Fork
+from ranksim._rank import clock
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_REAP_EVERY_S = 0.01
+
+_libc = ctypes.CDLL(None)
+
+
+def _import_torch() -> str | None:
+    """Returns what stands in the way, if anything."""
+    clock.install()
+    try:
+        from ranksim._rank import versions
+    except ImportError as error:
+        return f"torch cannot be imported ({error}); install it with: pip install torch"
+    if obstacle := versions.obstacle():
+        return obstacle
+    from ranksim._rank import program, real, takeover, worker  # noqa: F401  (for the ranks)
+
+    takeover.install()
+    return None
+
+
+def _children() -> set[int]:
+    found = set()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.add(int(stat.parent.name))
+    return found
+
+
+class _Zygote:
+    def __init__(self, line: Connection) -> None:
+        self._line = line
+        self._forks: dict[int, Fork] = {}  # by pid
+
+    def serve(self) -> None:
+        gc.disable()  # it would find next to nothing, and take a fifth of the import
+        problem = _import_torch()
+        while True:
+            while not self._line.poll(_REAP_EVERY_S if self._forks else None):
+                self._reap()
+            verb, argument = self._line.recv()
+            self._line.send((problem, None if problem else getattr(self, verb)(argument)))
+
+    def preload(self, modules: list[str]) -> str | None:
+        spoiler = preload.load(modules)
+        gc.freeze()  # or one collection in a rank would copy most of its memory
+        return spoiler
+
+    def gpus(self, _: None) -> int:
+        import torch
+
+        return int(torch.cuda.device_count())  # through NVML, which leaves CUDA fit to fork
+
+    def fork(self, request: Fork) -> None:
+        parent = os.getpid()
+        if pid := os.fork():
+            self._forks[pid] = request
+        else:
+            self._become(request, parent)
+
+    def _become(self, request: Fork, parent: int) -> NoReturn:
+        status = 1
+        try:
+            _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            if os.getppid() == parent:
+                self._line.close()
+                signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+                os.chdir(request.folder)
+                os.environ.clear()
+                os.environ.update(request.environment)
+                sys.path[:] = request.path
+                preload.adjust_to_rank()
+                gc.enable()
+                request.task()
+                status = 0
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            _libc.fflush(None)
+            os._exit(status)
+
+    def end(self, address: str | None) -> None:
+        """Orphans come to this process, so killing its children in turn reaches every one."""
+        spared = {pid for pid, fork in self._forks.items() if address not in (None, fork.address)}
+        self._forks = {pid: self._forks[pid] for pid in spared}
+        while doomed := _children() - spared:
+            for pid in doomed:
+                os.kill(pid, signal.SIGKILL)
+            for pid in doomed:
+                os.waitpid(pid, 0)
+
+    def _reap(self) -> None:
+        while self._forks and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if fork := self._forks.pop(ended[0], None):
+                with contextlib.suppress(RuntimeError):  # its server is gone
+                    _core.report_exit(fork.address, fork.rank, ended[1])
+
+
+def main() -> NoReturn:
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    line: Any = Connection(int(sys.argv[1]))
+    os.set_inheritable(line.fileno(), False)
+    zygote = _Zygote(line)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent to decide
+    try:
+        zygote.serve()
+    except (EOFError, ConnectionError):
+        pass
+    except BaseException:
+        traceback.print_exc()
+    zygote.end(None)
+    os._exit(0)

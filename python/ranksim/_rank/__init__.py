@@ -1,0 +1,1 @@
+"""What runs inside a rank's process. It translates calls for the simulator and never judges them."""

@@ -1,0 +1,111 @@
+"""What a function's bytecode says about its variables at one of its calls."""
+
+import dis
+import functools
+import inspect
+from dataclasses import dataclass, field
+from types import CodeType
+
+RESULT = "<result>"  # stands for whatever the call returns
+
+_FILING_METHODS = frozenset({"append", "setattr", "setdefault", "update"})
+_LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_DEREF", "LOAD_GLOBAL")
+_STORES = ("STORE_FAST", "STORE_NAME", "STORE_DEREF", "STORE_GLOBAL")
+_ENDINGS = ("STORE_", "POP_TOP", "POP_JUMP", "RETURN_", "MAP_ADD", "FOR_ITER", "JUMP")
+
+
+@dataclass
+class _Statement:
+    start: int
+    end: int = 0
+    loaded: list[str] = field(default_factory=list)
+    stored: str | None = None
+    files_something: bool = False
+    loop_end: int | None = None  # if it is the head of a for loop
+
+
+@dataclass(frozen=True)
+class CallContext:
+    parameters: frozenset[str]
+
+    # The variables that can bear on the call. A loop that has finished leaves its variable behind,
+    # and that one cannot. With each, the variables whose values are filed under it afterwards.
+    filed_under: dict[str, frozenset[str]]
+
+    global_names: tuple[str, ...]
+
+
+def _steps(code: CodeType) -> list[tuple[int, str, object]]:
+    """Offsets, operations and arguments, with instructions that do two things taken apart."""
+    steps: list[tuple[int, str, object]] = []
+    for each in dis.get_instructions(code):
+        if "FAST" in each.opname and isinstance(each.argval, tuple):
+            first = "STORE_FAST" if each.opname.startswith("STORE") else "LOAD_FAST"
+            second = "STORE_FAST" if each.opname.endswith("STORE_FAST") else "LOAD_FAST"
+            steps += [(each.offset, first, each.argval[0]), (each.offset, second, each.argval[1])]
+        else:
+            steps.append((each.offset, each.opname, each.argval))
+    return steps
+
+
+@functools.cache
+def _statements(code: CodeType) -> list[_Statement]:
+    statements = [_Statement(0)]
+    for offset, operation, argument in _steps(code):
+        current = statements[-1]
+        if operation.startswith(_LOADS):
+            current.loaded.append(str(argument))
+        if operation in ("STORE_SUBSCR", "MAP_ADD") or (
+            operation.startswith("LOAD_") and str(argument) in _FILING_METHODS
+        ):
+            current.files_something = True
+        if operation in _STORES:
+            current.stored = str(argument)
+        if operation == "FOR_ITER" and isinstance(argument, int):
+            current.loop_end = argument
+        if operation.startswith(_ENDINGS):
+            current.end = offset
+            statements.append(_Statement(offset + 1))
+    return statements[:-1]
+
+
+def _loop_variables(before: list[_Statement], offset: int) -> list[str]:
+    """What the loops that hold the offset have assigned, leaving out the loops within them."""
+    names: list[str] = []
+    in_loop, skip_until = False, 0
+    for statement in before:
+        if statement.end < skip_until:
+            continue
+        if statement.loop_end is not None and statement.loop_end <= offset:
+            skip_until = statement.loop_end
+        elif statement.loop_end is not None:
+            in_loop = True
+        elif in_loop and statement.stored:
+            names.append(statement.stored)
+    return names
+
+
+@functools.cache
+def context_at(code: CodeType, offset: int) -> CallContext:
+    statements = _statements(code)
+    before = [each for each in statements if each.end < offset]
+    onward = statements[len(before) :]
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    if not code.co_flags & inspect.CO_OPTIMIZED:
+        parameters = ()
+    names = [*parameters, *_loop_variables(before, offset), *(onward[0].loaded if onward else ())]
+    filed: dict[str, set[str]] = {name: set() for name in names}
+
+    sources: dict[str, set[str]] = {}  # of the variables that are assigned after the call
+    for statement in onward:
+        used = {RESULT} if statement is onward[0] else set()
+        for name in statement.loaded:
+            used |= sources.get(name, {name})
+        if statement.files_something:
+            for name in filed.keys() & set(statement.loaded) - sources.keys():
+                filed[name] |= used
+        if statement.stored:
+            sources[statement.stored] = used
+    return CallContext(
+        frozenset(parameters), {name: frozenset(used) for name, used in filed.items()}, code.co_names
+    )

@@ -1,0 +1,129 @@
+"""Makes single calls on one of the simulator's groups."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NoReturn
+
+import torch
+
+from ranksim._rank import buffers, keys, origins, pending, sent, session, stacks, watch
+
+Caller = tuple[str, stacks.Stack, list[keys.Key], str, str, bool]
+Tensors = torch.Tensor | list[torch.Tensor] | None  # a list stands for its elements, joined
+
+_REDUCTIONS = ("all_reduce", "reduce", "reduce_scatter")
+_MESSAGES = ("send", "recv")
+
+
+class Calls:
+    def __init__(self, group: int, member: int, size: int, rules: str) -> None:
+        self.group, self.member, self.size, self.rules = group, member, size, rules
+
+    def refuse(self, problem: str, name: str = "") -> NoReturn:
+        written = stacks.call_and_stack(sys._getframe())[0]
+        raise session.InvalidCall(f"called {written or name} {problem}")
+
+    def post(
+        self,
+        kind: str,
+        blocks: bool,
+        send: Tensors = None,
+        recv: Tensors = None,
+        *,
+        like: torch.Tensor | None = None,
+        name: str = "",
+        **arguments: Any,
+    ) -> pending.Loan:
+        """The call's count and shape are those of `like`, unless the arguments give a count."""
+        link = session.active()
+        if link.rank is None:
+            link.unsupported("a call from a process that is no rank, such as a loader's worker")
+        loan = pending.Loan(on_device=self.rules == "nccl")
+        send_range, _ = self._lend(send, loan, kind)
+        recv_range, landing = self._lend(recv, loan, kind) if recv is not send else (send_range, None)
+        loan.outputs = recv if isinstance(recv, list) else [] if recv is None else [recv]
+        if landing is not None and isinstance(recv, list):
+            loan.on_settled = functools.partial(buffers.spread, landing, recv)
+        if like is not None and "count" not in arguments:
+            arguments.update(count=like.numel(), shape=like.shape)
+        if like is not None and not buffers.has_name(like.dtype):
+            arguments = self._as_bytes(kind, like, arguments)
+
+        caller = self._caller(sys._getframe(), name, kind, like)
+        if kind in _REDUCTIONS and sent.log is not None and like is not None:
+            sent.record(caller[0] or kind, caller[1], like)
+        session.flush_output()
+        loan.ticket, problem, settled = link.client.post(
+            kind, self.group, self.member, caller, blocks, send_range, recv_range, **arguments
+        )
+        if problem:
+            self.refuse(problem, kind)
+        pending.settle(settled)
+        if settled:
+            pending.conclude(loan, settled[-1][1])
+        else:
+            pending.add(loan)
+            watch.needed()
+        return loan
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """The calls within progress together."""
+        self.bracket(starts=True)
+        try:
+            yield
+        finally:
+            self.bracket(starts=False)
+
+    def bracket(self, starts: bool) -> int:
+        return session.active().client.bracket(starts, stacks.stack_of(sys._getframe()))
+
+    def _lend(
+        self, tensors: Tensors, loan: pending.Loan, kind: str
+    ) -> tuple[buffers.Range | None, torch.Tensor | None]:
+        if tensors is None:
+            return None, None
+        if not isinstance(tensors, list):
+            lent = buffers.range_of(tensors)
+            loan.watched.append((tensors, lent))
+            return lent, None
+        for each in tensors:
+            if each.dtype != tensors[0].dtype:
+                self.refuse(f"with a list of both {tensors[0].dtype} and {each.dtype}", kind)
+        if pending.by_storage:
+            self._settle_earlier_uses(tensors)
+        flat = buffers.join(tensors)
+        loan.staged.append(flat)
+        storage, storage_bytes, address, _, dtype = whole = buffers.range_of(flat)
+        for each in tensors:
+            loan.watched.append((each, (storage, storage_bytes, address, each.nbytes, dtype)))
+            address += each.nbytes
+        return whole, flat
+
+    def _settle_earlier_uses(self, tensors: list[torch.Tensor]) -> None:
+        """A copy cannot see what an earlier call in the queue will write, so that call goes first."""
+        for each in tensors:
+            start, end = buffers.extent_of(each)
+            for loan, lent, _ in list(pending.by_storage.get(each.untyped_storage().data_ptr(), ())):
+                lent_start, lent_end = buffers.extent_of(lent)
+                if max(start, lent_start) < min(end, lent_end) and any(lent is t for t in loan.outputs):
+                    pending.wait(loan.ticket)
+
+    def _as_bytes(self, kind: str, like: torch.Tensor, arguments: dict[str, Any]) -> dict[str, Any]:
+        moves = "float8" in str(like.dtype) if self.rules == "nccl" else kind in _MESSAGES
+        if kind in _REDUCTIONS or not moves:
+            self.refuse(f"of {like.dtype}, which the {self.rules} rules do not carry", kind)
+        count = arguments["count"] * like.element_size()
+        return {**arguments, "count": count, "shape": None, "label": str(like.dtype)}
+
+    def _caller(self, frame: FrameType, name: str, kind: str, like: torch.Tensor | None) -> Caller:
+        written, stack = stacks.call_and_stack(frame)
+        name = written or name
+        pickled = "object" in name
+        if like is None or pickled:
+            return name, stack, [], "", "", pickled
+        compared = self.size > 1 and kind not in _MESSAGES
+        return name, stack, keys.keys_for(frame, like) if compared else [], *origins.of(like), False

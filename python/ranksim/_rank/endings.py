@@ -1,0 +1,60 @@
+"""Tells the simulator how a process's work ended."""
+
+import re
+import sys
+import traceback
+
+from ranksim._rank import debugger, session, stacks
+
+# What torch says when it is asked for a device or a back end that is not here.
+_NOT_HERE = re.compile(
+    r"NVIDIA driver|not compiled with CUDA|No CUDA GPUs|'CUDA' backend|to be on GPU|"
+    r"No backend type associated|CUDA error|only works with GPU"
+)
+
+
+def is_success(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (None, 0)
+
+
+def describe(error: BaseException) -> str:
+    """Words that follow "rank 3"."""
+    if isinstance(error, session.InvalidCall):
+        return str(error)
+    if not isinstance(error, SystemExit):
+        return "raised " + stacks.describe_exception(error)
+    if isinstance(error.code, int):
+        return f"exited with status {error.code}"
+    return stacks.text_of(f"exited with the message: {error.code}")
+
+
+def print_traceback(error: BaseException) -> None:
+    """As Python would, without the frames that started the program."""
+    rest = error.__traceback__
+    while rest and not stacks.owner_of(rest.tb_frame.f_code.co_filename):
+        rest = rest.tb_next
+    if not isinstance(error, SystemExit):
+        traceback.print_exception(type(error), error, rest)
+
+
+def report_failure(error: BaseException) -> None:
+    """Returns only by raising Aborted, when the process is wanted for another run."""
+    sys.settrace(None)
+    link = session.active()
+    stack = stacks.stack_of_exception(error)
+    debugger.failure = error.__traceback__
+    text = stacks.describe_exception(error)
+    if _NOT_HERE.search(text) and _raised_by_a_library(error):
+        link.unsupported(text.partition("\n")[0], stack)
+    print_traceback(error)
+    kind = "invalid_call" if isinstance(error, session.InvalidCall) else "rank_error"
+    link.fail(kind, describe(error), stack)
+
+
+def _raised_by_a_library(error: BaseException) -> bool:
+    last = traceback.extract_tb(error.__traceback__)[-1:]
+    return not any(
+        stacks.owner_of(each.filename) is stacks.Owner.USER
+        and (each.line or "").startswith(("raise", "assert"))
+        for each in last
+    )

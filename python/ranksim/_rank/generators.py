@@ -1,0 +1,104 @@
+"""Seeds a rank's random generators, and reads their states."""
+
+import functools
+import hashlib
+import pickle
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from ranksim import _core
+
+_WORDS = 624  # in the state of a Mersenne Twister
+_MOST_BLOCKS = 2000  # that are replayed to count a generator's draws
+
+_given_seeds: dict[str, object] = {}  # by module; these generators do not remember their seeds
+
+
+def seed_all(seed: int) -> None:
+    """Leaves each generator in a state of its own, as a fresh process would have."""
+    torch.default_generator.manual_seed(_core.derive_seed(seed, 0) >> 1)
+    np.random.seed(_core.derive_seed(seed, 1) >> 32)
+    random.seed(_core.derive_seed(seed, 2))
+    vars(np.random.bit_generator)["randbits"] = random.Random(_core.derive_seed(seed, 3)).getrandbits
+    _given_seeds.clear()
+
+
+def fingerprint() -> int:
+    """Changes when a global generator is drawn from."""
+    numpy_state = np.random.get_state()
+    torch_state = torch.default_generator.get_state().numpy().tobytes()
+    return hash((torch_state, numpy_state[1][0], numpy_state[2], random.getstate()))
+
+
+def install() -> None:
+    vars(random)["seed"] = _remembering("random", random.seed)
+    vars(np.random)["seed"] = _remembering("NumPy", np.random.seed)
+
+
+def _remembering(name: str, seed: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(seed)
+    def remember(*args: Any, **kwargs: Any) -> None:
+        seed(*args, **kwargs)
+        _given_seeds[name] = next(iter([*args, *kwargs.values()]), None)
+
+    return remember
+
+
+def digest(state: object) -> int:
+    return int.from_bytes(hashlib.blake2b(pickle.dumps(state), digest_size=8).digest(), "big")
+
+
+def _torch_words(generator: torch.Generator) -> tuple[bytes, int]:
+    """The twister's words, and how many of them have been used."""
+    state = generator.get_state().numpy().tobytes()
+    return state[24 : 24 + 8 * _WORDS], int.from_bytes(state[16:24], "little")
+
+
+def _count_draws(generator: torch.Generator) -> int | None:
+    words, used = _torch_words(generator)
+    replay = torch.Generator().manual_seed(generator.initial_seed())
+    block = torch.empty(_WORDS, dtype=torch.int32, device="cpu")
+    for blocks in range(_MOST_BLOCKS):
+        if _torch_words(replay)[0] == words:
+            return max(blocks - 1, 0) * _WORDS + used
+        block.random_(generator=replay)
+    return None
+
+
+def state_of(generator: object) -> tuple[int, int, str]:
+    """Two numbers that are equal for equal states, and the state in words."""
+    if isinstance(generator, torch._C.Generator):
+        seed = generator.initial_seed()
+        state = digest(generator.get_state().numpy().tobytes())
+        return seed, state, f"seed {seed}, {_describe_torch(generator)}"
+    if generator is np.random or isinstance(generator, np.random.RandomState):
+        state = digest(generator.get_state())  # type: ignore[attr-defined]
+    elif isinstance(generator, np.random.Generator):
+        state = digest(generator.bit_generator.state)
+    elif generator is random or isinstance(generator, random.Random):
+        state = digest(generator.getstate())  # type: ignore[attr-defined]
+    else:
+        raise TypeError(f"expected a generator of torch, NumPy or random, not {generator!r}")
+    return 0, state, f"state {state >> 32:08x}"
+
+
+def _describe_torch(generator: torch.Generator) -> str:
+    with torch._C.DisableTorchFunction():
+        draws = _count_draws(generator) if generator.device.type == "cpu" else None
+        if draws is None:
+            return f"state {digest(generator.get_state().numpy().tobytes()) >> 32:08x}"
+    return f"offset {draws}"
+
+
+def describe_all() -> list[tuple[str, str, str]]:
+    """The name, seed and state of each global generator."""
+    default = torch.default_generator
+    described = [("torch", str(default.initial_seed()), _describe_torch(default))]
+    for name, module in (("NumPy", np.random), ("random", random)):
+        if _given_seeds.get(name) is not None:
+            described.append((name, repr(_given_seeds[name])[:40], state_of(module)[2]))
+    return described

@@ -1,0 +1,34 @@
+"""Replaces functions of other packages."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+Replacement = Callable[..., Any]  # takes the original, and then its arguments
+
+
+def replace(
+    owner: object, name: str, when: Callable[[], object] = lambda: True
+) -> Callable[[Replacement], Replacement]:
+    """A decorator. A function that this release lacks is left out.
+
+    The function is also replaced where its package passes it on, as torch.distributed does.
+    """
+
+    def install(replacement: Replacement) -> Replacement:
+        original = getattr(owner, name, None)
+        if original is None:
+            return replacement
+
+        @functools.wraps(original)
+        def either(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs) if when() else original(*args, **kwargs)
+
+        package = sys.modules.get(getattr(owner, "__package__", None) or "")
+        if getattr(package, name, None) is original:
+            setattr(package, name, either)
+        setattr(owner, name, either)
+        return replacement
+
+    return install

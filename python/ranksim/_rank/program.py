@@ -1,0 +1,60 @@
+"""Runs a script in this process, as `python` would."""
+
+import atexit
+import contextlib
+import gc
+import io
+import os
+import pickle
+import runpy
+import sys
+import threading
+
+from ranksim import _core
+from ranksim._launch.tasks import RealSettings, Script, ScriptTask
+from ranksim._rank import endings, generators, real, sent, session, spawned, swallowed, watch
+
+
+def run(task: ScriptTask) -> None:
+    if isinstance(task.host, RealSettings):
+        real.install(task.host, task.rank)
+    else:
+        assert isinstance(task.host, session.Settings)
+        link = session.start(task.host)
+        sent.log = [] if task.logs else None
+        if task.rank >= 0:
+            link.join(_core.Role.LAUNCHED, task.rank, task.ranks)
+        else:
+            session.relay_output(link.client, task.rank, task.host.prints)
+        watch.needed()
+        swallowed.watch()
+    seed = _core.derive_seed(task.seed, task.rank % 2**64)
+    generators.seed_all(seed)
+    spawned.follow_children(task.host, seed)
+    try:
+        namespace = _execute(task.script)
+    except BaseException as error:
+        if not endings.is_success(error):
+            spawned.report_failure(error)
+        namespace = error  # whose traceback holds it
+    _shut_down()
+    del namespace
+    if session.current is not None:
+        session.current.finish(pickle.dumps(sent.log) if sent.log else b"")
+
+
+def _execute(script: Script) -> object:
+    sys.argv = [script.name, *script.arguments]
+    if script.is_module:
+        return runpy.run_module(script.name, run_name="__main__", alter_sys=True)
+    return runpy.run_path(os.path.abspath(script.name), run_name="__main__")
+
+
+def _shut_down() -> None:
+    """What the interpreter does at its end that a script can notice, without the slow rest."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for each in gc.get_objects():
+        if issubclass(type(each), io.IOBase):
+            with contextlib.suppress(Exception):
+                each.flush()

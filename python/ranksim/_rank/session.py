@@ -1,0 +1,155 @@
+"""A process's link to the simulator."""
+
+import os
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+from types import FrameType
+from typing import NoReturn
+
+from ranksim import _core
+from ranksim._rank import debugger, stacks, swallowed
+
+Remarks = tuple[stacks.Stack, str, stacks.Stack, list[tuple[str, str, str]]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    address: str
+    seed: int = 0
+    rules: str | None = None  # in place of those of the back end that the program asks for
+    prints: bool = True
+    debugged_rank: int | None = None
+
+
+class InvalidCall(RuntimeError):
+    """A call that the real library refuses too. Its text follows the words "rank 3"."""
+
+
+class Session:
+    """Lasts as long as its process, which may be a rank in several runs, or in none."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.rank: int | None = None  # during a run
+        self.ranks = 0
+        self.has_been_rank = False
+        self.is_spawned = False  # so that its run ends with its default group
+        self.thorough = True  # whether to gather what only a report needs
+        self._skipped_s = 0.0
+        self._threads = threading.local()
+        self._joined_thread = 0
+        self._pid = os.getpid()
+
+    @property
+    def client(self) -> _core.Client:
+        if self._pid != os.getpid():
+            self.forget_parent()
+        client: _core.Client | None = getattr(self._threads, "client", None)
+        if client is None:
+            client = self._threads.client = _core.Client(self.settings.address, self._explain)
+            if self.rank is not None:
+                client.join(_core.Role.HELPER, self.rank, self.ranks)
+        return client
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the calling thread is the one that stands for a running rank."""
+        return self.rank is not None and threading.get_ident() == self._joined_thread
+
+    @property
+    def skipped_s(self) -> float:
+        if self.takes_turns:
+            self._skipped_s = max(self._skipped_s, self.client.skipped_s)
+        return self._skipped_s
+
+    def forget_parent(self) -> None:
+        """For a forked child, which must not speak on its parent's line."""
+        self._threads = threading.local()
+        self._pid = os.getpid()
+        self.rank = None
+        self.has_been_rank = False
+
+    def join(self, role: _core.Role, rank: int, ranks: int) -> bytes:
+        """Waits for a run to start, and returns the rank's job."""
+        self.rank = None
+        if not self.has_been_rank:
+            self._adopt_process(rank)
+        self.has_been_rank = True
+        self.is_spawned = role is _core.Role.SPAWNED
+        job = self.client.join(role, rank, ranks)
+        self.rank, self.ranks = rank, ranks
+        self._joined_thread = threading.get_ident()
+        return job
+
+    def finish(self, result: bytes = b"") -> None:
+        flush_output()
+        if self.rank is not None:
+            self.client.finish(result, self._remarks(None))
+        self.rank = None
+
+    def fail(self, kind: str, what: str, stack: stacks.Stack) -> NoReturn:
+        flush_output()
+        self.client.fail(kind, what, stack)
+
+    def unsupported(self, what: str, stack: stacks.Stack | None = None) -> NoReturn:
+        flush_output()
+        self.client.unsupported(what, stack or stacks.stack_of(sys._getframe()))
+
+    def _adopt_process(self, rank: int) -> None:
+        if rank == self.settings.debugged_rank:
+            debugger.keep_terminal()
+        relay_output(self.client, rank, self.settings.prints)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGURG, self._on_stall)
+
+    def _on_stall(self, _signal: int, frame: FrameType | None) -> None:
+        self.client.remark(self._remarks(frame))
+
+    def _explain(self, debug: bool) -> Remarks:
+        frame = sys._getframe()
+        if debug:
+            debugger.interact(frame)
+        return self._remarks(frame)
+
+    def _remarks(self, frame: FrameType | None) -> Remarks:
+        if not self.thorough or "torch" not in sys.modules:
+            return [], "", [], []
+        from ranksim._rank import generators
+
+        return stacks.stack_of(frame), *swallowed.last(), generators.describe_all()
+
+
+current: Session | None = None  # None where the real library is to run
+
+
+def start(settings: Settings) -> Session:
+    global current
+    current = Session(settings)
+    os.register_at_fork(after_in_child=current.forget_parent)
+    if os.path.exists("/dev/nvidiactl"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    return current
+
+
+def active() -> Session:
+    assert current is not None
+    return current
+
+
+def relay_output(client: _core.Client, rank: int, prints: bool) -> None:
+    """Sends this process's output through the server, which puts the rank before each line."""
+    flush_output()
+    for stream in (1, 2):
+        reading, writing = os.pipe()
+        client.output(rank, stream if prints else -stream, reading)
+        os.dup2(writing, stream)
+        os.close(reading)
+        os.close(writing)
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if stream is not None and not getattr(stream, "closed", False):
+            stream.flush()

@@ -1,0 +1,42 @@
+"""The releases of torch that are supported, and where they differ."""
+
+import functools
+import re
+
+import torch
+import torch.distributed as dist
+
+OLDEST = (2, 6)
+NEWEST_TRIED = (2, 16)
+
+RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
+
+# The private names that the simulator stands behind.
+_NEEDED = ("_new_process_group_helper", "_register_process_group", "_world", "rendezvous")
+
+
+def obstacle() -> str | None:
+    """Why this torch cannot be used, if it cannot."""
+    supported = "ranksim supports torch {}.{} to {}.{}".format(*OLDEST, *NEWEST_TRIED)
+    if RELEASE < OLDEST:
+        return f"{supported}, and this is {torch.__version__}: upgrade torch"
+    if not dist.is_available():
+        return f"this build of torch {torch.__version__} has no torch.distributed"
+    for name in _NEEDED:
+        if not hasattr(dist.distributed_c10d, name):
+            return f"{supported}, and {torch.__version__} lacks its {name}: upgrade ranksim"
+    return None
+
+
+@functools.cache
+def gloo_has(method: str) -> bool:
+    """Whether this release's Gloo has a call on lists. A real group of one is asked."""
+    options = dist.ProcessGroupGloo._Options()
+    options._devices = [dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
+    alone = dist.ProcessGroupGloo(dist.HashStore(), 0, 1, options)
+    inputs = [torch.zeros(1)]
+    try:
+        getattr(alone, method)([torch.zeros(1)], inputs if method == "alltoall" else [inputs]).wait()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,93 @@
+"""Sees each tensor operation of the rank's main thread."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from ranksim._rank import cuda, origins, pending
+from ranksim._rank.patching import replace
+
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+
+# These use no element of their tensors.
+_BLIND = frozenset(
+    "__get__ __set__ __len__ __hash__ _is_view data_ptr dim element_size get_device is_complex "
+    "is_contiguous is_floating_point is_inference is_pinned is_shared ndimension nelement numel "
+    "record_stream register_hook requires_grad_ detach_ retain_grad size storage storage_offset "
+    "stride untyped_storage wait_tensor _wrap_tensor_autograd is_same_size result_type "
+    "squeeze_ unsqueeze_ t_ transpose_".split()
+)
+_ASSIGNING = frozenset(
+    f"__i{name}__"
+    for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
+)
+
+_pushed = False
+
+
+def needed() -> None:
+    """Starts to watch, if that has not begun."""
+    global _pushed
+    if not _pushed and threading.current_thread() is threading.main_thread():
+        _pushed = True
+        _Watch().__enter__()
+        replace(torch, "from_numpy")(_from_numpy)
+
+
+def _from_numpy(original: Any, array: Any) -> torch.Tensor:
+    result: torch.Tensor = original(array)
+    origins.note(result, "from_numpy", (array,), {}, sys._getframe())
+    return result
+
+
+class _Watch(TorchFunctionMode):
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if cuda.on_cpu and (name in cuda.DEVICE_METHODS or "device" in kwargs):
+            func, args, kwargs = cuda.to_cpu(func, name, args, kwargs)
+        result = func(*args, **kwargs)
+        if type(result) is torch.Tensor:
+            origins.note(result, name, args, kwargs, sys._getframe(1))
+        if pending.by_storage and name not in _BLIND:
+            _note_accesses(func, name, args, kwargs, result)
+        return result
+
+
+def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
+    if type(values) in _PLAIN_TENSORS:
+        if values.layout is torch.strided and torch._C._has_storage(values):
+            yield values
+    elif isinstance(values, list | tuple):
+        for each in values:
+            yield from _tensors_in(each)
+
+
+def _note_accesses(func: Any, name: str, args: Any, kwargs: Any, result: Any) -> None:
+    module = getattr(func, "__module__", None) or ""
+    if module.startswith(("torch.distributed", "torch._ops._c10d", "torch._ops.c10d")):
+        return  # a call, which the simulator sees for itself
+    in_place = name in _ASSIGNING or (name.endswith("_") and not name.endswith("__"))
+    written = list(_tensors_in(kwargs.get("out")))
+    if args and (in_place or kwargs.get("inplace")):
+        written += _tensors_in(args[0])
+    aliased = {each.untyped_storage().data_ptr() for each in _tensors_in(result)}
+    for tensor in _tensors_in([args, list(kwargs.values())]):
+        storage = tensor.untyped_storage().data_ptr()
+        if storage not in pending.by_storage:
+            continue
+        is_first = bool(args) and tensor is args[0]
+        if any(tensor is each for each in written):
+            pending.note_access(tensor, writes=True)
+        elif is_first and name == "__setitem__":
+            pending.note_access(tensor, writes=True, index=args[1])
+        elif storage in aliased and not written:
+            continue  # it only made a view
+        elif is_first and name == "__getitem__":
+            pending.note_access(tensor, writes=False, index=args[1])
+        elif not (is_first and name.startswith("new_")) and not name.endswith(("_like", "_as")):
+            pending.note_access(tensor, writes=False)

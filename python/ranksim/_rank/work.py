@@ -1,0 +1,115 @@
+"""The handles of asynchronous calls."""
+
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ranksim._rank import pending, stacks
+
+# Torch's C++ side may be all that holds a handle, which does not keep its Python half alive.
+_recent: deque["Work"] = deque(maxlen=4096)
+
+
+class Work(dist.Work):
+    def __init__(self, loans: list[pending.Loan], outputs: list[torch.Tensor]) -> None:
+        super().__init__()
+        self._loans, self._outputs = loans, outputs
+        if not self._is_settled():
+            _recent.append(self)
+
+    def _is_settled(self) -> bool:
+        return all(loan.settled for loan in self._loans)
+
+    def wait(self, timeout: object = None) -> bool:
+        if self in _recent:
+            _recent.remove(self)
+        for loan in self._loans:
+            if not loan.settled:
+                pending.wait(loan.ticket)
+        return True
+
+    def is_completed(self) -> bool:
+        for loan in self._loans:
+            if not loan.settled:
+                pending.wait(loan.ticket, polls=True)
+        return self._is_settled()
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    block_current_stream = synchronize
+
+    def is_success(self) -> bool:
+        return True
+
+    def exception(self) -> None:
+        return None
+
+    def result(self) -> list[torch.Tensor]:
+        self.wait()
+        return self._outputs
+
+    def _source_rank(self) -> int:
+        return self._loans[0].sender
+
+    source_rank = _source_rank
+
+    def get_future(self) -> "torch.futures.Future[Any]":
+        future = LazyFuture(self.wait, self.is_completed)
+        future.conclusion = lambda: future.set_result(self._outputs)
+        if _torch_will_wait():
+            future.wait()
+        return future
+
+
+class LazyFuture(torch.futures.Future):
+    """A future that only its user's waiting brings to an end, as late as it may."""
+
+    def __init__(self, wait: Callable[[], object], poll: Callable[[], bool]) -> None:
+        super().__init__()
+        self._wait, self._poll = wait, poll
+        self.conclusion: Callable[[], None] = lambda: None
+
+    def _conclude(self) -> None:
+        conclusion, self.conclusion = self.conclusion, lambda: None
+        conclusion()
+
+    def wait(self) -> Any:
+        self._wait()
+        self._conclude()
+        return super().wait()
+
+    def done(self) -> bool:
+        if self._poll():
+            self._conclude()
+        return bool(super().done())
+
+    def value(self) -> Any:
+        self.wait()
+        return super().value()
+
+    def then(self, callback: Callable[[Any], Any]) -> "torch.futures.Future[Any]":
+        if torch.futures.Future.done(self):
+            return super().then(callback)
+        chained = LazyFuture(self.wait, self.done)
+        chained.conclusion = lambda: chained.set_result(callback(self))
+        self.add_done_callback(lambda _: chained._conclude())
+        return chained
+
+
+def _torch_will_wait() -> bool:
+    """Whether a future may go to C++, as in DDP, where a wait would never reach the simulator."""
+    if torch._C._current_graph_task_id() != -1:
+        return True
+    files = (frame.f_code.co_filename for frame in stacks.frames_from(sys._getframe()))
+    return any("/torch/" in file and stacks.owner_of(file) for file in files)
+
+
+def finish_futures(futures: list[Any]) -> None:
+    for future in futures:
+        if isinstance(future, LazyFuture):
+            future.wait()

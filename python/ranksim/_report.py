@@ -1,0 +1,64 @@
+"""What a run or a check gives back."""
+
+import json
+from typing import Any
+
+from ranksim import _core
+
+
+class Report:
+    """The outcome of a run or a check. `str(report)` is the text that the commands print."""
+
+    def __init__(self, outcome: _core.Outcome) -> None:
+        outcome.add_sources()
+        self._text, self._json = outcome.text(False), outcome.json()
+
+    @property
+    def verdict(self) -> str:
+        """One of "clean", "finding" and "undecided"."""
+        return str(self.to_dict()["verdict"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` writes."""
+        return dict(json.loads(self._json))
+
+    def __str__(self) -> str:
+        return self._text.rstrip("\n")
+
+    __repr__ = __str__
+
+
+class Failure(AssertionError):
+    """The code has a fault, which `report` describes."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+class Undecided(RuntimeError):
+    """There is no verdict, for the reason that `report` gives."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+for _public in (Report, Failure, Undecided):
+    _public.__module__ = "ranksim"
+
+
+def report_or_raise(outcome: _core.Outcome) -> Report:
+    __tracebackhide__ = True
+    report = Report(outcome)
+    if outcome.verdict == "finding":
+        raise Failure(report)
+    if outcome.verdict == "undecided":
+        raise Undecided(report)
+    return report
+
+
+def undecided(reason: str) -> _core.Outcome:
+    outcome = _core.Outcome()
+    outcome.verdict, outcome.reason = "undecided", reason
+    return outcome

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ranksim/finding.hpp"
+
+namespace ranksim::model {
+
+// A word in the calling code that may say which value a call carries.
+struct Key {
+  std::string slot;      // the variable that holds it; the same on every rank
+  std::string text;      // "loss"
+  bool selects = false;  // a mapping holds the call's value under it
+  bool stores = false;   // the result is filed under it
+
+  friend bool operator==(const Key&, const Key&) = default;
+};
+
+// What a host that can look into the calling program knows of a call. All of it may be empty.
+struct Caller {
+  std::string name;          // the call as it was written: "all_gather_object"
+  std::vector<Frame> stack;  // innermost first
+  std::vector<Key> keys;
+  std::string dtype_origin;  // words that follow "was made": "at a.py:3 by tensor, from a float"
+  std::string shape_origin;
+  bool pickled = false;  // the data stands for Python objects
+
+  friend bool operator==(const Caller&, const Caller&) = default;
+};
+
+// The innermost frame of the user's own, or else the innermost. Null if there are none.
+[[nodiscard]] inline const Frame* own_frame(const std::vector<Frame>& stack) {
+  for (const Frame& frame : stack) {
+    if (!frame.library) return &frame;
+  }
+  return stack.empty() ? nullptr : &stack.front();
+}
+
+}  // namespace ranksim::model

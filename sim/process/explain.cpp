@@ -1,0 +1,136 @@
+#include "sim/process/explain.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "sim/model/faults.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/report/stacks.hpp"
+#include "sim/report/table.hpp"
+#include "sim/scenario/spelling.hpp"
+
+namespace ranksim::process {
+namespace {
+
+constexpr std::size_t kMostSwallowed = 2;
+constexpr std::size_t kMostGeneratorRows = 4;
+
+// An exception that every rank swallowed is part of the program's ordinary course.
+std::vector<std::string> swallowed_notes(const std::map<Rank, Remarks>& remarks, Finding& finding) {
+  std::map<std::pair<std::string, std::string>, std::vector<Rank>> alike;
+  for (const auto& [rank, remark] : remarks) {
+    if (!remark.swallowed.empty()) alike[{remark.swallowed, report::location_of(remark.swallowed_at)}].push_back(rank);
+  }
+  std::vector<std::string> notes;
+  for (const auto& [key, ranks] : alike) {
+    if (ranks.size() == remarks.size() || notes.size() == kMostSwallowed) continue;
+    notes.push_back(fmt::format("Before that, {} caught {} from {} and went on.", model::name_ranks(ranks), key.first, key.second));
+    Side& side = finding.sides.emplace_back();
+    side.ranks = ranks;
+    side.note = "swallowed " + key.first;
+    side.stack = remarks.at(ranks.front()).swallowed_at;
+  }
+  return notes;
+}
+
+std::vector<std::string> generator_notes(const std::map<Rank, Remarks>& remarks) {
+  using States = std::map<std::string, std::vector<Rank>>;
+  std::map<std::pair<std::string, std::string>, States> by_seed;
+  for (const auto& [rank, remark] : remarks) {
+    for (const Remarks::Generator& generator : remark.generators) {
+      if (!generator.seed.empty()) by_seed[{generator.name, generator.seed}][generator.state].push_back(rank);
+    }
+  }
+  std::vector<report::Row> rows{{"ranks", "generator", "seed", "state"}};
+  for (const auto& [key, states] : by_seed) {
+    if (states.size() < 2) continue;
+    std::map<std::vector<Rank>, std::string> by_ranks;
+    for (const auto& [state, ranks] : states) by_ranks[ranks] = state;
+    for (const auto& [ranks, state] : by_ranks) {
+      if (rows.size() <= kMostGeneratorRows) rows.push_back({model::brief_ranks(ranks), key.first, key.second, state});
+    }
+  }
+  if (rows.size() == 1) return {};
+  std::vector<std::string> notes{"Generators with one seed have drifted apart, which matters if a random number decides a call:"};
+  for (const std::string& line : report::lay_out(rows)) notes.push_back("  " + line);
+  return notes;
+}
+
+class SourceFiles {
+ public:
+  void annotate(std::vector<Side>& sides) {
+    for (Side& side : sides) annotate(side);
+  }
+
+  void annotate(Side& side) {
+    for (Frame& frame : side.stack) {
+      const std::vector<std::string>& lines = lines_of(frame.file);
+      if (frame.line >= 1 && static_cast<std::size_t>(frame.line) <= lines.size())
+        frame.source = scenario::trimmed(lines[static_cast<std::size_t>(frame.line - 1)]);
+    }
+  }
+
+ private:
+  const std::vector<std::string>& lines_of(const std::string& path) {
+    const auto [entry, is_new] = files_.try_emplace(path);
+    if (std::error_code ignored; is_new && std::filesystem::is_regular_file(path, ignored)) {
+      std::ifstream file(path);
+      for (std::string line; std::getline(file, line);) entry->second.push_back(line);
+    }
+    return entry->second;
+  }
+
+  std::map<std::string, std::vector<std::string>> files_;
+};
+
+}  // namespace
+
+void add_causes(Outcome& outcome, const std::map<Rank, Remarks>& remarks) {
+  if (outcome.findings.empty()) return;
+  Finding& first = outcome.findings.front();
+  if (model::is_fault(first.kind) || first.kind == FindingKind::rng_desync) return;
+  std::vector<std::string> notes = swallowed_notes(remarks, first);
+  if (notes.empty() && first.kind != FindingKind::dtype_mismatch && first.kind != FindingKind::group_mismatch) notes = generator_notes(remarks);
+  first.notes.insert(first.notes.begin(), notes.begin(), notes.end());
+}
+
+void drop_consequences(Outcome& outcome) {
+  bool disagree = false;
+  std::erase_if(outcome.findings, [&](const Finding& finding) {
+    const bool about_groups = finding.kind == FindingKind::group_mismatch;
+    const bool follows = disagree && (about_groups || finding.kind == FindingKind::missing_rank || finding.kind == FindingKind::deadlock);
+    disagree |= about_groups;
+    return follows;
+  });
+}
+
+void add_sources(Outcome& outcome) {
+  SourceFiles files;
+  for (Finding& finding : outcome.findings) files.annotate(finding.sides);
+  files.annotate(outcome.blocked);
+  for (Lane& lane : outcome.recent_calls) {
+    for (Lane::Step& step : lane.steps) files.annotate(step.call);
+  }
+  if (outcome.real) files.annotate(outcome.real->sides);
+}
+
+std::string describe_lack(std::string_view who, const Unsupported& lack) {
+  const std::string where = report::location_of(lack.stack);
+  return fmt::format("{}{}{} used what is not modelled: {}", who, where.empty() ? "" : " at ", where, lack.what);
+}
+
+std::string describe_exit(int status) {
+  if (!WIFSIGNALED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  const int signal = WTERMSIG(status);
+  return fmt::format("was killed by signal {} ({}){}", signal, strsignal(signal),
+                     signal == SIGKILL ? ", as the kernel does when memory runs out" : "");
+}
+
+}  // namespace ranksim::process

@@ -1,0 +1,128 @@
+#include "sim/process/gathering.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <stdexcept>
+
+#include "ranksim/error.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/process/explain.hpp"
+
+namespace ranksim::process {
+namespace {
+
+// Starting interpreters is no part of what the timeout measures.
+constexpr double kLeastStartupS = 60;
+
+Outcome outcome_with(FindingKind kind, std::string message, std::vector<Side> sides = {}) {
+  Outcome outcome;
+  outcome.verdict = Verdict::finding;
+  outcome.findings = {{kind, Severity::error, std::move(message), std::move(sides), {}}};
+  return outcome;
+}
+
+class Gatherer {
+ public:
+  Gatherer(Server& server, int count) : server_(server), count_(count), spawned_(count == 0) {}
+
+  Gathering gather(double timeout_s) {
+    for (const auto& actor : server_.actors()) {
+      if (actor->state == Actor::State::joined) seat(*actor);
+    }
+    auto last_news = std::chrono::steady_clock::now();
+    while (!failure_ && (count_ == 0 || static_cast<int>(seats_.size()) < count_)) {
+      if (server_.launcher_status.value_or(0) != 0) return {{}, outcome_with(FindingKind::rank_error, "the script " + describe_exit(*server_.launcher_status))};
+      if (server_.launcher_status && seats_.empty()) return {};
+      if (auto event = server_.next_event(std::chrono::milliseconds(50))) {
+        handle(event->actor, event->request);
+        last_news = std::chrono::steady_clock::now();
+      }
+      const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - last_news;
+      if (waited.count() > (spawned_ ? timeout_s : std::max(timeout_s, kLeastStartupS))) return {{}, describe_absence(timeout_s)};
+    }
+    if (failure_) return {{}, std::move(*failure_)};
+    Gathering gathering;
+    for (const auto& [rank, actor] : seats_) gathering.ranks.push_back(actor);
+    return gathering;
+  }
+
+ private:
+  void handle(Actor& actor, const std::optional<Request>& request) {
+    if (!request) {
+      actor.state = Actor::State::ended;
+      std::erase_if(seats_, [&](const auto& seat) { return seat.second == &actor; });
+    } else if (const auto* join = std::get_if<Join>(&*request)) {
+      actor.identity = *join;
+      actor.state = Actor::State::joined;
+      if (!actor.is_helper()) seat(actor);
+    } else if (const auto* exited = std::get_if<Exited>(&*request)) {
+      if (exited->rank != kNoRank)
+        throw std::runtime_error(fmt::format("the process of rank {} {} before it could start", exited->rank, describe_exit(exited->status)));
+      server_.launcher_status = exited->status;
+    } else {
+      failure_ = serve_outsider(actor, *request);
+    }
+  }
+
+  void seat(Actor& actor) {
+    const Join& join = actor.identity;
+    if (spawned_ && join.ranks > kMostProcessRanks)
+      throw InputError(fmt::format("a run takes 1 to {} process ranks, not {}", kMostProcessRanks, join.ranks));
+    if (count_ == 0) count_ = join.ranks;
+    if (!spawned_) {
+      if (join.rank < count_) seats_[join.rank] = &actor;
+    } else if (join.ranks != count_) {
+      failure_ = outcome_with(FindingKind::group_mismatch, fmt::format("processes disagree on the world size: {} and {}", std::min(count_, join.ranks), std::max(count_, join.ranks)));
+    } else if (join.rank < 0 || join.rank >= count_) {
+      failure_ = outcome_with(FindingKind::invalid_call, fmt::format("a process claims rank {} in a world of {}", join.rank, count_));
+    } else if (!seats_.try_emplace(join.rank, &actor).second) {
+      failure_ = outcome_with(FindingKind::group_mismatch, fmt::format("two processes claim rank {}", join.rank));
+    }
+  }
+
+  [[nodiscard]] Outcome describe_absence(double timeout_s) const {
+    if (!spawned_) throw std::runtime_error("the ranks' processes did not start in time");
+    if (seats_.empty()) return outcome_with(FindingKind::stalled, fmt::format("the script ran for {} s with no rank at work; if it is only slow, raise --timeout", timeout_s));
+    Side absent;
+    for (Rank rank = 0; rank < count_; ++rank) {
+      if (!seats_.contains(rank)) absent.ranks.push_back(rank);
+    }
+    absent.note = "not started";
+    return outcome_with(FindingKind::missing_rank, fmt::format("{} did not call init_process_group within {} s", model::name_ranks(absent.ranks), timeout_s), {absent});
+  }
+
+  Server& server_;
+  int count_;
+  bool spawned_;
+  std::map<Rank, Actor*> seats_;
+  std::optional<Outcome> failure_;
+};
+
+}  // namespace
+
+Gathering gather_ranks(Server& server, int count, double timeout_s) { return Gatherer(server, count).gather(timeout_s); }
+
+std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request) {
+  const Rank rank = actor.identity.rank;
+  if (const auto* fail = std::get_if<Fail>(&request)) {
+    Side side;
+    if (rank != kNoRank) side.ranks = {rank};
+    side.note = rank == kNoRank ? "not a rank" : "after it left its group";
+    side.stack = fail->stack;
+    const std::string who = rank == kNoRank ? "the script" : fmt::format("rank {}", rank);
+    return outcome_with(FindingKind::rank_error, who + " " + fail->what.substr(0, fail->what.find('\n')), {side});
+  }
+  if (const auto* lacking = std::get_if<Unsupported>(&request)) {
+    Outcome outcome;
+    outcome.verdict = Verdict::undecided;
+    outcome.reason = describe_lack("the script", *lacking);
+    return outcome;
+  }
+  if (std::holds_alternative<Finish>(request)) actor.socket.send(Answer{});
+  return {};
+}
+
+}  // namespace ranksim::process

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "ranksim/outcome.hpp"
+#include "sim/process/server.hpp"
+
+namespace ranksim::process {
+
+struct Gathering {
+  std::vector<Actor*> ranks;  // empty if no run can start
+  Outcome outcome;            // of why not; clean if the program simply ended
+};
+
+// Waits until a run's ranks have joined. With a `count` of 0, the first to come says how many.
+[[nodiscard]] Gathering gather_ranks(Server& server, int count, double timeout_s);
+
+// Answers a thread that is in no run: one of the process that starts the ranks, or of a rank that
+// has left its group. Returns an outcome if that ends the program.
+[[nodiscard]] std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request);
+
+}  // namespace ranksim::process

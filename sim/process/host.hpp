@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ranksim/outcome.hpp"
+#include "sim/process/server.hpp"
+
+namespace ranksim::process {
+
+struct Plan {
+  int ranks = 0;  // 0 for as many as a program that starts its own ranks asks for
+  std::uint64_t seed = 0;
+  std::uint64_t sum_order = 0;
+  std::optional<model::Jitter> jitter{};
+  bool strict = false;
+  double timeout_s = 60;
+  std::vector<std::string> jobs{};  // by rank
+};
+
+struct Trial {
+  Outcome outcome;                   // with no ranks if the program ended without starting any
+  std::vector<std::string> results;  // by rank
+  std::vector<Stack> last_calls;     // by rank
+  double coarsest_epsilon = 0;       // of the float dtypes that were reduced
+};
+
+// One run of the processes that join the server, each a rank. Those that are stuck at its end are
+// left paused.
+[[nodiscard]] Trial run_processes(Server& server, const Plan& plan);
+
+}  // namespace ranksim::process

@@ -1,0 +1,211 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "sim/model/operation.hpp"
+#include "sim/model/pending_buffers.hpp"
+
+// What the threads of a program say to the server, and what it says back. A thread sends a request
+// and blocks until the answer comes, which is how the server has one run at a time.
+namespace ranksim::process {
+
+using model::Rank;
+using model::Ticket;
+using Stack = std::vector<Frame>;
+
+inline constexpr Rank kNoRank = -1;
+inline constexpr int kMostProcessRanks = 1024;
+
+// Memory of the client. Ranges can overlap only if they lie in one block.
+struct Range {
+  std::uintptr_t block = 0;
+  std::size_t block_bytes = 0;
+  std::uintptr_t address = 0;
+  std::size_t bytes = 0;
+  DType dtype = DType::float32;
+};
+
+struct Piece {
+  std::uintptr_t address = 0;
+  std::string bytes;
+
+  auto fields() { return std::tie(address, bytes); }
+};
+
+// What a rank can tell about itself once the run has gone wrong.
+struct Remarks {
+  struct Generator {
+    std::string name;   // "torch's generator"
+    std::string seed;   // empty if it was never seeded
+    std::string state;  // "7 numbers drawn"
+
+    auto fields() { return std::tie(name, seed, state); }
+  };
+
+  Stack stack;
+  std::string swallowed;  // the last exception that it caught
+  Stack swallowed_at;
+  std::vector<Generator> generators;
+
+  auto fields() { return std::tie(stack, swallowed, swallowed_at, generators); }
+};
+
+// ---- The life of a thread ----
+
+// Answered when a run starts, with the rank's job as text.
+struct Join {
+  enum class Role : std::uint8_t {
+    launched,  // a rank whose launcher sends Exited
+    spawned,   // a rank that the program started for itself
+    helper,    // one more thread of a rank that is running
+  };
+
+  Role role = Role::launched;
+  Rank rank = 0;
+  int ranks = 0;  // as a spawned rank believes
+  int thread = 0;
+};
+
+// Comes with a pipe, whose lines the server prints under the rank's name. It is not answered.
+struct Output {
+  Rank rank = 0;
+  int stream = 1;  // negative to have the text dropped
+};
+
+// From whoever waits for the program's processes. It is not answered.
+struct Exited {
+  Rank rank = kNoRank;  // or none, for the process that starts the ranks
+  int status = 0;       // as waitpid gives it
+};
+
+struct Sleep {
+  double seconds = 0;
+};
+
+// Answered only after the run.
+struct Fail {
+  FindingKind kind = FindingKind::rank_error;
+  std::string what;  // words that follow "rank 3"
+  Stack stack;
+
+  auto fields() { return std::tie(kind, what, stack); }
+};
+
+// The thread has come to something that is not modelled. Answered only after the run.
+struct Unsupported {
+  std::string what;
+  Stack stack;
+
+  auto fields() { return std::tie(what, stack); }
+};
+
+struct Finish {
+  std::string result;
+  Remarks remarks;
+
+  auto fields() { return std::tie(result, remarks); }
+};
+
+// ---- Calls on the client's own memory ----
+
+// Ranks that give one key, members and rules get one group. Answered with its id.
+struct OpenGroup {
+  std::string key;
+  std::string name;  // empty for a list of its ranks
+  std::vector<Rank> ranks;
+  Rules rules = Rules::nccl;
+
+  auto fields() { return std::tie(key, name, ranks, rules); }
+};
+
+// Answered with a ticket, or with the problem as text if the call is invalid.
+struct Post {
+  model::Signature signature;
+  model::GroupId group = 0;
+  int member = 0;
+  int tag = 0;
+  model::CallExtras extras;
+  Range send;
+  Range recv;
+  bool blocks = false;  // then it is answered as a Wait is
+  std::vector<Piece> contents;
+
+  auto fields() { return std::tie(signature, group, member, tag, extras, send, recv, blocks, contents); }
+};
+
+// Answered with the ticket of the calls in between.
+struct Bracket {
+  bool starts = true;
+  Stack stack;
+
+  auto fields() { return std::tie(starts, stack); }
+};
+
+// Answered with the calls that were settled, and their outputs. A poll may get none.
+struct Wait {
+  Ticket ticket = 0;
+  bool polls = false;
+};
+
+struct Access {
+  Range range;
+  model::Use use = model::Use::read;
+  Stack stack;
+
+  auto fields() { return std::tie(range, use, stack); }
+};
+
+// One step on the key-value store that all ranks share. See Store.
+struct StoreStep {
+  enum class Verb : std::uint8_t { set, append, add, compare_set, erase, get, has, list };
+
+  Verb verb = Verb::get;
+  std::string key;
+  std::string value;
+  std::string expected;
+  std::int64_t amount = 0;
+  double timeout_s = 0;  // of a get
+
+  auto fields() { return std::tie(verb, key, value, expected, amount, timeout_s); }
+};
+
+// The reply to a fetch.
+struct Contents {
+  std::vector<Piece> pieces;
+
+  auto fields() { return std::tie(pieces); }
+};
+
+using Request = std::variant<Join, Output, Exited, Sleep, Fail, Unsupported, Finish, Remarks,
+                             Contents, OpenGroup, Post, Bracket, Wait, Access, StoreStep>;
+
+struct Answer {
+  enum class Kind : std::uint8_t {
+    done,
+    fetch,    // send the Contents of `wanted`, and wait on
+    explain,  // send Remarks, and wait on
+    debug,    // the same, after a turn in the debugger
+    abort,    // the run is over: unwind
+  };
+
+  struct Settled {
+    Ticket ticket;
+    int sender;  // of a recv
+  };
+
+  Kind kind = Kind::done;
+  std::int64_t number = 0;
+  std::string text{};
+  std::vector<Piece> writes{};
+  std::vector<Range> wanted{};
+  std::vector<Settled> settled{};
+  double skipped_s = 0;  // how far the ranks' clock is ahead of the real one
+
+  auto fields() { return std::tie(kind, number, text, writes, wanted, settled, skipped_s); }
+};
+
+}  // namespace ranksim::process

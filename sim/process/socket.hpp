@@ -1,0 +1,80 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "sim/process/wire.hpp"
+
+namespace ranksim::process {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  // Throws std::system_error if `fd` is the -1 of a failed call.
+  static Descriptor checked(int fd, const char* what);
+
+  [[nodiscard]] int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+// A Unix socket that carries whole messages. Its address is abstract, so it leaves no file behind
+// and cannot be reached from another machine.
+class Socket {
+ public:
+  Socket() = default;
+
+  static Socket listen();  // at an address that the kernel chooses
+  static Socket connect(const std::string& address);
+
+  // Nothing if the peer belongs to another user.
+  [[nodiscard]] std::optional<Socket> accept() const;
+
+  [[nodiscard]] std::string address() const;
+  [[nodiscard]] pid_t peer() const;
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] bool readable_within(std::chrono::milliseconds most) const;
+
+  // Returns false if the peer is gone. A copy of `passed` goes along.
+  template <class Message>
+  bool send(const Message& message, int passed = -1) const {
+    std::string bytes(sizeof(std::size_t), '\0');
+    wire::write(bytes, message);
+    return send_frame(bytes, passed);
+  }
+
+  // Nothing if the peer is gone.
+  template <class Message>
+  std::optional<Message> receive(Descriptor* passed = nullptr) const {
+    std::string bytes;
+    if (!receive_frame(bytes, passed)) return {};
+    std::string_view rest = bytes;
+    std::optional<Message> message(std::in_place);
+    wire::read(rest, *message);
+    return message;
+  }
+
+ private:
+  explicit Socket(Descriptor fd) : fd_(std::move(fd)) {}
+
+  bool send_frame(std::string& frame, int passed) const;
+  bool receive_frame(std::string& bytes, Descriptor* passed) const;
+
+  Descriptor fd_;
+};
+
+}  // namespace ranksim::process

@@ -1,0 +1,155 @@
+#include "sim/process/turns.hpp"
+
+#include <algorithm>
+
+#include "sim/process/threads.hpp"
+
+namespace ranksim::process {
+namespace {
+
+using namespace std::chrono_literals;
+using State = Actor::State;
+
+constexpr auto kLookEvery = 2ms;
+constexpr int kLooksToBeOutside = 2;
+
+// A thread may be spinning on something that only another can bring about.
+constexpr auto kLongestTurn = 2s;
+constexpr int kMostAnswersInTurn = 256;
+
+constexpr double kPollS = 0.01;  // what a poll that fails costs on the ranks' clock
+
+// A loop of sleeps or polls is taken to be endless after this, if its clock has passed the timeout.
+constexpr std::uint64_t kEndlessRounds = 10000;
+constexpr auto kEndlessAfter = 1s;
+
+double seconds_of(std::chrono::steady_clock::duration span) { return std::chrono::duration<double>(span).count(); }
+
+}  // namespace
+
+void Turns::enter(Actor& actor, Answer first) {
+  actors_.push_back(&actor);
+  make_ready(actor, std::move(first));
+}
+
+void Turns::make_ready(Actor& actor, Answer answer) {
+  leave(actor, State::ready);
+  actor.answer = std::move(answer);
+  ready_.push_back(&actor);
+}
+
+void Turns::leave(Actor& actor, State state) {
+  if (running_ == &actor) running_ = nullptr;
+  if (actor.state == State::ready) std::erase(ready_, &actor);
+  actor.state = state;
+  actor.pause = {};
+  actor.wakes_at.reset();
+}
+
+void Turns::respond(Actor& actor, Response response) {
+  if (auto* const pause = std::get_if<Pause>(&response)) {
+    leave(actor, State::paused);
+    actor.pause = std::move(*pause);
+    if (actor.pause.timeout_s) actor.wakes_at = now_s_ + *actor.pause.timeout_s;
+  } else if (running_ != &actor) {
+    make_ready(actor, std::get<Answer>(std::move(response)));
+  } else if (++answers_in_turn_ < kMostAnswersInTurn) {
+    send(actor, std::get<Answer>(std::move(response)));
+  } else {
+    // It gives way to the paused threads too, and lets the clock move.
+    respond(actor, Pause{.polls = true});
+    actor.answer = std::get<Answer>(std::move(response));
+  }
+}
+
+void Turns::send(Actor& actor, Answer answer) {
+  answer.skipped_s = server_.skipped_s;
+  actor.socket.send(answer);
+  turn_began_ = looked_ = Clock::now();
+  seen_asleep_ = 0;
+}
+
+Turns::Standing Turns::advance(std::uint64_t progress) {
+  if (progress != progress_) {
+    progress_ = progress;
+    progressed_ = Clock::now();
+    progressed_s_ = now_s_;
+    idle_rounds_ = 0;
+  }
+  patience_ = kLookEvery;
+  if (running_ != nullptr) watch_running();
+  if (running_ != nullptr) return Standing::moving;
+  if (ready_.empty()) retry_paused();
+  if (ready_.empty()) {
+    const Standing standing = pass_time();
+    if (ready_.empty()) return standing;
+  }
+  std::swap(ready_[rng_.below(ready_.size())], ready_.back());
+  running_ = ready_.back();
+  ready_.pop_back();
+  running_->state = State::running;
+  answers_in_turn_ = 0;
+  send(*running_, std::exchange(running_->answer, {}));
+  return Standing::moving;
+}
+
+void Turns::watch_running() {
+  const Clock::time_point now = Clock::now();
+  if (now - looked_ < kLookEvery) return;
+  looked_ = now;
+  Actor& actor = *running_;
+  const bool asleep = is_asleep(actor.process, actor.identity.thread);
+  if (actor.socket.readable_within(0ms)) return;  // so it is we that it waits for
+  seen_asleep_ = asleep ? seen_asleep_ + 1 : 0;
+  const bool waits = seen_asleep_ >= kLooksToBeOutside;
+  if (!waits && now - turn_began_ < kLongestTurn) return;
+  went_outside_ |= waits;
+  leave(actor, State::outside);
+}
+
+void Turns::retry_paused() {
+  for (Actor* actor : actors_) {
+    if (actor->state != State::paused || !actor->pause.attempt) continue;
+    if (std::optional<Answer> answer = actor->pause.attempt()) make_ready(*actor, std::move(*answer));
+  }
+}
+
+Turns::Standing Turns::pass_time() {
+  bool outside = false;
+  bool polling = false;
+  std::optional<double> next_s;
+  for (const Actor* actor : actors_) {
+    outside |= actor->state == State::outside;
+    polling |= actor->pause.polls;
+    if (actor->wakes_at) next_s = std::min(*actor->wakes_at, next_s.value_or(*actor->wakes_at));
+  }
+  if (!outside && !polling && !next_s) return Standing::at_rest;
+
+  const Clock::time_point now = Clock::now();
+  const bool endless = idle_rounds_ >= kEndlessRounds && now_s_ - progressed_s_ >= timeout_s_ && now - progressed_ >= kEndlessAfter;
+  if (endless || seconds_of(now - progressed_) >= timeout_s_) return Standing::stalled;
+
+  if (outside) {
+    if (now - looked_ < kLookEvery) return Standing::moving;
+    now_s_ += seconds_of(now - std::exchange(looked_, now));
+  } else {
+    ++idle_rounds_;
+    // Pollers get a few short steps before a long sleep is cut short, since they may count time.
+    constexpr std::uint64_t kShortSteps = 1000;
+    double step_s = next_s ? std::max(*next_s - now_s_, 0.0) : kPollS;
+    if (polling && idle_rounds_ < kShortSteps) step_s = std::min(step_s, kPollS);
+    now_s_ = next_s && now_s_ + step_s >= *next_s - 1e-12 ? std::max(now_s_, *next_s) : now_s_ + step_s;
+    server_.skipped_s += step_s;
+  }
+  wake_due();
+  return Standing::moving;
+}
+
+void Turns::wake_due() {
+  for (Actor* actor : actors_) {
+    if (actor->pause.polls || (actor->wakes_at && *actor->wakes_at <= now_s_))
+      make_ready(*actor, std::exchange(actor->answer, {}));
+  }
+}
+
+}  // namespace ranksim::process

@@ -1,0 +1,90 @@
+#include "sim/report/stacks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "sim/model/caller.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/report/printable.hpp"
+
+namespace ranksim::report {
+namespace {
+
+constexpr std::size_t kMostStacks = 3;
+constexpr std::size_t kMostOwnFrames = 3;
+constexpr std::size_t kLongestSource = 100;
+
+std::vector<std::string> lines_of_stack(const std::vector<Frame>& stack) {
+  std::vector<std::string> lines;
+  std::size_t own = 0;
+  for (const Frame& frame : stack) {
+    const bool made_the_call = &frame == &stack.front();
+    if (frame.source.empty() || (frame.library && !made_the_call)) continue;
+    if (!frame.library && ++own > kMostOwnFrames) break;
+    const bool in_function = !frame.function.empty() && frame.function != "<module>";
+    lines.push_back(fmt::format("  {}{}:  {}", location_of(frame),
+                                in_function ? " in " + printable(frame.function, 60) : "",
+                                printable(frame.source, kLongestSource)));
+  }
+  std::reverse(lines.begin(), lines.end());
+  return lines;
+}
+
+}  // namespace
+
+std::vector<Frame> access_stack(const Side& side) {
+  return {side.stack.begin(), side.stack.begin() + static_cast<std::ptrdiff_t>(side.access_frames)};
+}
+
+std::vector<Frame> call_stack(const Side& side) {
+  return {side.stack.begin() + static_cast<std::ptrdiff_t>(side.access_frames), side.stack.end()};
+}
+
+std::string location_of(const Frame& frame) {
+  constexpr std::string_view kPackages = "-packages/";
+  std::error_code ignored;
+  const std::string here = std::filesystem::current_path(ignored).string() + "/";
+  std::size_t start = here.size() > 1 && frame.file.starts_with(here) ? here.size() : 0;
+  if (const std::size_t at = frame.file.rfind(kPackages); frame.library && at != std::string::npos)
+    start = at + kPackages.size();
+  return fmt::format("{}:{}", printable(frame.file.substr(start)), frame.line);
+}
+
+std::string location_of(const std::vector<Frame>& stack) {
+  const Frame* const frame = model::own_frame(stack);
+  return frame == nullptr ? "" : location_of(*frame);
+}
+
+std::vector<std::string> source_lines(const std::vector<Side>& sides) {
+  struct Block {
+    std::vector<std::string> lines;
+    std::vector<int> ranks;
+    const char* role;
+  };
+  std::vector<Block> blocks;
+  const auto add = [&](const Side& side, const std::vector<Frame>& stack, const char* role) {
+    std::vector<std::string> lines = lines_of_stack(stack);
+    if (lines.empty()) return;
+    auto block = std::find_if(blocks.begin(), blocks.end(),
+                              [&](const Block& known) { return known.lines == lines; });
+    if (block == blocks.end()) {
+      if (blocks.size() == kMostStacks) return;
+      block = blocks.insert(block, {std::move(lines), {}, role});
+    }
+    block->ranks.insert(block->ranks.end(), side.ranks.begin(), side.ranks.end());
+  };
+  for (const Side& side : sides) {
+    add(side, call_stack(side), "");
+    add(side, access_stack(side), ", using the buffer");
+  }
+  std::vector<std::string> lines;
+  for (const Block& block : blocks) {
+    lines.push_back(fmt::format("{}{}:", model::name_ranks(model::sorted(block.ranks)), block.role));
+    lines.insert(lines.end(), block.lines.begin(), block.lines.end());
+  }
+  return lines;
+}
+
+}  // namespace ranksim::report

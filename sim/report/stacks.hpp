@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ranksim/finding.hpp"
+
+namespace ranksim::report {
+
+// The two parts of a side's stack. Only a race has an access.
+[[nodiscard]] std::vector<Frame> access_stack(const Side& side);
+[[nodiscard]] std::vector<Frame> call_stack(const Side& side);
+
+// "metric.py:31", relative to the working directory or to the folder of installed packages.
+[[nodiscard]] std::string location_of(const Frame& frame);
+
+// Of the innermost frame in the user's own code. Empty for an empty stack.
+[[nodiscard]] std::string location_of(const std::vector<Frame>& stack);
+
+// For sides whose source text is known: their own frames, outermost first, and the library frame
+// that made the call. Sides that came the same way share their lines.
+[[nodiscard]] std::vector<std::string> source_lines(const std::vector<Side>& sides);
+
+}  // namespace ranksim::report

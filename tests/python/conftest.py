@@ -1,0 +1,114 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+
+import pytest
+
+from ranksim import _cli
+from ranksim._launch import forker, hash_seeds, scripts
+
+PRELUDE = """\
+import os, sys, time
+import torch
+import torch.distributed as dist
+"""
+JOINED = PRELUDE + "dist.init_process_group({!r})\nrank, size = dist.get_rank(), dist.get_world_size()\n"
+
+
+@dataclass
+class Ran:
+    code: int
+    text: str
+    report: dict
+
+    @property
+    def findings(self):
+        return self.report["findings"]
+
+    @property
+    def kinds(self):
+        return [finding["kind"] for finding in self.findings]
+
+    def assert_clean(self):
+        assert (self.code, self.findings) == (0, []), self.text
+
+    def assert_finds(self, kind, *words):
+        assert (self.code, self.kinds[:1]) == (1, [kind]), self.text
+        for word in words:
+            assert word in self.text
+
+
+@pytest.fixture(scope="session")
+def zygotes():
+    shared = forker.Forker(sys.path)
+    yield shared._zygotes
+    shared.close()
+
+
+@pytest.fixture
+def command(zygotes, tmp_path, capfd, monkeypatch):
+    """Runs ranksim-torch in this process, on zygotes that have imported torch for earlier tests."""
+    start = scripts.ScriptRunner.__init__
+
+    def start_warm(runner, *args):
+        start(runner, *args)
+        runner._zygotes = zygotes
+
+    monkeypatch.setattr(scripts.ScriptRunner, "__init__", start_warm)
+    monkeypatch.setattr(scripts.ScriptRunner, "close", lambda _: None)
+    monkeypatch.setattr(hash_seeds, "for_script", lambda *_: hash_seeds.derived(0, 2))
+    monkeypatch.setattr(_cli.signal, "signal", lambda *_: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(verb, *words):
+        report = tmp_path / "report.json"
+        report.unlink(missing_ok=True)
+        code = _cli.main([verb, "--json", str(report), *map(str, words)])
+        written = json.loads(report.read_text()) if report.exists() else {}
+        return Ran(code, "".join(capfd.readouterr()), written)
+
+    return run
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Writes a script that begins by joining the group. Its own first line is line 6."""
+
+    def write(body, backend="gloo"):
+        head = JOINED.format(backend) if backend else PRELUDE + "\n\n"
+        (tmp_path / "job.py").write_text(head + textwrap.dedent(body).lstrip("\n"))
+        return "job.py"
+
+    return write
+
+
+@pytest.fixture
+def simulate(command, script):
+    def run(body, *flags, ranks=2, backend="gloo"):
+        return command("run", *(("-n", ranks) if ranks else ()), *flags, script(body, backend))
+
+    return run
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts ranksim-torch as a user would, in a process of its own."""
+    started = []
+
+    def run(*words, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
+        arguments = [sys.executable, "-m", "ranksim", *map(str, words)]
+        started.append(subprocess.Popen(arguments, cwd=tmp_path, text=True, **options))
+        return started[-1]
+
+    yield run
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def pytest_configure():
+    os.environ.pop("PYTHONHASHSEED", None)
