@@ -88,7 +88,7 @@ class Writer {
     if (outcome.real) write_real(*outcome.real, outcome.verdict == Verdict::undecided);
     if (outcome.coverage) {
       write_coverage(outcome, *outcome.coverage);
-    } else if (outcome.case_text.empty() || outcome.verdict == Verdict::clean) {
+    } else if (outcome.ranks != 0 && (outcome.case_text.empty() || outcome.verdict == Verdict::clean)) {
       write_summary(outcome);
     }
     write_case(outcome);

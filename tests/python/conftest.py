@@ -107,7 +107,7 @@ def start(tmp_path):
     yield run
     for process in started:
         process.kill()
-        process.communicate()
+        process.wait()
 
 
 def pytest_configure():

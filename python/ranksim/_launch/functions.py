@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import hashlib
 import io
+import marshal
 import os
 import pickle
 import sys
@@ -54,6 +55,8 @@ class _Packer(cloudpickle.Pickler):
         self.modules: dict[str, None] = {}
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):  # cloudpickle's own way may drop the file's name
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, types.ModuleType):
             self.modules[value.__name__] = None
         elif isinstance(value, type | types.FunctionType):

@@ -124,9 +124,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent to decide
     try:
         zygote.serve()
-    except (EOFError, ConnectionError):
-        pass
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        if not isinstance(error, EOFError | ConnectionError):
+            traceback.print_exc()
     zygote.end(None)
-    os._exit(0)
+    os._exit(1)

@@ -110,13 +110,15 @@ class SimulatedGroup(dist.ProcessGroup):
     def _reduction(self, opts: Any, op: Any = None) -> dict[str, Any]:
         op = getattr(opts, "reduceOp", opts) if op is None else op
         name = "SUM" if op is None else getattr(op, "op", op).name
+        if name == "AVG":
+            self._check_release("avg")
         if name != "PREMUL_SUM":
             return {"op": _OPS[name]}
         return {"op": _OPS[name], "scale": float(op.__getstate__()[1])}
 
-    def _check_release(self, method: str) -> None:
-        if self._gloo and not versions.gloo_has(method):
-            self.calls.refuse(f"with lists, which Gloo lacks in torch {torch.__version__}")
+    def _check_release(self, feature: str) -> None:
+        if self._gloo and not versions.gloo_has(feature):
+            self.calls.refuse(f"where Gloo has no {feature}, in torch {torch.__version__}")
 
     def _check_list(self, parts: list[Tensor], like: Tensor | None = None) -> None:
         if len(parts) != self.calls.size:
@@ -230,7 +232,7 @@ class SimulatedGroup(dist.ProcessGroup):
     @_entry
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None, op: Any = None) -> Any:
         data, parts, reduction = _only(outputs), _listed(inputs), self._reduction(opts, op)
-        self._check_release("reduce_scatter")
+        self._check_release("reduce_scatter of lists")
         self._check_list(parts)
         post = functools.partial(self.calls.post, **reduction)
         if all(part.shape == parts[0].shape for part in parts):
@@ -261,7 +263,7 @@ class SimulatedGroup(dist.ProcessGroup):
     @_entry
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         outputs, inputs = _listed(outputs), _listed(inputs)
-        self._check_release("alltoall")
+        self._check_release("all_to_all of lists")
         for parts in (outputs, inputs):
             self._check_list(parts, inputs[0] if self._gloo else None)
         splits = [each.numel() for each in inputs], [each.numel() for each in outputs]

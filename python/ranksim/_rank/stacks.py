@@ -42,7 +42,7 @@ class Owner(enum.IntEnum):
 
 @functools.cache
 def owner_of(file: str) -> Owner:
-    if file.startswith((_PACKAGE, "<frozen ")) or file.endswith(_PLUMBING):
+    if file.startswith((_PACKAGE, "<frozen ", "<string>")) or file.endswith(_PLUMBING):
         return Owner.NOBODY
     if file.endswith(_CALLS):
         return Owner.CALLS

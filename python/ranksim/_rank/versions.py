@@ -29,14 +29,19 @@ def obstacle() -> str | None:
 
 
 @functools.cache
-def gloo_has(method: str) -> bool:
-    """Whether this release's Gloo has a call on lists. A real group of one is asked."""
+def gloo_has(feature: str) -> bool:
+    """Whether this release's Gloo has what some releases lack. A real group of one is asked."""
     options = dist.ProcessGroupGloo._Options()
     options._devices = [dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
     alone = dist.ProcessGroupGloo(dist.HashStore(), 0, 1, options)
-    inputs = [torch.zeros(1)]
+    one, other = [torch.zeros(1)], [torch.zeros(1)]
+    attempts = {
+        "all_to_all of lists": lambda: alone.alltoall(one, other),
+        "reduce_scatter of lists": lambda: alone.reduce_scatter(one, [other]),
+        "avg": lambda: alone.allreduce(one, dist.ReduceOp.AVG),
+    }
     try:
-        getattr(alone, method)([torch.zeros(1)], inputs if method == "alltoall" else [inputs]).wait()
+        attempts[feature]().wait()
     except RuntimeError:
         return False
     return True

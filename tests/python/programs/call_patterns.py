@@ -155,12 +155,13 @@ def asynchronous_work():
 
 @pattern
 def sub_groups():
-    local = dist.new_group([0, 1], use_local_synchronization=True) if rank < 2 else None
+    local = dist.new_group([0, 1, 2], use_local_synchronization=True)
     ends, alone = dist.new_group([2, 0]), dist.new_subgroups(1)[0]
     value = mine(2)
     if rank != 1:
         dist.broadcast(value, src=2, group=ends)
-    dist.all_reduce(value, group=local or alone)
+    for group in (local, alone):
+        dist.all_reduce(value, group=group)
     return value, dist.get_rank(ends), dist.get_world_size(ends)
 
 
@@ -208,13 +209,14 @@ pattern(lambda: train(3, static_graph=True), "DDP with a static graph")
 pattern(lambda: train(3, find_unused_parameters=True, gradient_as_bucket_view=True), "DDP with views")
 
 results = {}
+between_patterns = dist.new_group()  # an older Gloo raises a failed call's error at its next barrier
 for name, function in PATTERNS.items():
     try:
         results[name] = function()
     except (RuntimeError, ValueError, TypeError) as error:
         results[name] = "raises"
         print(name, "raises", error)
-    dist.barrier()
+    dist.barrier(between_patterns)
 which = "simulated" if hasattr(dist.group.WORLD, "calls") else "real"
 text = json.dumps(results, default=lambda tensor: tensor.tolist())
 Path(sys.argv[1], f"{which}-{rank}.json").write_text(text)

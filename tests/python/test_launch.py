@@ -1,0 +1,220 @@
+"""Scripts start, run and end as they do under torchrun."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+
+def test_virtual_nodes_get_torchruns_variables(simulate):
+    names = "RANK LOCAL_RANK GROUP_RANK WORLD_SIZE LOCAL_WORLD_SIZE".split()
+    flags = "--nproc_per_node=2 --nnodes 2 --use_env --standalone --master-port 1".split()
+    ran = simulate(f"print(*(os.environ[name] for name in {names}), end='')", *flags, ranks=None)
+    ran.assert_clean()
+    assert "[rank3]: 3 1 1 4 2\n" in ran.text
+
+
+def test_a_module_runs_with_its_own_flags(command, script):
+    script("assert (__name__, sys.argv[1:]) == ('__main__', ['--seed', '-n'])")
+    command("run", "--nproc-per-node", 2, "-m", "job", "--seed", "-n").assert_clean()
+
+
+def test_ranks_differ_as_real_ones_do_and_follow_the_seed(simulate):
+    body = "import random, numpy as np\nprint(hash('a'), torch.rand(1).item(), random.random(), np.random.rand(), np.random.default_rng().random())"
+
+    def draws(seed):
+        lines = sorted(line for line in simulate(body, "--seed", seed).text.splitlines() if "[rank" in line)
+        return [line.split()[1:] for line in lines]
+
+    first = draws(0)
+    assert all(a != b for a, b in zip(*first, strict=True))
+    assert draws(0) == first != draws(1)
+
+
+def test_files_left_open_are_written_and_exit_handlers_run(simulate, tmp_path):
+    simulate("""
+        import atexit
+        file = open(f"left-open-{rank}", "w")
+        atexit.register(file.write, "at exit")
+    """).assert_clean()
+    assert (tmp_path / "left-open-1").read_text() == "at exit"
+
+
+def test_a_library_that_reads_its_rank_on_import_gets_the_right_one(start, tmp_path):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "early.py").write_text("import os\nRANK = os.environ.get('RANK')")
+    (tmp_path / "job.py").write_text("import early, os\nassert early.RANK == os.environ['RANK']")
+    process = start("-n", 2, "job.py", env={**os.environ, "PYTHONPATH": str(packages)})
+    assert "clean" in process.communicate()[0]
+
+
+SPAWNING = """
+    import multiprocessing
+    STAGE = "imported"
+
+    def work(rank, fault):
+        dist.init_process_group("gloo", "tcp://127.0.0.1:1", rank=rank, world_size=2)
+        print(STAGE)
+        assert fault != "raises" or rank == 0
+        if fault != "skips" or rank == 0:
+            dist.barrier()
+        dist.destroy_process_group()
+        assert fault != "raises late"
+
+    if __name__ == "__main__":
+        STAGE = "main"
+        {}
+"""
+FORKS = "ranks = [multiprocessing.get_context('fork').Process(target=work, args=(r, {!r})) for r in (0, 1)]; [p.start() for p in ranks]; [p.join() for p in ranks]"
+
+
+def test_spawned_ranks_import_the_script_anew_and_their_errors_are_named(simulate):
+    ran = simulate(SPAWNING.format("torch.multiprocessing.spawn(work, ('raises',), 2)"), ranks=None, backend=None)
+    ran.assert_finds("rank_error", "rank 1 raised AssertionError", "[rank1]: imported")
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("skips", "missing_rank"), ("raises late", "rank_error")])
+def test_forked_ranks_are_followed_through_several_worlds(simulate, fault, kind):
+    launch = FORKS.format("none") + "; " + FORKS.format(fault)
+    simulate(SPAWNING.format(launch), ranks=None, backend=None).assert_finds(kind)
+
+
+def test_a_script_that_joins_no_group_is_undecided_without_ranks(simulate):
+    ran = simulate("print('alone')", ranks=None, backend=None)
+    assert (ran.code, "give --ranks" in ran.text) == (3, True)
+
+
+def test_a_script_that_starts_its_own_ranks_is_not_run_under_ranks(simulate):
+    ran = simulate(SPAWNING.format(FORKS.format("none")), backend=None)
+    assert (ran.code, "without --ranks" in ran.text) == (3, True)
+
+
+def test_a_script_for_cuda_runs_on_the_cpu(simulate):
+    simulate("""
+        assert torch.cuda.is_available()
+        rank = int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
+        torch.cuda.set_device(rank)
+        device = torch.device("cuda", torch.cuda.current_device())
+        dist.init_process_group("nccl", device_id=device)
+        layer = torch.nn.Linear(2, 1).to(rank).cuda()
+        model = torch.nn.parallel.DistributedDataParallel(layer, device_ids=[rank])
+        optimizer = torch.optim.Adam(model.parameters())
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.device(rank):
+            noise = torch.randn(3, 2, device="cuda", generator=torch.Generator(device))
+        model(noise.pin_memory().to(device, non_blocking=True)).sum().backward()
+        optimizer.step()
+        total = torch.ones(1, dtype=torch.int64).cuda(rank)
+        dist.all_reduce(total, dist.ReduceOp.AVG, async_op=True)
+        torch.cuda.synchronize()
+        assert total.is_cuda and total.item() == 1 and dist.get_backend() == "nccl"
+        assert start.elapsed_time(end.record()) >= 0
+        dist.monitored_barrier(dist.new_group(backend="gloo"))
+        dist.barrier(device_ids=[rank])
+        parts = [torch.zeros(1), torch.zeros(2)]
+        dist.all_gather(parts, torch.ones(rank + 1))
+        assert torch.cat(parts).sum() == 3
+    """, backend=None).assert_clean()
+
+
+def test_a_program_gets_the_rules_that_it_asks_for(simulate):
+    exchange = "work = dist.isend(torch.ones(1), 1 - rank)\ndist.recv(torch.ones(1), 1 - rank)\nwork.wait()"
+    batched = """
+        pairs = (dist.isend, torch.ones(1)), (dist.irecv, torch.ones(1))
+        for work in dist.batch_isend_irecv([dist.P2POp(*pair, 1 - rank) for pair in pairs]):
+            work.wait()
+    """
+    simulate(exchange).assert_clean()
+    simulate(exchange, backend="nccl").assert_finds("deadlock")
+    simulate(exchange, "--rules", "nccl").assert_finds("deadlock")
+    simulate(batched, backend="nccl").assert_clean()
+
+
+def test_the_real_library_is_watched_and_a_hang_shows_each_stack(simulate):
+    ran = simulate("dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2, backend="nccl")
+    real = ran.report["real"]
+    assert (ran.kinds, real["outcome"], real["hardware"]) == (["deadlock"], "hang", False)
+    assert [(s["ranks"], s["call"], s["stack"][0]["line"]) for s in real["sides"]] == [("0-1", "recv", 6)]
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [("dist.all_reduce(torch.ones(1, dtype=[torch.int32, torch.float32][rank]))", "tolerated"), ("assert rank", "crash")],
+)
+def test_a_real_run_says_what_became_of_a_fault(simulate, body, outcome):
+    ran = simulate(body, "--backend", "gloo")
+    assert (ran.code, ran.report["real"]["outcome"]) == (1, outcome)
+
+
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="this machine has a GPU")
+def test_nccl_without_gpus_is_undecided(simulate):
+    ran = simulate("dist.barrier()", "--backend", "nccl")
+    assert (ran.code, "finds 0" in ran.report["reason"]) == (3, True)
+
+
+def test_the_debugger_opens_at_the_failing_call(start, script):
+    job = script("def sync(secret):\n    dist.all_reduce(torch.ones(rank + 1))\nsync(40 + rank)")
+    process = start("run", "-n", 2, "--pdb", 1, job, stdin=subprocess.PIPE)
+    text = process.communicate("p secret + 1\nc\n")[0]
+    assert process.returncode == 1
+    assert text.index("count mismatch") < text.index("(Pdb) 42")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_outlives_the_command(start, script, how):
+    job = script("""
+        import subprocess
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        print(os.getppid(), os.getpid(), child.pid)
+        child.wait()
+    """)
+    process = start("run", "-n", 2, job)
+    pids = [pid for _ in range(2) for pid in process.stdout.readline().split()[1:]]
+    assert len(pids) == 6
+    process.send_signal(how)
+    process.wait()
+
+    def alive():
+        stats = [Path("/proc", pid, "stat") for pid in pids]
+        return [stat for stat in stats if stat.exists() and ") Z " not in stat.read_text()]
+
+    deadline = time.monotonic() + 20
+    while alive() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert alive() == []
+
+
+def test_an_unsupported_torch_gets_a_clear_message(start, script, tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch" / "__init__.py").write_text("__version__ = '1.13.1'")
+    (tmp_path / "torch" / "distributed.py").touch()
+    process = start("run", "-n", 1, script(""))
+    assert "supports torch 2.6 to" in process.communicate()[0]
+    assert process.returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run -n 2 absent.py", "absent.py: no such script"),
+        ("run -n 2 -m absent", "no module named absent"),
+        ("run -n 2", "give a script"),
+        ("run -n 0 job.py", "--ranks"),
+        ("run -n 1025 job.py", "1024 process ranks"),
+        ("run -n 3 --nnodes 2 job.py", "do not divide"),
+        ("run -n 2 --nproc-per-node 3 job.py", "the nodes hold 3"),
+        ("run -n 2 --pdb 2 job.py", "no rank 2"),
+        ("run --backend gloo --rules nccl job.py", "that back end's"),
+        ("run --sed 1 job.py", "--sed"),
+        ("fuzz --backend gloo job.py", "only simulates"),
+    ],
+)
+def test_a_wrong_call_gets_one_line(command, script, words, message):
+    script("")
+    ran = command(*words.split())
+    assert (ran.code, ran.text.count("\n"), message in ran.text) == (2, 1, True), ran.text

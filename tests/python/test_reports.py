@@ -1,0 +1,251 @@
+"""Findings are told in the user's terms, with the cause behind the symptom."""
+
+import pytest
+
+
+def test_an_object_call_goes_by_its_own_name(simulate):
+    ran = simulate("""
+        if rank == 0:
+            dist.all_gather_object([None] * size, "x")
+        else:
+            dist.all_gather([torch.zeros(1) for _ in range(size)], torch.zeros(1))
+    """)
+    ran.assert_finds("order_mismatch", 'dist.all_gather_object([None] * size, "x")')
+    assert [side["call"] for side in ran.findings[0]["sides"]] == ["all_gather_object", "all_gather"]
+
+
+def test_the_library_frame_that_hid_a_call_is_shown(simulate):
+    ran = simulate("""
+        from torchmetrics import MeanMetric
+        metric = MeanMetric()
+        metric.update(1.0)
+        if rank == 0:
+            metric.compute()
+    """)
+    ran.assert_finds("missing_rank", "job.py:10:  metric.compute()", "torchmetrics/utilities/")
+
+
+@pytest.mark.parametrize(
+    ("value", "origin"),
+    [
+        ("torch.tensor(np.float64(1))", "by torch.tensor, from a numpy.float64"),
+        ("torch.from_numpy(np.array(1.0)).clone()", "from an array of float64"),
+        ("torch.tensor(1) + 1", "from a Python int"),
+        ("torch.tensor(1.0).half()", "by half"),
+    ],
+)
+def test_a_dtype_is_traced_to_the_line_that_made_it(simulate, value, origin):
+    simulate(f"""
+        import numpy as np
+        total = {value} if rank else torch.tensor(1.0)
+        dist.all_reduce(total.detach())
+    """).assert_finds("dtype_mismatch", "was made at job.py:7", origin)
+
+
+def test_a_shape_is_traced_to_the_line_that_set_it(simulate):
+    simulate("""
+        counts = torch.bincount(torch.tensor([rank]))
+        dist.all_reduce(counts.float())
+    """).assert_finds("count_mismatch", "shape [2] was set at job.py:6 by bincount")
+
+
+@pytest.mark.parametrize(
+    ("seed", "draw", "words"),
+    [
+        ("torch.manual_seed", "torch.rand(700)", "offset 700"),
+        ("random.seed", "random.random()", "random"),
+        ("np.random.seed", "np.random.rand()", "NumPy"),
+    ],
+)
+def test_generators_that_drifted_apart_are_tabled(simulate, seed, draw, words):
+    simulate(f"""
+        import random, numpy as np
+        {seed}(5)
+        if rank == 0:
+            {draw}
+            dist.barrier()
+    """).assert_finds("missing_rank", "drifted apart", words)
+
+
+def test_check_rng_sync_works_in_both_directions(simulate):
+    body = "import ranksim\n{}\nranksim.check_rng_sync(must_differ={})"
+    simulate(body.format("torch.manual_seed(2)", False)).assert_clean()
+    simulate(body.format("", True)).assert_clean()
+    simulate(body.format("torch.manual_seed(2)", True)).assert_finds("rng_desync")
+    simulate(body.format("torch.manual_seed(2 + 5 * rank)", False)).assert_finds("rng_desync", "seed 7")
+
+
+def test_a_swallowed_exception_is_named_many_calls_later(simulate):
+    simulate("""
+        for step in range(20):
+            try:
+                loss = torch.tensor(1.0 / (step - 3 * rank + 1))
+            except ZeroDivisionError:
+                continue
+            dist.all_reduce(loss)
+    """).assert_finds("missing_rank", "rank 1 caught ZeroDivisionError", "job.py:8")
+
+
+CROSSED = {
+    "values of a dict": """
+        stats = dict(sorted({"a": torch.ones(1), "b": torch.ones(1)}.items(), reverse=rank == 1))
+        for value in stats.values():
+            dist.all_reduce(value)
+    """,
+    "floats made into tensors": """
+        stats = {"a": 1.5, "b": 2.5}
+        for name in sorted(stats, reverse=rank == 1):
+            dist.all_reduce(torch.tensor(stats[name]))
+    """,
+    "results filed by name": """
+        means = {}
+        for name in ["a", "b", "c"][rank:] + ["a"][:rank]:
+            total = torch.rand(1)
+            dist.all_reduce(total)
+            mean = total / size
+            means[name] = mean
+    """,
+    "attributes": """
+        class State:
+            def sync(self):
+                for name in sorted(vars(self), reverse=rank == 1):
+                    dist.all_gather([torch.zeros(1), torch.zeros(1)], getattr(self, name))
+        state = State()
+        state.hits, state.seen = torch.ones(1), torch.ones(1)
+        state.sync()
+    """,
+    "two functions": """
+        def loss(): dist.all_reduce(torch.ones(1))
+        def accuracy(): dist.all_reduce(torch.ones(1))
+        for step in (loss, accuracy)[:: 1 - 2 * rank]:
+            step()
+    """,
+}
+
+LEGAL = {
+    "taking turns to contribute": """
+        def lead(): dist.all_reduce(torch.ones(1))
+        def follow(): dist.all_reduce(torch.zeros(1))
+        for turn in range(4):
+            lead() if turn % size == rank else follow()
+    """,
+    "files in each rank's own order": """
+        files, done = {"a": [1.0, 2.0], "b": [3.0, 5.0]}, {}
+        for name in sorted(files, reverse=rank == 1):
+            loss = torch.tensor(sum(files[name]))
+            dist.all_reduce(loss)
+            done[name] = True
+    """,
+    "a finished loop's variable": """
+        for epoch in range(2):
+            local = {}
+            for name in sorted("ab", reverse=rank == epoch):
+                local[name] = 1.0
+            dist.all_reduce(torch.tensor([local["a"], local["b"]]))
+    """,
+    "buffers that go round with the root": """
+        buffers = {"own": torch.ones(1), "other": torch.ones(1)}
+        for root in (0, 1, 0, 1):
+            dist.broadcast(buffers["own" if root == rank else "other"], root)
+    """,
+    "tied weights under two names": """
+        grads = {["embed", "head"][rank]: torch.ones(2)}
+        for name in grads:
+            dist.all_reduce(grads[name])
+    """,
+}
+
+
+@pytest.mark.parametrize("name", CROSSED)
+def test_values_reduced_in_crossed_order_are_an_error(simulate, name):
+    simulate(CROSSED[name]).assert_finds("order_mismatch", " mixes ")
+
+
+@pytest.mark.parametrize("name", LEGAL)
+def test_ranks_may_differ_in_their_words_and_lines(simulate, name):
+    simulate(LEGAL[name]).assert_clean()
+
+
+def test_variables_in_crossed_order_are_a_warning(simulate):
+    ran = simulate("""
+        loss, hits = torch.ones(1), torch.ones(1)
+        if rank == 0:
+            dist.all_reduce(loss)
+            dist.all_reduce(hits)
+        else:
+            dist.all_reduce(hits)
+            dist.all_reduce(loss)
+    """)
+    assert (ran.code, ran.kinds) == (0, ["order_mismatch"])
+    assert "seems to mix loss with hits" in ran.text
+
+
+PENDING = """
+    x = torch.ones(4, 4)
+    work = dist.all_reduce(x[1], async_op=True)
+    {}
+    work.wait()
+"""
+
+
+@pytest.mark.parametrize("use", ["x.sum()", "x[:, 0].add_(1)", "x[1, 2] = 0", "print(x)", "x[[1]]", "torch.zeros(4, out=x[1])"])
+def test_the_use_of_a_pending_tensor_is_caught_at_its_line(simulate, use):
+    ran = simulate(PENDING.format(use))
+    ran.assert_finds("buffer_race")
+    assert [frame["line"] for frame in ran.findings[0]["sides"][0]["stack"] if "library" not in frame] == [8, 7]
+
+
+def test_the_rest_of_a_pending_tensor_may_be_used(simulate):
+    uses = "x[0].sum(); x[2] = 1; x[::2].mul_(2); x.shape; len(x); x.view(-1); x.new_ones(1); torch.zeros_like(x); x[[0]]"
+    simulate(PENDING.format(uses)).assert_clean()
+
+
+def test_a_write_that_torch_does_not_see_is_caught_at_the_wait(simulate):
+    simulate("""
+        x = torch.ones(4)
+        array = x.numpy()
+        work = dist.all_reduce(x, async_op=True)
+        array[0] = 5
+        work.wait()
+    """).assert_finds("buffer_race", "before waiting")
+
+
+def test_a_pending_list_of_outputs_is_watched(simulate):
+    simulate("""
+        parts = [torch.zeros(1), torch.zeros(1)]
+        work = dist.all_gather(parts, torch.ones(1), async_op=True)
+        torch.cat(parts)
+    """).assert_finds("buffer_race")
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("if rank == 0: dist.new_group([0, 1])\ndist.barrier()", "group_mismatch"),
+        ("if rank == 0: dist.new_group([0])", "group_mismatch"),
+        ("dist.broadcast(torch.ones(1), rank)", "root_mismatch"),
+        ("dist.all_reduce(torch.ones(4)[::2])", "invalid_call"),
+        ("dist.all_reduce(torch.tensor([1]), dist.ReduceOp.AVG)", "invalid_call"),
+        ("dist.broadcast_object_list([None] * (rank + 1))", "count_mismatch"),
+        ("if rank: sys.exit(3)\ndist.barrier()", "rank_error"),
+        ("if rank: os.abort()\ndist.barrier()", "rank_error"),
+        ("if rank: os._exit(0)\ndist.barrier()", "missing_rank"),
+        ("work = rank or dist.irecv(torch.ones(1), 1)\nwhile not rank and not work.is_completed(): pass", "missing_rank"),
+    ],
+)
+def test_each_fault_is_one_finding_of_its_kind(simulate, body, kind):
+    ran = simulate(body)
+    assert (ran.code, ran.kinds) == (1, [kind]), ran.text
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("dist.all_reduce(torch.ones(2).to_sparse())", "sparse"),
+        ("dist.rpc.init_rpc('worker')", "init_rpc"),
+        ("torch.cuda.set_device(0)\ntorch.nn.SyncBatchNorm(2)(torch.ones(2, 2))", "GPU"),
+    ],
+)
+def test_what_is_not_modelled_is_undecided_by_name(simulate, body, words):
+    ran = simulate(body)
+    assert (ran.code, words in ran.report["reason"]) == (3, True), ran.text
