@@ -14,9 +14,6 @@ namespace {
 
 constexpr std::uint64_t kDefaultCases = 10000;
 
-// Past this share of discarded cases, a clean verdict would say next to nothing.
-constexpr double kMostDiscarded = 0.9;
-
 const CheckOptions& with_sane_budget(const CheckOptions& options) {
   scenario::check_rank_count(options.ranks.fewest);
   scenario::check_rank_count(options.ranks.most);
@@ -27,46 +24,6 @@ const CheckOptions& with_sane_budget(const CheckOptions& options) {
   if (options.cases == 0U) throw InputError("a search needs at least 1 case");
   if (options.time_s && !(*options.time_s > 0)) throw InputError("a search needs a time above 0");
   return options;
-}
-
-// The outcome of a search in which nothing failed. Its first warnings and its first discarded
-// case are run again, for their text.
-Outcome summarise(Campaign& campaign, const Tally& tally) {
-  const Subject& subject = campaign.subject();
-  Outcome outcome;
-  outcome.scenario = subject.spec().name;
-  outcome.fixed_twin = subject.spec().is_fixed_twin;
-  outcome.rules = subject.settings().rules;
-  outcome.seed = campaign.options().seed;
-  outcome.ranks = tally.coverage.most_ranks;
-  outcome.cases = tally.cases;
-  outcome.calls = tally.calls;
-  outcome.trace_hash = tally.trace_hash;
-  outcome.coverage = tally.coverage;
-
-  Tape tape;
-  for (std::size_t kind = 0; kind < tally.first_warned.size(); ++kind) {
-    if (tally.first_warned.at(kind) == kNoCase) continue;
-    for (Finding& warning :
-         subject.judge(campaign.case_at(tally.first_warned.at(kind), tape)).findings) {
-      if (warning.kind == static_cast<FindingKind>(kind))
-        outcome.findings.push_back(std::move(warning));
-    }
-  }
-  if (tally.cases == 0) {
-    outcome.verdict = Verdict::undecided;
-    outcome.reason = "no case was run";
-  } else if (static_cast<double>(tally.coverage.discarded) >
-             kMostDiscarded * static_cast<double>(tally.cases)) {
-    outcome.verdict = Verdict::undecided;
-    outcome.reason =
-        fmt::format("{} of {} cases were discarded", tally.coverage.discarded, tally.cases);
-    if (tally.first_discarded != kNoCase) {
-      outcome.reason +=
-          "; for one, " + subject.judge(campaign.case_at(tally.first_discarded, tape)).reason;
-    }
-  }
-  return outcome;
 }
 
 }  // namespace
@@ -109,7 +66,12 @@ int run_campaign(Campaign& campaign, const Publish& publish) {
         publish);
   }
   const auto finish = [&] {
-    Outcome outcome = summarise(campaign, found.tally);
+    Tape tape;
+    Outcome outcome = summarise(found.tally, [&](std::uint64_t n) { return subject.judge(campaign.case_at(n, tape)); });
+    outcome.scenario = subject.spec().name;
+    outcome.fixed_twin = subject.spec().is_fixed_twin;
+    outcome.rules = subject.settings().rules;
+    outcome.seed = campaign.options().seed;
     outcome.coverage->saved_cases = saved_tried;
     outcome.notices = notices;
     return publish(std::move(outcome));

@@ -105,7 +105,7 @@ void work(Campaign& campaign, Clock::time_point start, Board& board, Job& job, P
         job.found.probe = {outcome.verdict, failure_of(outcome), {}};
         return board.note_failure(n);
       }
-      job.found.tally.add(n, input, outcome);
+      job.found.tally.add(n, {input.ranks(), has_empty_rank(input), has_mixed_types(input)}, outcome);
       if (progress != nullptr) progress->show(n);
     }
   }
@@ -153,45 +153,6 @@ Search search_in_children(Campaign& campaign, Progress& progress) {
 }
 
 }  // namespace
-
-void Tally::add(std::uint64_t n, const scenario::Case& input, const Outcome& outcome) {
-  ++cases;
-  if (outcome.verdict == Verdict::undecided) {
-    ++coverage.discarded;
-    first_discarded = std::min(first_discarded, n);
-    return;
-  }
-  calls += outcome.calls;
-  trace_hash += outcome.trace_hash;
-  if (coverage.fewest_ranks == 0 || input.ranks() < coverage.fewest_ranks)
-    coverage.fewest_ranks = input.ranks();
-  coverage.most_ranks = std::max(coverage.most_ranks, input.ranks());
-  if (has_empty_rank(input)) ++coverage.with_empty_rank;
-  if (has_mixed_types(input)) ++coverage.with_mixed_types;
-  for (const Finding& warning : outcome.findings) {
-    std::uint64_t& first = first_warned.at(static_cast<std::size_t>(warning.kind));
-    first = std::min(first, n);
-  }
-}
-
-void Tally::add(const Tally& other) {
-  cases += other.cases;
-  calls += other.calls;
-  trace_hash += other.trace_hash;
-  const Coverage& more = other.coverage;
-  coverage.discarded += more.discarded;
-  coverage.with_empty_rank += more.with_empty_rank;
-  coverage.with_mixed_types += more.with_mixed_types;
-  if (more.fewest_ranks != 0 &&
-      (coverage.fewest_ranks == 0 || more.fewest_ranks < coverage.fewest_ranks)) {
-    coverage.fewest_ranks = more.fewest_ranks;
-  }
-  coverage.most_ranks = std::max(coverage.most_ranks, more.most_ranks);
-  first_discarded = std::min(first_discarded, other.first_discarded);
-  for (std::size_t kind = 0; kind < first_warned.size(); ++kind) {
-    first_warned.at(kind) = std::min(first_warned.at(kind), other.first_warned.at(kind));
-  }
-}
 
 Search search(Campaign& campaign) {
   Progress progress(campaign.size());

@@ -45,6 +45,7 @@ ranksim_add_library(
   scenario/grid.cpp
   scenario/host.cpp
   scenario/json_text.cpp
+  scenario/judgement.cpp
   scenario/limits.cpp
   scenario/promotion.cpp
   scenario/registry.cpp

@@ -45,7 +45,7 @@ void bind_files(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT
   using namespace ranksim;
   nanobind::set_leak_warnings(false);  // a rank's objects last as long as its process
-  module.attr("VERSION") = RANKSIM_VERSION;
+  module.attr("__version__") = RANKSIM_VERSION;
   module.def("derive_seed", &detail::derive_seed);
   module.def("describe_exit", &process::describe_exit);
   module.def("printable", [](std::string_view text) { return report::printable(text); });
@@ -53,5 +53,6 @@ NB_MODULE(_core, module) {  // NOLINT
   python::bind_files(module);
   python::bind_outcome(module);
   python::bind_server(module);
+  python::bind_search(module);
   python::bind_client(module);
 }

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -21,6 +22,7 @@ using namespace nb::literals;
 
 void bind_client(nb::module_& module);
 void bind_outcome(nb::module_& module);
+void bind_search(nb::module_& module);
 void bind_server(nb::module_& module);
 
 // File, line, function, and whether it is a library's.

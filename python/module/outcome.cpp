@@ -69,9 +69,11 @@ void bind_outcome(nb::module_& module) {
           if (std::none_of(outcome.findings.begin(), outcome.findings.end(), same)) outcome.findings.push_back(warning);
         }
       })
-      .def("cover", [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t saved_cases, std::uint64_t discarded) {
-        outcome.coverage = Coverage{.saved_cases = saved_cases, .discarded = discarded, .fewest_ranks = fewest_ranks, .most_ranks = most_ranks};
+      .def("cover", [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t discarded) {
+        outcome.coverage = Coverage{.discarded = discarded, .fewest_ranks = fewest_ranks, .most_ranks = most_ranks};
       })
+      .def("count_saved_cases", [](Outcome& outcome, std::uint64_t count) {
+ if (outcome.coverage) outcome.coverage->saved_cases = count; })
       .def("add_sources", &process::add_sources)
       .def("text", [](const Outcome& outcome, bool colour) { return report::render_text(outcome, colour); })
       .def("json", [](const Outcome& outcome) { return to_json(outcome); })

@@ -35,6 +35,7 @@ std::optional<std::pair<int, int>> next_exit(Server& server, int most_ms) {
 void bind_server(nb::module_& module) {
   nb::class_<Trial>(module, "Trial")
       .def_prop_ro("outcome", [](const Trial& trial) { return trial.outcome; })
+      .def_prop_ro("is_undecided", [](const Trial& trial) { return trial.outcome.verdict == Verdict::undecided; })
       .def_prop_ro("results", [](const Trial& trial) {
         std::vector<nb::bytes> results;
         results.reserve(trial.results.size());

@@ -1,13 +1,33 @@
 """A deterministic simulator and fuzzer for multi-rank PyTorch code.
 
-Importing this package does not import torch.
+Each name is imported on first use, since pytest imports this package whether or not a test needs it.
 """
 
-from ranksim._core import VERSION as _VERSION
-from ranksim._report import Failure, Report, Undecided
-from ranksim._rng_sync import check_rng_sync
-from ranksim._run import run
+import importlib
+from typing import TYPE_CHECKING
 
-__version__: str = _VERSION
+if TYPE_CHECKING:
+    from ranksim._check import check, check_metric
+    from ranksim._report import Failure, Report, Undecided
+    from ranksim._rng_sync import check_rng_sync
+    from ranksim._run import run
 
-__all__ = ["Failure", "Report", "Undecided", "check_rng_sync", "run"]
+__all__ = ["Failure", "Report", "Undecided", "check", "check_metric", "check_rng_sync", "run"]
+
+_HOMES = {
+    **dict.fromkeys(("Failure", "Report", "Undecided"), "_report"),
+    **dict.fromkeys(("check", "check_metric"), "_check"),
+    "check_rng_sync": "_rng_sync",
+    "run": "_run",
+    "__version__": "_core",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ranksim' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"ranksim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -43,6 +43,8 @@ def rank_range(ranks: object) -> tuple[int, int]:
         ranks = (ranks.start, ranks.stop - 1)
     text = "-".join(map(str, ranks)) if isinstance(ranks, tuple | list) else str(ranks)
     fewest, most = _core.parse_rank_range(text)
+    if fewest > most:
+        raise _core.InputError(f"the rank counts {text} are the wrong way round")
     if most > _core.MOST_RANKS:
         raise _core.InputError(f"a run takes 1 to {_core.MOST_RANKS} process ranks, not {most}")
     _core.check_memory(most * _BYTES_PER_RANK, most, "ranks")

@@ -19,9 +19,11 @@ constexpr std::size_t kLongestSource = 100;
 std::vector<std::string> lines_of_stack(const std::vector<Frame>& stack) {
   std::vector<std::string> lines;
   std::size_t own = 0;
+  // Without frames of the user's own, the outermost say best what was going on.
+  const bool all_library = !stack.empty() && model::own_frame(stack)->library;
   for (const Frame& frame : stack) {
-    const bool made_the_call = &frame == &stack.front();
-    if (frame.source.empty() || (frame.library && !made_the_call)) continue;
+    const bool stands_in = all_library && &stack.back() - &frame < 2;
+    if (frame.source.empty() || (frame.library && &frame != &stack.front() && !stands_in)) continue;
     if (!frame.library && ++own > kMostOwnFrames) break;
     const bool in_function = !frame.function.empty() && frame.function != "<module>";
     lines.push_back(fmt::format("  {}{}:  {}", location_of(frame),

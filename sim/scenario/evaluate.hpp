@@ -5,11 +5,7 @@
 
 namespace ranksim::scenario {
 
-// Runs a case, and judges it against the reference: one rank that is given each row once.
-//
-// A case whose reference raises is outside what the code accepts, and comes back `undecided`.
-// A result that differs from the reference is no finding where another order of the batches,
-// rounding, or other generator seeds would explain the difference.
+// Runs a case of a scenario, and judges it as judgement.hpp describes.
 [[nodiscard]] Outcome evaluate(const detail::ScenarioSpec& spec, const Case& input,
                                const Settings& settings, Host host);
 

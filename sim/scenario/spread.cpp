@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "sim/scenario/backend.hpp"
 #include "sim/scenario/compare.hpp"
 
 namespace ranksim::scenario {
@@ -110,6 +111,21 @@ bool lies_within(const Result& result, const Spread& runs, detail::Tolerance tol
   return alike_at_every_path(std::span(&result, 1), runs, [&](const Sample& a, const Sample& b) {
     return ranges_touch(a, b, tolerance);
   });
+}
+
+Spread widened(Spread runs, double margin) {
+  Spread ends(2, runs.front());
+  const Samples samples = samples_of(runs);
+  for (const double sign : {-1, 1}) {
+    for (auto& [path, value] : detail::Access::entries(ends[sign > 0 ? 1 : 0])) {
+      const std::vector<Scalar>& values = samples.at(path).values;
+      if (values.empty() || !is_floating(value.type().dtype)) continue;
+      const double width = values.back().as<double>() - values.front().as<double>();
+      if (std::isfinite(width)) value = (sign > 0 ? values.back() : values.front()).as<double>() + sign * margin * width;
+    }
+  }
+  runs.insert(runs.end(), ends.begin(), ends.end());
+  return runs;
 }
 
 bool could_be_alike(const Spread& a, const Spread& b, detail::Tolerance tolerance) {

@@ -20,6 +20,9 @@ using Spread = std::vector<Result>;
 [[nodiscard]] bool lies_within(const Result& result, const Spread& runs,
                                detail::Tolerance tolerance);
 
+// The runs, and two more that lie `margin` times each float's range beyond its two ends.
+[[nodiscard]] Spread widened(Spread runs, double margin);
+
 // Whether two sets of random results could be draws from one distribution. It errs toward yes.
 [[nodiscard]] bool could_be_alike(const Spread& a, const Spread& b, detail::Tolerance tolerance);
 

@@ -72,7 +72,7 @@ def _build() -> _Parser:
         description="Runs a PyTorch program on virtual ranks, and names the fault that would hang it.",
         epilog=_EXAMPLES,
     )
-    parser.add_argument("--version", action="version", version=f"ranksim {_core.VERSION}")
+    parser.add_argument("--version", action="version", version=f"ranksim {_core.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, parser_class=_Parser)
     usage = "ranksim-torch {} [FLAG ...] SCRIPT [ARG ...]"
 

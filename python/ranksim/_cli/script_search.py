@@ -120,7 +120,8 @@ class Search:
         finally:
             _show_progress("")
         summary.subject, summary.seed, summary.ranks = self._given.script.name, self._seed, max(counts, default=0)
-        summary.cover(min(counts, default=0), summary.ranks, len(saved), discarded)
+        summary.cover(min(counts, default=0), summary.ranks, discarded)
+        summary.count_saved_cases(len(saved))
         if not counts:
             summary.verdict, summary.reason = "undecided", "no case on more than one rank was run"
         return summary

@@ -42,6 +42,7 @@ class Zygote:
         self._lock = threading.RLock()
         self._loaded: dict[str, None] = {}
         self._left_out: set[str] = set()
+        self.state = 0, 0  # changes when it starts anew, or imports more
         self._start()
 
     def _start(self) -> None:
@@ -76,7 +77,11 @@ class Zygote:
     def preload(self, modules: Iterable[str]) -> None:
         """Imports them once for all ranks, as far as that makes no difference to a rank."""
         self._loaded.update(dict.fromkeys(modules))
-        while spoiler := self.ask("preload", [m for m in self._loaded if m not in self._left_out]):
+        while True:
+            spoiler, count = self.ask("preload", [m for m in self._loaded if m not in self._left_out])
+            if spoiler is None:
+                self.state = self._process.pid, count
+                return
             self._left_out.add(spoiler)
             self.close()
             self._start()
@@ -120,6 +125,10 @@ class Forker:
     ) -> None:
         environment = {**_ONE_THREAD, **os.environ, **variables}
         self._zygotes[hash_seed].ask("fork", Fork(address, rank, environment, os.getcwd(), self.path, task))
+
+    @property
+    def imports_made(self) -> object:
+        return [zygote.state for zygote in self._zygotes.values()]
 
     def gpus(self) -> int:
         return int(next(iter(self._zygotes.values())).ask("gpus", None))

@@ -10,7 +10,7 @@ import os
 import pickle
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cloudpickle
@@ -159,3 +159,29 @@ class Crew:
             job = dataclasses.replace(job, payload=Payload(job.payload.digest, b""))
         self._holds[rank] = job.payload.digest
         return pickle.dumps((ranks, job))
+
+
+_warm: dict[tuple[int, str | None], tuple[object, Crew]] = {}  # by process and rules
+
+
+def warm_crew(size: int, rules: str | None) -> Crew:
+    """The ranks that all searches share, for as long as fresh ones would start the same."""
+    variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    circumstances = variables, os.getcwd(), list(sys.path), forker().imports_made
+    before, crew = _warm.get((os.getpid(), rules), (None, Crew(size, rules, prints=False)))
+    if before != circumstances or crew.size < size:
+        crew.dismiss()
+        crew.size = max(crew.size, size)
+    _warm[os.getpid(), rules] = circumstances, crew
+    return crew
+
+
+def fresh_runs(rules: str | None, prints: bool) -> Callable[..., _core.Trial]:
+    """Like Crew.run, with new processes for each run. Only the first run prints."""
+    printing = iter([prints])
+
+    def run(jobs: Sequence[Job], *args: Any, **plan: Any) -> _core.Trial:
+        with Crew(len(jobs), rules, next(printing, False)) as crew:
+            return crew.run(jobs, *args, **plan)
+
+    return run

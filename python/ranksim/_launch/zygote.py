@@ -61,10 +61,10 @@ class _Zygote:
             verb, argument = self._line.recv()
             self._line.send((problem, None if problem else getattr(self, verb)(argument)))
 
-    def preload(self, modules: list[str]) -> str | None:
+    def preload(self, modules: list[str]) -> tuple[str | None, int]:
         spoiler = preload.load(modules)
         gc.freeze()  # or one collection in a rank would copy most of its memory
-        return spoiler
+        return spoiler, len(sys.modules)
 
     def gpus(self, _: None) -> int:
         import torch

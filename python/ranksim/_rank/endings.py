@@ -9,7 +9,7 @@ from ranksim._rank import debugger, session, stacks
 # What torch says when it is asked for a device or a back end that is not here.
 _NOT_HERE = re.compile(
     r"NVIDIA driver|not compiled with CUDA|No CUDA GPUs|'CUDA' backend|to be on GPU|"
-    r"No backend type associated|CUDA error|only works with GPU"
+    r"No backend type associated|find the default backend|CUDA error|only works with GPU"
 )
 
 
@@ -46,7 +46,8 @@ def report_failure(error: BaseException) -> None:
     text = stacks.describe_exception(error)
     if _NOT_HERE.search(text) and _raised_by_a_library(error):
         link.unsupported(text.partition("\n")[0], stack)
-    print_traceback(error)
+    if link.settings.prints:
+        print_traceback(error)
     kind = "invalid_call" if isinstance(error, session.InvalidCall) else "rank_error"
     link.fail(kind, describe(error), stack)
 

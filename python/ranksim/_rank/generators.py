@@ -15,6 +15,7 @@ from ranksim import _core
 _WORDS = 624  # in the state of a Mersenne Twister
 _MOST_BLOCKS = 2000  # that are replayed to count a generator's draws
 
+_entropy = random.Random()  # for NumPy's generators that are made without a seed
 _given_seeds: dict[str, object] = {}  # by module; these generators do not remember their seeds
 
 
@@ -23,7 +24,7 @@ def seed_all(seed: int) -> None:
     torch.default_generator.manual_seed(_core.derive_seed(seed, 0) >> 1)
     np.random.seed(_core.derive_seed(seed, 1) >> 32)
     random.seed(_core.derive_seed(seed, 2))
-    vars(np.random.bit_generator)["randbits"] = random.Random(_core.derive_seed(seed, 3)).getrandbits
+    _entropy.seed(_core.derive_seed(seed, 3))
     _given_seeds.clear()
 
 
@@ -31,10 +32,11 @@ def fingerprint() -> int:
     """Changes when a global generator is drawn from."""
     numpy_state = np.random.get_state()
     torch_state = torch.default_generator.get_state().numpy().tobytes()
-    return hash((torch_state, numpy_state[1][0], numpy_state[2], random.getstate()))
+    return hash((torch_state, numpy_state[1][0], numpy_state[2], random.getstate(), _entropy.getstate()))
 
 
 def install() -> None:
+    vars(np.random.bit_generator)["randbits"] = _entropy.getrandbits
     vars(random)["seed"] = _remembering("random", random.seed)
     vars(np.random)["seed"] = _remembering("NumPy", np.random.seed)
 

@@ -85,6 +85,9 @@ class SimulatedGroup(dist.ProcessGroup):
     group_desc = property(getGroupDesc)
     _device_types = property(lambda self: [torch.device("cpu")])
 
+    def _has_hooks(self) -> bool:
+        return False
+
     def _do_nothing(self, *args: object) -> None:
         """The simulator has no timeouts, and nothing to shut down."""
 

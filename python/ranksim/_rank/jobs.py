@@ -16,4 +16,5 @@ class Job:
     payload: Payload
     arguments: tuple[object, ...]
     seed: int  # of the generators
+    in_group: bool = True
     thorough: bool = True  # whether to gather what only a report needs

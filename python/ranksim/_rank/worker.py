@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import torch
@@ -24,9 +25,8 @@ def serve(task: WorkerTask) -> None:
         _serve_simulated(task.rank, task.host)
 
 
-def _do(job: Job, data: bytes, rank: int) -> bytes:
+def _do(job: Job, body: Any, rank: int) -> bytes:
     """The result, and whether it took random numbers, pickled."""
-    body = pickle.loads(data)  # anew each time, so that no run sees what an earlier one changed
     generators.seed_all(_core.derive_seed(job.seed, rank))
     before = generators.fingerprint()
     result = body(*job.arguments)
@@ -34,12 +34,19 @@ def _do(job: Job, data: bytes, rank: int) -> bytes:
         return bytes(cloudpickle.dumps((result, generators.fingerprint() != before)))
 
 
+def _forget_ignites_group() -> None:
+    """It makes calls on first meeting a group, which must happen on all ranks or on none."""
+    if (ignite := sys.modules.get("ignite.distributed.utils")) is not None:
+        ignite._set_model(ignite._SerialModel())
+
+
 def _serve_simulated(rank: int, settings: session.Settings) -> None:
     link = session.start(settings)
-    data = b""
+    data, body = b"", None
     while True:
         ranks, job = pickle.loads(link.join(_core.Role.LAUNCHED, rank, 0))
-        data = job.payload.data or data
+        if job.payload.data:
+            data, body = job.payload.data, None
         link.ranks, link.thorough = ranks, job.thorough
         os.environ.update(WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks))
         with contextlib.suppress(_core.Aborted):
@@ -47,14 +54,17 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
                 if job.thorough:
                     watch.needed()
                     swallowed.watch()
-                takeover.enter_ready_group()
-                link.finish(_do(job, data, rank))
+                if job.in_group:
+                    takeover.enter_ready_group()
+                body = body or pickle.loads(data)
+                link.finish(_do(job, body, rank))
             except _core.Aborted:
                 raise
             except BaseException as error:
                 endings.report_failure(error)
         sys.settrace(None)
         takeover.reset()
+        _forget_ignites_group()
 
 
 def _serve_for_real(rank: int, settings: RealSettings) -> None:
@@ -66,7 +76,8 @@ def _serve_for_real(rank: int, settings: RealSettings) -> None:
             torch.cuda.set_device(rank)
         dist.init_process_group(settings.backend)
         for index, jobs in enumerate(pickle.loads((folder / "jobs").read_bytes())):
-            result = _do(jobs[rank], jobs[rank].payload.data, rank)
+            result = _do(jobs[rank], pickle.loads(jobs[rank].payload.data), rank)
+            _forget_ignites_group()
             (folder / f"result-{index}-{rank}").write_bytes(result)
             real.meet_outside(f"done-{index}", len(jobs))
     except BaseException as error:

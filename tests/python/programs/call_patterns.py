@@ -87,7 +87,7 @@ for name, function in {
     "monitored_barrier": dist.monitored_barrier,
     "functional all_reduce": lambda: functional.all_reduce(mine(2), "sum", dist.group.WORLD) + 1,
     "functional all_gather": lambda: functional.all_gather_tensor(mine(2), 0, dist.group.WORLD) + 1,
-    "functional reduce_scatter": lambda: functional.reduce_scatter_tensor(mine(6), "max", 0, dist.group.WORLD) + 1,
+    "functional reduce_scatter": lambda: functional.reduce_scatter_tensor(mine(6), "sum", 0, dist.group.WORLD) + 1,
     "functional all_to_all": lambda: functional.all_to_all_single(mine(3), None, None, dist.group.WORLD) + 1,
     "functional broadcast": lambda: functional.broadcast(mine(3), 1, dist.group.WORLD) + 1,
     "a method of the group": lambda: through(lambda x: dist.group.WORLD.allreduce(x).wait(), mine(2)),

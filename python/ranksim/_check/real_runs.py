@@ -1,0 +1,55 @@
+"""Runs a check's cases on a real library, and compares their results with the simulated reference."""
+
+import itertools
+import pickle
+
+from ranksim import _core
+from ranksim._check.row_cases import RowCase
+from ranksim._check.trials import Bench, RunJobs, Trials
+from ranksim._launch import functions, watchdog
+
+
+def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs) -> RowCase | None:
+    """Puts what happened into the outcome. Returns the case that failed, if one did."""
+    backend = bench.settings.options.backend
+    obstacles = {
+        ranks: watchdog.obstacle(functions.forker(), backend, ranks) for ranks in {len(case.shards) for case in cases}
+    }
+    runnable = sorted((case for case in cases if not obstacles[len(case.shards)]), key=lambda case: len(case.shards))
+    left_out = [obstacle for _, obstacle in sorted(obstacles.items()) if obstacle]
+    if left_out and not any(len(case.shards) > 1 for case in runnable):
+        if outcome.verdict == "finding":
+            outcome.set_real(backend, "skipped", False, left_out[0], [])
+        else:
+            watchdog.add_skipped(outcome, backend, left_out[0])
+        return None
+    if left_out:
+        outcome.notices = [*outcome.notices, f"{len(cases) - len(runnable)} cases were only simulated: {left_out[0]}"]
+
+    ending, failing = watchdog.Ending("finished"), None
+    for ranks, alike in itertools.groupby(runnable, lambda case: len(case.shards)):
+        ending, failing = _run_in_one_group(bench, list(alike), ranks, run)
+        if failing is not None:
+            break
+    watchdog.add_ending(outcome, backend, ending)
+    return failing
+
+
+def _run_in_one_group(bench: Bench, cases: list[RowCase], ranks: int, run: RunJobs) -> tuple[watchdog.Ending, RowCase | None]:
+    options = bench.settings.options
+    trials = [Trials(bench, case, run) for case in cases]
+    jobs = [each.jobs(case.seed, on_gpu=options.backend == "nccl") for each, case in zip(trials, cases, strict=True)]
+    with watchdog.Watchdog(options.backend, options.timeout_s, prints=False) as watch:
+        (watch.folder / "jobs").write_bytes(pickle.dumps(jobs))
+        try:
+            functions.fork_workers(watch.settings.address, ranks, watch.settings)
+            ending = watch.follow(ranks)
+        finally:
+            functions.forker().end(watch.settings.address)
+        for index, case in enumerate(cases):
+            files = [watch.folder / f"result-{index}-{rank}" for rank in range(ranks)]
+            if not all((watch.folder / f"done-{index}-{rank}").exists() for rank in range(ranks)):
+                return ending, case
+            if message := trials[index].judge_real([file.read_bytes() for file in files]):
+                return watchdog.Ending("wrong_result", ending.hardware, message), case
+    return ending, None if ending.outcome == "finished" else cases[-1]

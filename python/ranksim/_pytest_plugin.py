@@ -1,0 +1,47 @@
+"""The pytest plugin. It imports nothing of ours, so that it costs other tests nothing."""
+
+import sys
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from ranksim import _defaults
+
+_FLAGS = {
+    "cases": ("N", "how many cases each check tries (default 100)"),
+    "seed": ("N", "the seed of each check (default 0)"),
+    "backend": ("sim|gloo|nccl", "also run each check's cases on a real library"),
+}
+
+
+def pytest_addoption(parser: Any) -> None:
+    group = parser.getgroup("ranksim")
+    for name, (placeholder, purpose) in _FLAGS.items():
+        group.addoption(f"--ranksim-{name}", metavar=placeholder, help=purpose)
+
+
+def pytest_configure(config: Any) -> None:
+    given = {name: config.getoption(f"ranksim_{name}") for name in _FLAGS}
+    _defaults.values.update({name: text for name, text in given.items() if text is not None})
+    _defaults.values["out"] = str(config.rootpath / ".ranksim")
+    if any(text is not None for text in given.values()):
+        from ranksim._check.settings import Settings
+
+        try:
+            Settings.checked()
+        except ValueError as error:
+            raise pytest.UsageError(str(error).replace("--", "--ranksim-", 1)) from None
+
+
+def pytest_unconfigure() -> None:
+    _defaults.values.clear()
+
+
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator, unused-ignore]
+def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
+    """A traceback would show only the line that called the check."""
+    result = (yield).get_result()
+    ours = sys.modules.get("ranksim._report")
+    if ours and call.excinfo and result.failed and call.excinfo.errisinstance((ours.Failure, ours.Undecided)):
+        result.longrepr = str(call.excinfo.value)

@@ -1,0 +1,105 @@
+"""ranksim.check_metric on the libraries, and on objects of one's own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import ignite.metrics
+import pytest
+import torch
+import torch.distributed as dist
+import torchmetrics
+from torchmetrics import classification
+
+import ranksim
+
+GENERATOR = torch.Generator().manual_seed(0)
+SCORES = torch.rand(24, 3, generator=GENERATOR).softmax(1)
+LABELS = torch.arange(24) % 3
+BINARY = SCORES[:, 0], LABELS % 2
+GRIDS = tuple(torch.randint(3, (24, 2), generator=GENERATOR) for _ in range(2))
+WORDS = ["rain", "stone", "tree", "sun"] * 2, ["shine", "stove", "three", "sun"] * 2
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.setitem(ranksim._defaults.values, "out", str(tmp_path))
+
+
+def failure_of(make, data, **keywords):
+    with pytest.raises(ranksim.Failure) as caught:
+        ranksim.check_metric(make, data, **keywords)
+    return caught.value.report
+
+
+# Faults of torchmetrics 1.9.0 and ignite 0.5.2.
+RELEASED = {
+    "BinaryAUROC": (lambda: classification.BinaryAUROC(), BINARY),
+    "EditDistance": (lambda: torchmetrics.text.EditDistance(reduction="none"), WORDS),
+    "ExactMatch": (lambda: classification.MulticlassExactMatch(3, multidim_average="samplewise"), GRIDS),
+    "binary Precision": (lambda: ignite.metrics.Precision(), (BINARY[0].round().long(), BINARY[1])),
+    "multiclass Precision": (ignite.metrics.Precision, (SCORES, LABELS)),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_fault_is_found_from_balanced_data(name):
+    report = failure_of(*RELEASED[name])
+    assert report.to_dict()["ranks"] == 2
+    assert sum(map(sum, report.to_dict()["shards"])) <= 3
+    assert "torchrun --nproc-per-node 2" in str(report)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: classification.MulticlassAccuracy(3),
+        lambda: torchmetrics.MetricCollection([classification.MulticlassConfusionMatrix(3), classification.MulticlassCohenKappa(3)]),
+        lambda: ignite.metrics.Accuracy(),
+    ],
+    ids=["torchmetrics", "collection", "ignite"],
+)
+def test_a_sound_metric_is_clean(make):
+    report = ranksim.check_metric(make, (SCORES, LABELS), cases=40).to_dict()
+    assert report["coverage"]["discarded"] < 20
+    assert report["calls"] > 40
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torcheval needs TorchScript")
+def test_a_metric_of_torcheval_is_synced_through_its_toolkit():
+    from torcheval.metrics import MulticlassAccuracy
+
+    assert ranksim.check_metric(MulticlassAccuracy, (SCORES, LABELS), cases=40).to_dict()["calls"] > 40
+
+
+class Total:
+    def __init__(self, copies=True, resets=True):
+        self.copies, self.resets, self.total = copies, resets, torch.zeros(())
+
+    def update(self, values):
+        self.total += values.sum()
+
+    def compute(self):
+        total = self.total.clone() if self.copies else self.total
+        dist.all_reduce(total)
+        return total
+
+    def reset(self):
+        if self.resets or dist.get_rank() == 0:
+            self.total = torch.zeros(())
+
+
+def test_the_life_cycle_is_varied():
+    ranksim.check_metric(Total, BINARY[0], cases=40)
+    assert "resets and computes again" in str(failure_of(lambda: Total(resets=False), BINARY[0]))
+    overwritten = failure_of(lambda: Total(copies=False), BINARY[0])
+    assert 'wrong result["second compute"]' in str(overwritten)
+
+    script = Path(overwritten.to_dict()["case_file"]).with_suffix(".py")
+    ran = subprocess.run([sys.executable, "-m", "ranksim", "-n", "2", script], capture_output=True, text=True)
+    assert "AssertionError: Scalars are not close" in ran.stdout
+
+
+def test_a_metric_in_place_of_its_maker_is_refused():
+    with pytest.raises(TypeError, match="lambda: MyMetric"):
+        ranksim.check_metric(classification.BinaryAccuracy(), BINARY)
