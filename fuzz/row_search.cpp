@@ -11,6 +11,7 @@ namespace ranksim::fuzz {
 namespace {
 
 constexpr std::uint64_t kMostRowSeed = 0xffff;
+constexpr std::uint64_t kRowCasesAtOnce = 10;
 constexpr std::chrono::seconds kShrinkRowsFor(20);
 
 bool has_rows(const RowCase& input, bool in_first_round) {
@@ -40,14 +41,14 @@ RowCase nth_case(Tape& tape, const RowSpace& space, std::uint64_t seed, std::uin
 }
 
 RowSearch shrink_rows(const Recording& choices, const RowSpace& space, const RowCase& first, Outcome outcome,
-                      const std::function<Outcome(const RowCase&)>& judge) {
+                      const RowJudge& judge) {
   const Failure original = failure_of(outcome).value();
   RowSearch found{std::move(outcome), {first, first}};
   if (original.kind == FindingKind::stalled) return found;  // each try would take the timeout
   RowCase candidate;
   const auto still_fails = [&] {
     if (!has_rows(candidate, true)) return false;
-    Outcome tried = judge(candidate);
+    Outcome tried = judge({candidate}).front();
     const std::optional<Failure> failure = failure_of(tried);
     if (!failure || !fail_alike(*failure, original)) return false;
     found = {std::move(tried), {candidate, first}};
@@ -87,20 +88,26 @@ RowCase draw_row_case(Tape& tape, const RowSpace& space) {
 }
 
 RowSearch search_rows(const RowSpace& space, std::uint64_t seed, std::uint64_t cases,
-                      const std::function<Outcome(const RowCase&)>& judge) {
+                      const RowJudge& judge) {
   Tape tape;
   Tally tally;
-  for (std::uint64_t n = 0; n < cases; ++n) {
-    const RowCase input = nth_case(tape, space, seed, n);
-    Outcome outcome = judge(input);
-    if (outcome.verdict == Verdict::finding) {
-      RowSearch found = shrink_rows(tape.recording(), space, input, std::move(outcome), judge);
-      found.outcome.cases = n + 1;
+  for (std::uint64_t first = 0; first < cases; first += kRowCasesAtOnce) {
+    std::vector<RowCase> inputs;
+    for (std::uint64_t n = first; n < std::min(first + kRowCasesAtOnce, cases); ++n) inputs.push_back(nth_case(tape, space, seed, n));
+    std::vector<Outcome> outcomes = judge(inputs);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (outcomes.at(i).verdict != Verdict::finding) {
+        tally.add(first + i, traits_of(inputs[i]), outcomes[i]);
+        continue;
+      }
+      const RowCase failing = nth_case(tape, space, seed, first + i);
+      RowSearch found = shrink_rows(tape.recording(), space, failing, std::move(outcomes[i]), judge);
+      found.outcome.cases = first + i + 1;
       return found;
     }
-    tally.add(n, traits_of(input), outcome);
   }
-  return {summarise(tally, [&](std::uint64_t n) { return judge(nth_case(tape, space, seed, n)); }), {}};
+  const auto run_again = [&](std::uint64_t n) { return judge({nth_case(tape, space, seed, n)}).front(); };
+  return {summarise(tally, run_again), {}};
 }
 
 }  // namespace ranksim::fuzz

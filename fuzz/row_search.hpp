@@ -38,8 +38,10 @@ struct RowSearch {
   std::vector<RowCase> failures;  // the smallest and the first; empty if there was none
 };
 
-// Every case that `judge` gets has a row.
+// Takes a few cases, which it may run side by side. Each has a row.
+using RowJudge = std::function<std::vector<Outcome>(const std::vector<RowCase>&)>;
+
 [[nodiscard]] RowSearch search_rows(const RowSpace& space, std::uint64_t seed, std::uint64_t cases,
-                                    const std::function<Outcome(const RowCase&)>& judge);
+                                    const RowJudge& judge);
 
 }  // namespace ranksim::fuzz

@@ -92,23 +92,24 @@ scenario::Standard standard_for(std::string_view result_on, std::optional<std::p
   return standard;
 }
 
-PyCase to_python(const fuzz::RowCase& input) {
-  std::vector<std::vector<PyBatch>> shards;
-  for (const auto& batches : input.shards) {
-    auto& shard = shards.emplace_back();
-    for (const fuzz::RowBatch& batch : batches) shard.emplace_back(batch.rows, batch.presentation, batch.second_round);
+std::vector<PyCase> to_python(const std::vector<fuzz::RowCase>& inputs) {
+  std::vector<PyCase> cases;
+  for (const fuzz::RowCase& input : inputs) {
+    std::vector<std::vector<PyBatch>> shards;
+    for (const auto& batches : input.shards) {
+      auto& shard = shards.emplace_back();
+      for (const fuzz::RowBatch& batch : batches) shard.emplace_back(batch.rows, batch.presentation, batch.second_round);
+    }
+    cases.emplace_back(std::move(shards), input.life_cycle, input.seed, input.sum_order);
   }
-  return {std::move(shards), input.life_cycle, input.seed, input.sum_order};
+  return cases;
 }
 
 std::pair<Outcome, std::vector<PyCase>> search(std::pair<int, int> ranks, std::size_t rows, std::uint64_t presentations, std::uint64_t life_cycles,
                                                std::uint64_t seed, std::uint64_t cases, const nb::callable& judge) {
   fuzz::RowSearch found = fuzz::search_rows({{ranks.first, ranks.second}, rows, presentations, life_cycles}, seed, cases,
-                                            [&](const fuzz::RowCase& input) { return nb::cast<Outcome>(judge(to_python(input))); });
-  std::vector<PyCase> failures;
-  failures.reserve(found.failures.size());
-  for (const fuzz::RowCase& input : found.failures) failures.push_back(to_python(input));
-  return {std::move(found.outcome), std::move(failures)};
+                                            [&](const std::vector<fuzz::RowCase>& inputs) { return nb::cast<std::vector<Outcome>>(judge(to_python(inputs))); });
+  return {std::move(found.outcome), to_python(found.failures)};
 }
 
 }  // namespace

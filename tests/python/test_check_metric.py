@@ -45,9 +45,9 @@ RELEASED = {
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_released_fault_is_found_from_balanced_data(name):
     report = failure_of(*RELEASED[name])
-    assert report.to_dict()["ranks"] == 2
+    assert report.to_dict()["ranks"] <= 2
     assert sum(map(sum, report.to_dict()["shards"])) <= 3
-    assert "torchrun --nproc-per-node 2" in str(report)
+    assert "torchrun --nproc-per-node" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """One check, from its saved cases to its report."""
 
+import dataclasses
+import functools
+import itertools
 import os
 import pickle
 from collections.abc import Callable
@@ -14,6 +17,7 @@ from ranksim._check.settings import Settings
 from ranksim._check.subject import Batch, Subject
 from ranksim._check.trials import Bench, NotModelled, RunJobs, Trials
 from ranksim._launch import functions
+from ranksim._launch.forker import in_parallel
 from ranksim._rank import stacks
 from ranksim._rank.jobs import Job
 
@@ -31,7 +35,8 @@ class Campaign:
         self._bench = Bench(functions.pack(self._subject), settings, dataset.epsilon(), place)
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
         self._owner = Owner(functions.name_of(code), test or None, dataset.digest())
-        self._run: RunJobs = functions.warm_crew(settings.ranks[1], settings.options.rules).run
+        crews = functions.warm_crews(settings.ranks[1], settings.options.rules)
+        self._runs: list[RunJobs] = [crew.run for crew in crews]
         self._passed: dict[RowCase, None] = {}
         self._chance_tests = 0
         self._notices: list[str] = []
@@ -42,19 +47,34 @@ class Campaign:
             outcome = outcome or self._try_saved_then_search()
         except NotModelled as stop:
             outcome = stop.outcome
+        except BaseException:
+            functions.forget_warm_crews()  # a thread may still be running one
+            raise
         outcome.subject, outcome.rules = self._owner.function, self._settings.options.rules or "nccl"
         outcome.notices = list(dict.fromkeys([*outcome.notices, *self._notices]))
         return outcome
 
-    def _judge(self, case: RowCase) -> _core.Outcome:
-        trials = Trials(self._bench, case, self._run)
-        outcome = trials.judge(compares=self._chance_tests < _MOST_CHANCE_TESTS)
-        if outcome.verdict == "clean":
-            self._passed[case] = None
-            self._chance_tests += trials.runs_of_ranks > 1
-        elif outcome.verdict == "finding" and self._chance_tests >= _MOST_CHANCE_TESTS:
-            return Trials(self._bench, case, self._run).judge()  # it may fail on one rank too
-        return outcome
+    @property
+    def _run(self) -> RunJobs:
+        return self._runs[0]
+
+    def _judge(self, cases: list[RowCase]) -> list[_core.Outcome]:
+        compares = self._chance_tests < _MOST_CHANCE_TESTS
+        trials = [Trials(self._bench, case, run) for case, run in zip(cases, itertools.cycle(self._runs))]
+
+        def judge(each: Trials) -> _core.Outcome:
+            outcome = each.judge(compares)
+            # Without a comparison, it is not yet known whether the case also fails on one rank.
+            return each.judge() if outcome.verdict == "finding" and not compares else outcome
+
+        lanes = [trials[lane :: len(self._runs)] for lane in range(min(len(self._runs), len(cases)))]
+        judged = in_parallel([functools.partial(list, map(judge, lane)) for lane in lanes])
+        outcomes = [judged[index % len(lanes)][index // len(lanes)] for index in range(len(cases))]
+        for case, each, outcome in zip(cases, trials, outcomes, strict=True):
+            if outcome.verdict == "clean":
+                self._passed[case] = None
+                self._chance_tests += each.runs_of_ranks > 2
+        return outcomes
 
     def _confirm(self, case: RowCase) -> _core.Outcome:
         """In processes that have run nothing else."""
@@ -92,7 +112,7 @@ class Campaign:
             if not self._settings.mixed and any(batch.presentation != "given" for batch in case.batches):
                 continue
             tried += 1
-            if self._judge(case).verdict == "finding" and (outcome := self._confirm(case)).verdict == "finding":
+            if self._judge([case])[0].verdict == "finding" and (outcome := self._confirm(case)).verdict == "finding":
                 outcome.case_file, outcome.cases = root.file, tried
                 return self._dressed(outcome, case, "saved case")
         outcome = self._search(warm=True)
@@ -116,6 +136,8 @@ class Campaign:
     def _search(self, warm: bool) -> _core.Outcome:
         settings, presentations = self._settings, self._presentations()
         caches = self._subject.is_metric and self._is_of_torchmetrics()
+        if caches:
+            self._bench = dataclasses.replace(self._bench, needs_group=False)
 
         def case_of(drawn: Any) -> RowCase:
             case = RowCase.drawn(drawn, presentations, settings.shards)
@@ -124,7 +146,7 @@ class Campaign:
         lives = len(LIFE_CYCLES) if self._subject.is_metric else 1
         found, failures = _core.search_rows(
             settings.ranks, self._subject.dataset.rows, len(presentations), lives, settings.options.seed, settings.cases,
-            lambda drawn: self._judge(case_of(drawn)),
+            lambda drawn: self._judge([case_of(each) for each in drawn]),
         )
         if not failures:
             found.seed = settings.options.seed
@@ -138,8 +160,8 @@ class Campaign:
         else:
             if warm:
                 self._notices.append("state outlives a run of this code, so each case was run in fresh processes")
-                functions.warm_crew(0, settings.options.rules).dismiss()
-                self._run = functions.fresh_runs(settings.options.rules, prints=False)
+                functions.forget_warm_crews()
+                self._runs = [functions.fresh_runs(settings.options.rules, prints=False)] * len(self._runs)
                 return self._search(warm=False)
             outcome, case = found, case_of(failures[0])
             notes = ["Look for a clock, a file, or a generator that is seeded from outside."]

@@ -34,6 +34,7 @@ class Bench:
     settings: Settings
     epsilon: float
     place: stacks.Stack  # of the call of the check
+    needs_group: bool = True
 
 
 class Trials:
@@ -64,7 +65,7 @@ class Trials:
 
     def jobs(self, seed: int, **options: Any) -> list[Job]:
         shares = [self._case.share(shard, **{"raw": self._raw, **options}) for shard in self._case.shards]
-        return [Job(self._bench.payload, (share,), seed, thorough=self._thorough) for share in shares]
+        return [Job(self._bench.payload, (share,), seed, thorough=self._thorough or self._bench.settings.result == "none") for share in shares]
 
     def expected(self) -> tuple[_core.Trial, Any]:
         """The reference's trial, and what each of its computes returned; None if it failed."""
@@ -101,13 +102,18 @@ class Trials:
         return self._answer(self._run_alone(share, seed, jitter))
 
     def _run_alone(self, share: Share, seed: int, jitter: Jitter | None) -> _core.Trial:
-        """Code that fails in a group of one, and works in a plain process, fails in its syncing."""
-        job = Job(self._bench.payload, (share,), seed, thorough=False)
-        trial = self._run([job], jitter=jitter)
-        if trial.results[0]:
-            return trial
-        plain = self._run([dataclasses.replace(job, in_group=False)])
-        return plain if plain.results[0] else trial
+        """In a group of one, or in a plain process, whichever works. The likelier is tried first.
+
+        Code that fails in the group alone fails in its syncing, which is a finding.
+        """
+        for in_group in (self._bench.needs_group, not self._bench.needs_group):
+            job = Job(self._bench.payload, (share,), seed, in_group, thorough=False)
+            trial = self._run([job], jitter=jitter)
+            if trial.results[0]:
+                return trial
+            if in_group:
+                failed = trial
+        return failed
 
     def _run(self, jobs: list[Job], **plan: Any) -> _core.Trial:
         options = dataclasses.replace(self._bench.settings.options, strict=False)

@@ -161,19 +161,32 @@ class Crew:
         return pickle.dumps((ranks, job))
 
 
-_warm: dict[tuple[int, str | None], tuple[object, Crew]] = {}  # by process and rules
+_MOST_WARM_CREWS = 2
+
+_warm: dict[tuple[int, str | None], tuple[object, list[Crew]]] = {}  # by process and rules
 
 
-def warm_crew(size: int, rules: str | None) -> Crew:
-    """The ranks that all searches share, for as long as fresh ones would start the same."""
+def warm_crews(size: int, rules: str | None) -> list[Crew]:
+    """The ranks that all searches share, for as long as fresh ones would start the same.
+
+    A crew keeps one core busy, since its ranks take turns.
+    """
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
     circumstances = variables, os.getcwd(), list(sys.path), forker().imports_made
-    before, crew = _warm.get((os.getpid(), rules), (None, Crew(size, rules, prints=False)))
-    if before != circumstances or crew.size < size:
-        crew.dismiss()
-        crew.size = max(crew.size, size)
-    _warm[os.getpid(), rules] = circumstances, crew
-    return crew
+    count = min(_MOST_WARM_CREWS, len(os.sched_getaffinity(0)))
+    before, crews = _warm.get((os.getpid(), rules), (None, [Crew(size, rules, False) for _ in range(count)]))
+    for crew in crews:
+        if before != circumstances or crew.size < size:
+            crew.dismiss()
+            crew.size = max(crew.size, size)
+    _warm[os.getpid(), rules] = circumstances, crews
+    return crews
+
+
+def forget_warm_crews() -> None:
+    while _warm:
+        for crew in _warm.popitem()[1][1]:
+            crew.dismiss()
 
 
 def fresh_runs(rules: str | None, prints: bool) -> Callable[..., _core.Trial]:

@@ -1,5 +1,7 @@
 """Tensors as ranges of memory."""
 
+import ctypes
+
 import torch
 
 from ranksim._rank import session
@@ -64,6 +66,13 @@ def join(tensors: list[torch.Tensor]) -> torch.Tensor:
 
 def spread(flat: torch.Tensor, tensors: list[torch.Tensor]) -> None:
     """The reverse of `join`."""
-    with torch._C.DisableTorchFunction(), torch._C._InferenceMode(True):
-        for each, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            each.detach().copy_(part.view(each.shape))
+    with torch._C.DisableTorchFunction():
+        address = flat.data_ptr()
+        for each in tensors:
+            if each.is_contiguous():
+                ctypes.memmove(each.data_ptr(), address, each.nbytes)
+            else:
+                start = (address - flat.data_ptr()) // flat.element_size()
+                with torch.inference_mode():
+                    each.detach().copy_(flat[start : start + each.numel()].view(each.shape))
+            address += each.nbytes

@@ -42,11 +42,9 @@ class Calls:
         if link.rank is None:
             link.unsupported("a call from a process that is no rank, such as a loader's worker")
         loan = pending.Loan(on_device=self.rules == "nccl")
-        send_range, _ = self._lend(send, loan, kind)
-        recv_range, landing = self._lend(recv, loan, kind) if recv is not send else (send_range, None)
+        send_range = self._lend(send, loan, kind, blocks, is_output=False)
+        recv_range = send_range if recv is send else self._lend(recv, loan, kind, blocks, True)
         loan.outputs = recv if isinstance(recv, list) else [] if recv is None else [recv]
-        if landing is not None and isinstance(recv, list):
-            loan.on_settled = functools.partial(buffers.spread, landing, recv)
         if like is not None and "count" not in arguments:
             arguments.update(count=like.numel(), shape=like.shape)
         if like is not None and not buffers.has_name(like.dtype):
@@ -82,26 +80,30 @@ class Calls:
         return session.active().client.bracket(starts, stacks.stack_of(sys._getframe()))
 
     def _lend(
-        self, tensors: Tensors, loan: pending.Loan, kind: str
-    ) -> tuple[buffers.Range | None, torch.Tensor | None]:
+        self, tensors: Tensors, loan: pending.Loan, kind: str, blocks: bool, is_output: bool
+    ) -> buffers.Range | None:
         if tensors is None:
-            return None, None
+            return None
         if not isinstance(tensors, list):
             lent = buffers.range_of(tensors)
             loan.watched.append((tensors, lent))
-            return lent, None
+            return lent
         for each in tensors:
             if each.dtype != tensors[0].dtype:
                 self.refuse(f"with a list of both {tensors[0].dtype} and {each.dtype}", kind)
         if pending.by_storage:
             self._settle_earlier_uses(tensors)
-        flat = buffers.join(tensors)
+        if is_output:
+            flat = tensors[0].new_empty(sum([each.numel() for each in tensors]))
+            loan.on_settled = functools.partial(buffers.spread, flat, tensors)
+        else:
+            flat = buffers.join(tensors)
         loan.staged.append(flat)
         storage, storage_bytes, address, _, dtype = whole = buffers.range_of(flat)
-        for each in tensors:
+        for each in () if blocks else tensors:
             loan.watched.append((each, (storage, storage_bytes, address, each.nbytes, dtype)))
             address += each.nbytes
-        return whole, flat
+        return whole
 
     def _settle_earlier_uses(self, tensors: list[torch.Tensor]) -> None:
         """A copy cannot see what an earlier call in the queue will write, so that call goes first."""
@@ -120,10 +122,11 @@ class Calls:
         return {**arguments, "count": count, "shape": None, "label": str(like.dtype)}
 
     def _caller(self, frame: FrameType, name: str, kind: str, like: torch.Tensor | None) -> Caller:
-        written, stack = stacks.call_and_stack(frame)
+        link = session.active()
+        written, stack = (stacks.call_and_stack if link.thorough else stacks.call_and_caller)(frame)
         name = written or name
         pickled = "object" in name
-        if like is None or pickled:
+        if like is None or pickled or not link.thorough:
             return name, stack, [], "", "", pickled
         compared = self.size > 1 and kind not in _MESSAGES
         return name, stack, keys.keys_for(frame, like) if compared else [], *origins.of(like), False

@@ -78,6 +78,21 @@ def call_and_stack(frame: FrameType | None) -> tuple[str, Stack]:
     )
 
 
+def call_and_caller(frame: FrameType | None) -> tuple[str, Stack]:
+    """The same with one frame, at a tenth of the cost."""
+    name = ""
+    while frame is not None:
+        code = frame.f_code
+        owner = owner_of(code.co_filename)
+        if owner > Owner.CALLS:
+            place = text_of(code.co_filename), frame.f_lineno or 0, code.co_name, owner < Owner.USER
+            return name, [place]
+        if owner and code.co_name[0] not in "_<":
+            name = code.co_name
+        frame = frame.f_back
+    return name, []
+
+
 def stack_of(frame: FrameType | None) -> Stack:
     return call_and_stack(frame)[1]
 
