@@ -1,9 +1,9 @@
 # The short way in. CMake does the work: see CMakePresets.json.
 
-.PHONY: demo build test lint format sanitize bench clean
+.PHONY: demo build package test test-cpp test-python test-full lint format sanitize bench audit clean
 
 JOBS ?= $(shell nproc)
-SOURCES = $(shell find bench cli examples fuzz include real scenarios sim tests -name '*.[ch]pp')
+SOURCES = $(shell find bench cli examples fuzz include python real scenarios sim tests -name '*.[ch]pp' -o -name '*.cu')
 
 demo: build  ## Show a finding, and then its fixed twin
 	@printf '\n$$ build/ranksim run mean_dtype\n'
@@ -16,20 +16,45 @@ build:  ## Build the runner, build/ranksim
 	cmake --preset release -DRANKSIM_BUILD_TESTS=OFF -DRANKSIM_BUILD_BENCHMARKS=OFF
 	cmake --build --preset release -j $(JOBS)
 
-test:  ## Build and run every test
+package: build  ## Make a wheel, an sdist and an archive of the C++ library, in dist/
+	scripts/python-env .venv build
+	.venv/bin/python -m build
+	cpack --config build/CPackConfig.cmake -B build/package
+	cp build/package/*.tar.gz dist/
+
+test: test-cpp test-python  ## Build, and run the tests
+
+test-cpp:
 	@scripts/install-packages build test
 	cmake --preset release -DRANKSIM_BUILD_TESTS=ON
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 
-lint:  ## Check the format, and run clang-tidy
+test-python:
+	scripts/python-env .venv
+	.venv/bin/python -m pytest
+
+test-full: test  ## Also an older torch, the heavy frameworks, and every way of installing
+	scripts/python-env .venv accelerate evaluate lightning
+	.venv/bin/python -m pytest tests/python/test_frameworks.py tests/python/test_known_scripts.py
+	scripts/python-env build/old-torch torch==2.6.0 torcheval
+	build/old-torch/bin/python -m pytest
+	tests/use_from_outside.sh fetched $(CURDIR) $(CURDIR)/build -GNinja
+	tests/install_from_outside.sh $(CURDIR)
+
+lint:  ## Check the format, and run clang-tidy, ruff and mypy
 	@scripts/install-packages build test bench clang
+	scripts/python-env .venv
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
 	clang-format --dry-run --Werror $(SOURCES)
-	cmake --preset lint
-	run-clang-tidy -quiet -p build/lint -j $(JOBS)
+	cmake --preset lint -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -Dnanobind_DIR=$$(.venv/bin/python -m nanobind --cmake_dir)
+	run-clang-tidy -quiet -p build/lint -j $(JOBS) '^(?!.*/nanobind/)'
 
 format:
 	clang-format -i $(SOURCES)
+	.venv/bin/ruff format
 
 sanitize:  ## Run the tests built by clang with ASan and UBSan
 	@scripts/install-packages build test clang
@@ -37,13 +62,21 @@ sanitize:  ## Run the tests built by clang with ASan and UBSan
 	cmake --build --preset asan -j $(JOBS)
 	ctest --preset asan -j $(JOBS)
 
-bench:  ## Run the benchmarks beside SimGrid
+bench:  ## Run the benchmarks beside SimGrid, torchrun and PyTorch's threaded group
 	@scripts/install-packages build bench peer clang
 	cmake --preset release -DRANKSIM_BUILD_TESTS=OFF -DRANKSIM_BUILD_BENCHMARKS=ON
 	cmake --build --preset release -j $(JOBS)
 	cmake --preset asan
 	cmake --build --preset asan -j $(JOBS) --target mean_of_means_fuzzer
 	bench/compare.py build
+	scripts/python-env .venv expecttest
+	.venv/bin/python bench/torch/compare.py
+
+audit:  ## Check every metric of torchmetrics, ignite and torcheval; see docs/audit.md
+	scripts/python-env .venv nltk pycocotools scikit-learn torchvision
+	.venv/bin/python scenarios/audit/audit.py torchmetrics ignite
+	scripts/python-env build/old-torch torch==2.6.0 torcheval torchvision==0.21.0
+	build/old-torch/bin/python scenarios/audit/audit.py torcheval
 
 clean:
-	rm -rf build
+	rm -rf build dist .venv

@@ -128,7 +128,9 @@ def measure_search(build: Path) -> None:
             lambda: cases / measure_command(build, f"{search} {cases} -j 2", 0)[0],
             under_libfuzzer,
         )
-        for name, rate in zip(["One job", "`-j 2`", "libFuzzer, ASan and UBSan"], rates, strict=True):
+        for name, rate in zip(
+            ["One job", "`-j 2`", "libFuzzer, ASan and UBSan"], rates, strict=True
+        ):
             print(f"| {name} | {rate:,.0f} | {rate / rates[0]:.2f}x |")
 
         print("\n| Cases | Peak MiB |\n|---|---|")

@@ -30,6 +30,7 @@ Examples:
   {0} fuzz {1} --ranks 2-4 --time 60 -j 2
   {0} replay .ranksim/CASE.json --fixed
   {0} validate --backend gloo --junit nightly.xml
+  {0} exec --ranks 4 -- ./nccl_program --its-flag
 
 Exit codes: 0 clean; 1 a finding; 2 a wrong call or bad input; 3 undecided.)";
 
@@ -54,6 +55,7 @@ class Parser {
     add_fuzz();
     add_replay();
     add_validate();
+    add_exec();
   }
 
   std::optional<Arguments> parse(int argc, const char* const* argv) {
@@ -71,6 +73,10 @@ class Parser {
     }
     if (!arguments_.fork && arguments_.sharing.jobs > 1)
       throw InputError("--no-fork leaves no way to run several jobs");
+    if (arguments_.command == Command::exec &&
+        (arguments_.backend || arguments_.rules == Rules::gloo))
+      throw InputError(
+          "exec only simulates, under the nccl rules; for a real run, start the program itself");
     if (arguments_.backend) {
       if (arguments_.command == Command::fuzz)
         throw InputError("fuzz only simulates; replay its case with --backend");
@@ -155,6 +161,19 @@ class Parser {
     add_common_flags();
   }
 
+  void add_exec() {
+    add_command(Command::exec, "exec", "Run an unmodified NCCL program on virtual GPUs");
+    command_->add_option("PROGRAM", arguments_.program, "After --, the program and its arguments")
+        ->required()
+        ->type_name("");
+    command_->positionals_at_end();
+    add_value("-n,--ranks", "N", "How many virtual GPUs (default 2)",
+              [this](Text text) { arguments_.ranks = fuzz::parse_ranks(text); });
+    command_->add_flag("--procs", arguments_.process_per_rank,
+                       "Start it once for each rank, with torchrun's variables");
+    add_common_flags();
+  }
+
   void add_scenario_flags() {
     command_->add_flag("--fixed", arguments_.fixed, "Use the scenario's corrected twin");
     const auto set = [this](const std::vector<std::string>& settings) {
@@ -197,6 +216,8 @@ class Parser {
               [this](Text text) { arguments_.json_file = parse_path("--json", text); });
     add_value("--junit", "FILE", "Also write the report as JUnit XML",
               [this](Text text) { arguments_.junit_file = parse_path("--junit", text); });
+    add_value("--html", "FILE", "Also write the report as a page, with a picture of the calls",
+              [this](Text text) { arguments_.html_file = parse_path("--html", text); });
   }
 
   CLI::App app_;

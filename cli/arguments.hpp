@@ -9,7 +9,7 @@
 
 namespace ranksim::cli {
 
-enum class Command : std::uint8_t { list, run, fuzz, replay, validate };
+enum class Command : std::uint8_t { list, run, fuzz, replay, validate, exec };
 
 // A command line, read and checked.
 struct Arguments {
@@ -34,8 +34,12 @@ struct Arguments {
   std::optional<RankRange> rank_range;
   std::uint64_t random_programs = 0;
 
+  std::vector<std::string> program;  // exec
+  bool process_per_rank = false;
+
   std::string json_file;
   std::string junit_file;
+  std::string html_file;
 };
 
 // Returns nothing if it printed the help or the version. Throws InputError.

@@ -6,8 +6,10 @@
 #include "cli/validate.hpp"
 #include "fuzz/saved_cases.hpp"
 #include "ranksim/error.hpp"
+#include "real/interrupts.hpp"
 #include "real/side_by_side.hpp"
 #include "sim/fiber/host.hpp"
+#include "sim/program/host.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/report/table.hpp"
 #include "sim/scenario/backend.hpp"
@@ -133,6 +135,15 @@ int replay_command(const Arguments& arguments) {
   return CaseRunner(arguments).run(subject, saved.input, [&](Outcome& outcome) {
     fuzz::note_replay(outcome, subject.spec(), saved);
   });
+}
+
+int exec_command(const Arguments& arguments) {
+  const CheckOptions& options = arguments.options;
+  const real::InterruptGuard guard;
+  return publish(program::run_program({arguments.program, arguments.ranks.value_or(2),
+                                       arguments.process_per_rank, options.seed, options.strict,
+                                       options.timeout_s, real::InterruptGuard::check}),
+                 arguments);
 }
 
 }  // namespace ranksim::cli

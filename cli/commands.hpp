@@ -10,5 +10,6 @@ int list_command();
 int run_command(const Arguments& arguments);
 int fuzz_command(const Arguments& arguments);
 int replay_command(const Arguments& arguments);
+int exec_command(const Arguments& arguments);
 
 }  // namespace ranksim::cli

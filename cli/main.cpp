@@ -13,6 +13,7 @@ int ranksim::main(int argc, const char* const* argv) {
       case cli::Command::fuzz: return cli::fuzz_command(*arguments);
       case cli::Command::replay: return cli::replay_command(*arguments);
       case cli::Command::validate: return cli::validate_command(*arguments);
+      case cli::Command::exec: return cli::exec_command(*arguments);
       case cli::Command::list: break;
     }
     return cli::list_command();

@@ -8,6 +8,8 @@
 
 #include "ranksim/error.hpp"
 #include "real/interrupts.hpp"
+#include "sim/process/explain.hpp"
+#include "sim/report/html.hpp"
 #include "sim/report/junit.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/report/text.hpp"
@@ -26,13 +28,14 @@ bool wants_colour() {
          environment("TERM") != "dumb";
 }
 
-template <class Report, class JunitTests>
-void write_out(const Report& whole, const Arguments& arguments, JunitTests junit_tests) {
+template <class Report, class JunitTests, class Page>
+void write_out(const Report& whole, const Arguments& arguments, JunitTests junit_tests, Page page) {
   std::fputs(report::render_text(whole, wants_colour()).c_str(), stdout);
   const bool printed = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
   if (!arguments.json_file.empty()) scenario::write_file(arguments.json_file, to_json(whole));
   if (!arguments.junit_file.empty())
     scenario::write_file(arguments.junit_file, report::render_junit(junit_tests()));
+  if (!arguments.html_file.empty()) scenario::write_file(arguments.html_file, page());
   if (!printed) throw InputError("cannot write the report to standard output");
 }
 
@@ -44,12 +47,20 @@ ExitCode exit_code_of(Verdict verdict) {
 }
 
 int publish(const Outcome& outcome, const Arguments& arguments) {
-  write_out(outcome, arguments, [&] { return std::array{report::junit_test_of(outcome)}; });
+  write_out(
+      outcome, arguments, [&] { return std::array{report::junit_test_of(outcome)}; },
+      [&] {
+        Outcome with_sources = outcome;
+        process::add_sources(with_sources);
+        return report::render_html(with_sources);
+      });
   return exit_code_of(outcome.verdict);
 }
 
 int publish(const report::ValidationReport& report, const Arguments& arguments) {
-  write_out(report, arguments, [&] { return report::junit_tests_of(report); });
+  write_out(
+      report, arguments, [&] { return report::junit_tests_of(report); },
+      [&] { return report::render_html("validation", report::render_text(report, false)); });
   return exit_code_of(report.verdict());
 }
 

@@ -4,6 +4,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ranksim)
 get_property(libraries GLOBAL PROPERTY RANKSIM_LIBRARIES)
 
 install(TARGETS ${libraries} EXPORT ranksim)
+install(TARGETS ranksim_cudart ranksim_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ranksim)
 install(DIRECTORY include/ranksim TYPE INCLUDE)
 install(EXPORT ranksim NAMESPACE ranksim:: FILE ranksim-targets.cmake DESTINATION ${package_dir})
 if(RANKSIM_BUILD_RUNNER)
@@ -16,3 +17,9 @@ write_basic_package_version_file(ranksim-config-version.cmake COMPATIBILITY AnyN
 install(FILES cmake/RanksimFuzzer.cmake
               ${PROJECT_BINARY_DIR}/ranksim-config.cmake
               ${PROJECT_BINARY_DIR}/ranksim-config-version.cmake DESTINATION ${package_dir})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME ranksim-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  include(CPack)
+endif()

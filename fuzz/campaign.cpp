@@ -67,7 +67,8 @@ int run_campaign(Campaign& campaign, const Publish& publish) {
   }
   const auto finish = [&] {
     Tape tape;
-    Outcome outcome = summarise(found.tally, [&](std::uint64_t n) { return subject.judge(campaign.case_at(n, tape)); });
+    Outcome outcome = summarise(
+        found.tally, [&](std::uint64_t n) { return subject.judge(campaign.case_at(n, tape)); });
     outcome.scenario = subject.spec().name;
     outcome.fixed_twin = subject.spec().is_fixed_twin;
     outcome.rules = subject.settings().rules;

@@ -93,13 +93,14 @@ class LayoutWish {
 
 class RowPicker final : public LayoutContent {
  public:
-  RowPicker(Tape& tape, std::size_t dataset_rows, const std::function<void()>& begin_batch) : tape_(tape), dataset_rows_(dataset_rows), begin_batch_(begin_batch) {}
+  RowPicker(Tape& tape, std::size_t dataset_rows, const std::function<void()>& begin_batch)
+      : tape_(tape), dataset_rows_(dataset_rows), begin_batch_(begin_batch) {}
 
   void begin_rank() override { layout.emplace_back(); }
   void begin_batch() override {
- layout.back().emplace_back();
- if (begin_batch_) begin_batch_();
- }
+    layout.back().emplace_back();
+    if (begin_batch_) begin_batch_();
+  }
 
   // The choice is the row itself, so that deleting one row leaves the others as they were. A row
   // that is taken gives way to the next free one.
@@ -150,7 +151,8 @@ void draw_layout(Tape& tape, const LayoutLimits& limits, LayoutContent& content)
   }
 }
 
-RowLayout draw_row_layout(Tape& tape, RankRange ranks, std::size_t dataset_rows, const std::function<void()>& begin_batch) {
+RowLayout draw_row_layout(Tape& tape, RankRange ranks, std::size_t dataset_rows,
+                          const std::function<void()>& begin_batch) {
   RowPicker picker(tape, dataset_rows, begin_batch);
   draw_layout(tape, {ranks, dataset_rows}, picker);
   return std::move(picker.layout);

@@ -38,6 +38,7 @@ void draw_layout(Tape& tape, const LayoutLimits& limits, LayoutContent& content)
 // By rank and batch, the rows of a dataset that each gets. No row is given twice, and a layout
 // shrinks toward the dataset's first rows. `begin_batch` may draw what else a batch has.
 using RowLayout = std::vector<std::vector<std::vector<std::size_t>>>;
-[[nodiscard]] RowLayout draw_row_layout(Tape& tape, RankRange ranks, std::size_t dataset_rows, const std::function<void()>& begin_batch = {});
+[[nodiscard]] RowLayout draw_row_layout(Tape& tape, RankRange ranks, std::size_t dataset_rows,
+                                        const std::function<void()>& begin_batch = {});
 
 }  // namespace ranksim::fuzz

@@ -40,8 +40,8 @@ RowCase nth_case(Tape& tape, const RowSpace& space, std::uint64_t seed, std::uin
   }
 }
 
-RowSearch shrink_rows(const Recording& choices, const RowSpace& space, const RowCase& first, Outcome outcome,
-                      const RowJudge& judge) {
+RowSearch shrink_rows(const Recording& choices, const RowSpace& space, const RowCase& first,
+                      Outcome outcome, const RowJudge& judge) {
   const Failure original = failure_of(outcome).value();
   RowSearch found{std::move(outcome), {first, first}};
   if (original.kind == FindingKind::stalled) return found;  // each try would take the timeout
@@ -54,8 +54,9 @@ RowSearch shrink_rows(const Recording& choices, const RowSpace& space, const Row
     found = {std::move(tried), {candidate, first}};
     return true;
   };
-  static_cast<void>(shrink(choices, {[&](Tape& tape) { candidate = draw_row_case(tape, space); }, still_fails},
-                           std::chrono::steady_clock::now() + kShrinkRowsFor));
+  static_cast<void>(
+      shrink(choices, {[&](Tape& tape) { candidate = draw_row_case(tape, space); }, still_fails},
+             std::chrono::steady_clock::now() + kShrinkRowsFor));
   return found;
 }
 
@@ -65,7 +66,8 @@ RowCase draw_row_case(Tape& tape, const RowSpace& space) {
   Rng& rng = tape.rng();
   const auto most_ranks = static_cast<std::uint64_t>(space.ranks.most);
   RowCase input;
-  input.life_cycle = tape.choose(space.life_cycles - 1, rng.below(2) == 0 ? 0 : rng.below(space.life_cycles));
+  input.life_cycle =
+      tape.choose(space.life_cycles - 1, rng.below(2) == 0 ? 0 : rng.below(space.life_cycles));
   input.seed = tape.choose(kMostRowSeed, rng.below(kMostRowSeed + 1));
   input.sum_order = tape.choose(most_ranks - 1, rng.below(most_ranks));
 
@@ -74,7 +76,8 @@ RowCase draw_row_case(Tape& tape, const RowSpace& space) {
   const std::uint64_t odds_of_usual = rng.below(4);
   std::vector<RowBatch> heads;
   const RowLayout layout = draw_row_layout(tape, space.ranks, space.rows, [&] {
-    const std::uint64_t wish = rng.below(4) < odds_of_usual ? usual : rng.below(space.presentations);
+    const std::uint64_t wish =
+        rng.below(4) < odds_of_usual ? usual : rng.below(space.presentations);
     const std::uint64_t presentation = tape.choose(space.presentations - 1, wish);
     const bool later = tape.choose(1, heads.empty() ? 0 : rng.below(2)) != 0;
     heads.push_back({{}, presentation, later && input.life_cycle != 0});
@@ -93,7 +96,8 @@ RowSearch search_rows(const RowSpace& space, std::uint64_t seed, std::uint64_t c
   Tally tally;
   for (std::uint64_t first = 0; first < cases; first += kRowCasesAtOnce) {
     std::vector<RowCase> inputs;
-    for (std::uint64_t n = first; n < std::min(first + kRowCasesAtOnce, cases); ++n) inputs.push_back(nth_case(tape, space, seed, n));
+    for (std::uint64_t n = first; n < std::min(first + kRowCasesAtOnce, cases); ++n)
+      inputs.push_back(nth_case(tape, space, seed, n));
     std::vector<Outcome> outcomes = judge(inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (outcomes.at(i).verdict != Verdict::finding) {
@@ -101,12 +105,15 @@ RowSearch search_rows(const RowSpace& space, std::uint64_t seed, std::uint64_t c
         continue;
       }
       const RowCase failing = nth_case(tape, space, seed, first + i);
-      RowSearch found = shrink_rows(tape.recording(), space, failing, std::move(outcomes[i]), judge);
+      RowSearch found =
+          shrink_rows(tape.recording(), space, failing, std::move(outcomes[i]), judge);
       found.outcome.cases = first + i + 1;
       return found;
     }
   }
-  const auto run_again = [&](std::uint64_t n) { return judge({nth_case(tape, space, seed, n)}).front(); };
+  const auto run_again = [&](std::uint64_t n) {
+    return judge({nth_case(tape, space, seed, n)}).front();
+  };
   return {summarise(tally, run_again), {}};
 }
 

@@ -8,7 +8,8 @@
 #include "fuzz/layouts.hpp"
 #include "ranksim/outcome.hpp"
 
-// The search over a dataset that lies elsewhere, as a Python function's does. Cases hold row indices.
+// The search over a dataset that lies elsewhere, as a Python function's does. Cases hold row
+// indices.
 namespace ranksim::fuzz {
 
 struct RowSpace {

@@ -12,9 +12,7 @@
 #include "sim/scenario/files.hpp"
 
 namespace ranksim::fuzz {
-namespace {
-
-}  // namespace
+namespace {}  // namespace
 
 std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
                                          const CheckOptions& options,

@@ -105,7 +105,8 @@ void work(Campaign& campaign, Clock::time_point start, Board& board, Job& job, P
         job.found.probe = {outcome.verdict, failure_of(outcome), {}};
         return board.note_failure(n);
       }
-      job.found.tally.add(n, {input.ranks(), has_empty_rank(input), has_mixed_types(input)}, outcome);
+      job.found.tally.add(n, {input.ranks(), has_empty_rank(input), has_mixed_types(input)},
+                          outcome);
       if (progress != nullptr) progress->show(n);
     }
   }

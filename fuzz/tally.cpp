@@ -61,8 +61,7 @@ Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t 
 
   for (std::size_t kind = 0; kind < tally.first_warned.size(); ++kind) {
     if (tally.first_warned.at(kind) == kNoCase) continue;
-    for (Finding& warning :
-         run_again(tally.first_warned.at(kind)).findings) {
+    for (Finding& warning : run_again(tally.first_warned.at(kind)).findings) {
       if (warning.kind == static_cast<FindingKind>(kind))
         outcome.findings.push_back(std::move(warning));
     }
@@ -76,8 +75,7 @@ Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t 
     outcome.reason =
         fmt::format("{} of {} cases were discarded", tally.coverage.discarded, tally.cases);
     if (tally.first_discarded != kNoCase) {
-      outcome.reason +=
-          "; for one, " + run_again(tally.first_discarded).reason;
+      outcome.reason += "; for one, " + run_again(tally.first_discarded).reason;
     }
   }
   return outcome;

@@ -34,6 +34,7 @@ struct Tally {
 
 // The outcome of a search in which nothing failed. Its first warnings and its first discarded
 // case are run again, for their text.
-[[nodiscard]] Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t n)>& run_again);
+[[nodiscard]] Outcome summarise(const Tally& tally,
+                                const std::function<Outcome(std::uint64_t n)>& run_again);
 
 }  // namespace ranksim::fuzz

@@ -7,6 +7,7 @@
 
 #include "sim/model/elements.hpp"
 #include "sim/model/rank_text.hpp"
+#include "sim/process/device_step.hpp"
 #include "sim/scenario/compare.hpp"
 #include "sim/scenario/evaluate.hpp"
 
@@ -161,9 +162,14 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
     return launched.seconds;
   }
 
+  const bool on_standins =
+      backend == Rules::nccl && std::getenv(process::kServerVariable) != nullptr;
+  if (on_standins)
+    simulated.notices.emplace_back(
+        "this exercised our NCCL calls on the stand-ins, and was no run on GPUs");
   RealRun real{.backend = backend,
                .simulated = simulated.verdict,
-               .hardware = backend == Rules::nccl,
+               .hardware = backend == Rules::nccl && !on_standins,
                .sides = sides_of(records)};
   const auto end_as = [&](Ending ending, std::string message) {
     real.ending = ending;

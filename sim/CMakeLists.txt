@@ -8,6 +8,7 @@ ranksim_add_library(
   model/faults.cpp
   model/kernels.cpp
   model/key_watch.cpp
+  model/lanes.cpp
   model/mailbox.cpp
   model/matching.cpp
   model/mismatches.cpp
@@ -17,18 +18,21 @@ ranksim_add_library(
   model/rank_text.cpp
   model/reduce.cpp
   model/sides.cpp
+  model/streams.cpp
   model/swap_watch.cpp
   model/transfer.cpp
   model/validate.cpp
   model/waits.cpp
   model/world.cpp
   report/case_text.cpp
+  report/html.cpp
   report/json.cpp
   report/junit.cpp
   report/printable.cpp
   report/stacks.cpp
   report/table.cpp
   report/text.cpp
+  report/timeline.cpp
   report/validation.cpp
   scenario/batch.cpp
   scenario/case.cpp
@@ -82,6 +86,9 @@ target_link_libraries(ranksim_process PUBLIC ranksim_core)
 if(SKBUILD)
   return()
 endif()
+
+add_subdirectory(standin)
+add_subdirectory(program)
 
 ranksim_add_library(
   ranksim

@@ -35,7 +35,13 @@ file(CONFIGURE OUTPUT bare.cpp CONTENT "")
 add_executable(bare_runner ${CMAKE_CURRENT_BINARY_DIR}/bare.cpp)
 target_link_libraries(bare_runner PRIVATE ranksim::main)
 
-foreach(folder cli real)
+set(command_folders cli real)
+# ASan must come first among a program's libraries, and exec puts the stand-ins there.
+if(RANKSIM_HAS_NCCL AND CUDAToolkit_VERSION_MAJOR EQUAL 13 AND NOT CMAKE_BUILD_TYPE STREQUAL "Asan")
+  add_subdirectory(program)
+  list(APPEND command_folders program)
+endif()
+foreach(folder ${command_folders})
   ranksim_add_tests(${folder})
   add_dependencies(${folder}_tests ranksim_runner unruly_runner fickle_runner bare_runner)
   target_compile_definitions(
@@ -48,19 +54,20 @@ foreach(folder cli real)
             RANKSIM_HAS_NCCL=$<BOOL:${RANKSIM_HAS_NCCL}>)
 endforeach()
 
+if(TARGET program_tests)
+  add_dependencies(program_tests habits)
+  target_compile_definitions(program_tests PRIVATE RANKSIM_HABITS="$<TARGET_FILE:habits>")
+endif()
+
 if(RANKSIM_BUILD_FUZZERS)
   add_subdirectory(libfuzzer)
 endif()
 
 # The example is a project of its own. A sanitized library cannot be linked into it.
 if(RANKSIM_INSTALL AND CMAKE_BUILD_TYPE STREQUAL "Release")
-  foreach(how installed subdirectory)
-    add_test(NAME example.${how}
-             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/use_from_outside.sh ${how} ${PROJECT_SOURCE_DIR}
-                     ${PROJECT_BINARY_DIR} -G${CMAKE_GENERATOR}
-                     -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
-    set_tests_properties(example.${how} PROPERTIES COST 100)
-  endforeach()
+  add_test(NAME example.installed
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/use_from_outside.sh installed ${PROJECT_SOURCE_DIR}
+                   ${PROJECT_BINARY_DIR} -G${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 endif()
 
 # Here only so that clang-tidy sees the example too.

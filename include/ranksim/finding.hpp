@@ -56,8 +56,9 @@ struct Side {
   std::string group;
   std::optional<DType> dtype;
   std::vector<std::size_t> shape;
-  std::string note;          // "returned", an exception's text, a value
-  std::vector<Frame> stack;  // innermost first
+  std::string note;               // "returned", an exception's text, a value
+  std::vector<Frame> stack;       // innermost first
+  std::optional<int> waits_for;   // in a cycle of waits, the next rank
   std::size_t access_frames = 0;  // in a race, how many of them lead to the access, not the call
 };
 

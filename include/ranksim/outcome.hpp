@@ -23,6 +23,8 @@ struct Lane {
   struct Step {
     Side call;  // its `ranks` is empty
     std::uint64_t times = 1;
+    std::string meeting{};  // the same in steps whose last calls met, or would
+    bool finished = true;
   };
 
   std::vector<int> ranks;

@@ -31,10 +31,14 @@ void bind_inputs(nb::module_& module) {
 }
 
 void bind_files(nb::module_& module) {
-  module.def("read_case_json", [](const std::string& path, std::string_view kind) { return scenario::read_case_json(path, kind); });
+  module.def("read_case_json", [](const std::string& path, std::string_view kind) {
+    return scenario::read_case_json(path, kind);
+  });
   module.def("write_case_file", &scenario::write_case_file);
   module.def("case_file_prefix", &scenario::case_file_prefix);
-  module.def("write_file", [](const std::string& path, std::string_view text) { scenario::write_file(path, text); });
+  module.def("write_file", [](const std::string& path, std::string_view text) {
+    scenario::write_file(path, text);
+  });
   module.def("shell_word", &scenario::shell_word);
   module.attr("CASE_FILE_VERSION") = scenario::kCaseFileVersion;
 }

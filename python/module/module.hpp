@@ -31,7 +31,8 @@ using PyStack = std::vector<std::tuple<std::string, int, std::string, bool>>;
 inline process::Stack stack_from(const PyStack& frames) {
   process::Stack stack;
   stack.reserve(frames.size());
-  for (const auto& [file, line, function, library] : frames) stack.push_back({file, line, function, {}, library});
+  for (const auto& [file, line, function, library] : frames)
+    stack.push_back({file, line, function, {}, library});
   return stack;
 }
 

@@ -1,5 +1,6 @@
 #include "python/module/module.hpp"
 #include "sim/process/explain.hpp"
+#include "sim/report/html.hpp"
 #include "sim/report/junit.hpp"
 #include "sim/report/text.hpp"
 
@@ -28,14 +29,23 @@ void bind_by_name(nb::class_<Outcome>& type, const char* name) {
       [](Outcome& outcome, std::string_view text) { outcome.*kMember = named(text, kLast); });
 }
 
-void lead_with(Outcome& outcome, std::string_view kind, std::string message, const PySides& sides, std::vector<std::string> notes) {
-  outcome.findings.insert(outcome.findings.begin(), {named(kind, FindingKind::nondeterminism), Severity::error, std::move(message), sides_from(sides), std::move(notes)});
+void lead_with(Outcome& outcome, std::string_view kind, std::string message, const PySides& sides,
+               std::vector<std::string> notes) {
+  outcome.findings.insert(outcome.findings.begin(),
+                          {named(kind, FindingKind::nondeterminism), Severity::error,
+                           std::move(message), sides_from(sides), std::move(notes)});
   outcome.verdict = Verdict::finding;
   outcome.reason.clear();
 }
 
-void set_real(Outcome& outcome, std::string_view backend, std::string_view ending, bool hardware, std::string message, const PySides& sides) {
-  outcome.real = RealRun{named(backend, Rules::gloo), named(ending, RealRun::Ending::skipped), outcome.verdict, hardware, std::move(message), sides_from(sides)};
+void set_real(Outcome& outcome, std::string_view backend, std::string_view ending, bool hardware,
+              std::string message, const PySides& sides) {
+  outcome.real = RealRun{named(backend, Rules::gloo),
+                         named(ending, RealRun::Ending::skipped),
+                         outcome.verdict,
+                         hardware,
+                         std::move(message),
+                         sides_from(sides)};
 }
 
 }  // namespace
@@ -57,27 +67,40 @@ void bind_outcome(nb::module_& module) {
       .def_rw("case_file", &Outcome::case_file)
       .def_rw("replay_command", &Outcome::replay_command)
       .def_rw("notices", &Outcome::notices)
-      .def_prop_ro("headline", [](const Outcome& outcome) -> std::optional<std::pair<std::string_view, std::string>> {
-        if (outcome.verdict != Verdict::finding) return {};
-        return std::pair(name_of(outcome.findings.front().kind), outcome.findings.front().message);
-      })
+      .def_prop_ro(
+          "headline",
+          [](const Outcome& outcome) -> std::optional<std::pair<std::string_view, std::string>> {
+            if (outcome.verdict != Verdict::finding) return {};
+            return std::pair(name_of(outcome.findings.front().kind),
+                             outcome.findings.front().message);
+          })
       .def("lead_with", &lead_with)
       .def("set_real", &set_real)
-      .def("take_warnings", [](Outcome& outcome, const Outcome& earlier) {
-        for (const Finding& warning : earlier.findings) {
-          const auto same = [&](const Finding& known) { return known.kind == warning.kind; };
-          if (std::none_of(outcome.findings.begin(), outcome.findings.end(), same)) outcome.findings.push_back(warning);
-        }
-      })
-      .def("cover", [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t discarded) {
-        outcome.coverage = Coverage{.discarded = discarded, .fewest_ranks = fewest_ranks, .most_ranks = most_ranks};
-      })
-      .def("count_saved_cases", [](Outcome& outcome, std::uint64_t count) {
- if (outcome.coverage) outcome.coverage->saved_cases = count; })
+      .def("take_warnings",
+           [](Outcome& outcome, const Outcome& earlier) {
+             for (const Finding& warning : earlier.findings) {
+               const auto same = [&](const Finding& known) { return known.kind == warning.kind; };
+               if (std::none_of(outcome.findings.begin(), outcome.findings.end(), same))
+                 outcome.findings.push_back(warning);
+             }
+           })
+      .def("cover",
+           [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t discarded) {
+             outcome.coverage = Coverage{
+                 .discarded = discarded, .fewest_ranks = fewest_ranks, .most_ranks = most_ranks};
+           })
+      .def("count_saved_cases",
+           [](Outcome& outcome, std::uint64_t count) {
+             if (outcome.coverage) outcome.coverage->saved_cases = count;
+           })
       .def("add_sources", &process::add_sources)
-      .def("text", [](const Outcome& outcome, bool colour) { return report::render_text(outcome, colour); })
+      .def("text",
+           [](const Outcome& outcome, bool colour) { return report::render_text(outcome, colour); })
       .def("json", [](const Outcome& outcome) { return to_json(outcome); })
-      .def("junit", [](const Outcome& outcome) { return report::render_junit(std::array{report::junit_test_of(outcome)}); });
+      .def("html", [](const Outcome& outcome) { return report::render_html(outcome); })
+      .def("junit", [](const Outcome& outcome) {
+        return report::render_junit(std::array{report::junit_test_of(outcome)});
+      });
 }
 
 }  // namespace ranksim::python

@@ -10,13 +10,15 @@ namespace {
 
 // A path, and the dtype, shape and bytes of the array there. Floats come as float64, with the
 // dtype that they had; the rest come as int64.
-using PyResult = std::vector<std::tuple<std::string, std::string_view, std::vector<std::size_t>, nb::bytes>>;
+using PyResult =
+    std::vector<std::tuple<std::string, std::string_view, std::vector<std::size_t>, nb::bytes>>;
 
 // What was run, each rank's result, whether random numbers were drawn, and the epsilon of the data.
 using PyTrial = std::tuple<const process::Trial*, std::vector<PyResult>, bool, double>;
 
 using PyBatch = std::tuple<std::vector<std::size_t>, std::uint64_t, bool>;
-using PyCase = std::tuple<std::vector<std::vector<PyBatch>>, std::uint64_t, std::uint64_t, std::uint64_t>;
+using PyCase =
+    std::tuple<std::vector<std::vector<PyBatch>>, std::uint64_t, std::uint64_t, std::uint64_t>;
 
 std::string subscripts_of(std::size_t index, const std::vector<std::size_t>& shape) {
   std::string text;
@@ -31,8 +33,10 @@ Result result_from(const PyResult& arrays) {
     const DType dtype = named(name, DType::boolean);
     const auto* const data = static_cast<const std::byte*>(bytes.data());
     for (std::size_t i = 0; i < bytes.size() / sizeof(double); ++i) {
-      const Scalar value = is_floating(dtype) ? Scalar(model::load<double>(data, i)) : Scalar(model::load<std::int64_t>(data, i));
-      detail::Access::entries(result).push_back({path + subscripts_of(i, shape), Scalar(tensor_type(dtype), value)});
+      const Scalar value = is_floating(dtype) ? Scalar(model::load<double>(data, i))
+                                              : Scalar(model::load<std::int64_t>(data, i));
+      detail::Access::entries(result).push_back(
+          {path + subscripts_of(i, shape), Scalar(tensor_type(dtype), value)});
     }
   }
   return result;
@@ -50,10 +54,13 @@ class PythonTrials final : public scenario::Trials {
     return trial_from(trial);
   }
 
-  scenario::Trial run_reference(std::span<const std::size_t> order, const scenario::Plan& plan) override {
+  scenario::Trial run_reference(std::span<const std::size_t> order,
+                                const scenario::Plan& plan) override {
     nb::object jitter = nb::none();
-    if (plan.jitter) jitter = nb::make_tuple(plan.jitter->seed, plan.jitter->rows, plan.jitter->ranks);
-    const nb::object answer = trials_.attr("run_reference")(std::vector(order.begin(), order.end()), plan.rng_seed, jitter);
+    if (plan.jitter)
+      jitter = nb::make_tuple(plan.jitter->seed, plan.jitter->rows, plan.jitter->ranks);
+    const nb::object answer = trials_.attr("run_reference")(std::vector(order.begin(), order.end()),
+                                                            plan.rng_seed, jitter);
     return trial_from(nb::cast<PyTrial>(answer));
   }
 
@@ -61,7 +68,8 @@ class PythonTrials final : public scenario::Trials {
     return nb::cast<std::vector<std::vector<std::size_t>>>(trials_.attr("layout")());
   }
 
-  [[nodiscard]] std::vector<Frame> last_place(const scenario::Trial& /*trial*/, std::size_t rank) const override {
+  [[nodiscard]] std::vector<Frame> last_place(const scenario::Trial& /*trial*/,
+                                              std::size_t rank) const override {
     std::vector<Frame> stack = rank < last_calls_.size() ? last_calls_[rank] : std::vector<Frame>();
     return stack.empty() ? stack_from(nb::cast<PyStack>(trials_.attr("place"))) : stack;
   }
@@ -83,11 +91,21 @@ class PythonTrials final : public scenario::Trials {
   std::vector<process::Stack> last_calls_;
 };
 
-scenario::Standard standard_for(std::string_view result_on, std::optional<std::pair<double, double>> tolerance, std::uint64_t seed, bool strict) {
-  // The jitter moves the data as well as the sums, and so samples the rounding without exceeding it.
+scenario::Standard standard_for(std::string_view result_on,
+                                std::optional<std::pair<double, double>> tolerance,
+                                std::uint64_t seed, bool strict) {
+  // The jitter moves the data as well as the sums, and so samples the rounding without exceeding
+  // it.
   constexpr double kJitterMargin = 3;
-  scenario::Standard standard{result_on == "all" ? ResultOn::all : result_on == "root" ? ResultOn::root : ResultOn::none,
-                              {}, seed, strict, kJitterMargin, "give result=\"none\"", "give rtol and atol"};
+  scenario::Standard standard{result_on == "all"    ? ResultOn::all
+                              : result_on == "root" ? ResultOn::root
+                                                    : ResultOn::none,
+                              {},
+                              seed,
+                              strict,
+                              kJitterMargin,
+                              "give result=\"none\"",
+                              "give rtol and atol"};
   if (tolerance) standard.tolerance = {tolerance->first, tolerance->second};
   return standard;
 }
@@ -98,17 +116,23 @@ std::vector<PyCase> to_python(const std::vector<fuzz::RowCase>& inputs) {
     std::vector<std::vector<PyBatch>> shards;
     for (const auto& batches : input.shards) {
       auto& shard = shards.emplace_back();
-      for (const fuzz::RowBatch& batch : batches) shard.emplace_back(batch.rows, batch.presentation, batch.second_round);
+      for (const fuzz::RowBatch& batch : batches)
+        shard.emplace_back(batch.rows, batch.presentation, batch.second_round);
     }
     cases.emplace_back(std::move(shards), input.life_cycle, input.seed, input.sum_order);
   }
   return cases;
 }
 
-std::pair<Outcome, std::vector<PyCase>> search(std::pair<int, int> ranks, std::size_t rows, std::uint64_t presentations, std::uint64_t life_cycles,
-                                               std::uint64_t seed, std::uint64_t cases, const nb::callable& judge) {
-  fuzz::RowSearch found = fuzz::search_rows({{ranks.first, ranks.second}, rows, presentations, life_cycles}, seed, cases,
-                                            [&](const std::vector<fuzz::RowCase>& inputs) { return nb::cast<std::vector<Outcome>>(judge(to_python(inputs))); });
+std::pair<Outcome, std::vector<PyCase>> search(std::pair<int, int> ranks, std::size_t rows,
+                                               std::uint64_t presentations,
+                                               std::uint64_t life_cycles, std::uint64_t seed,
+                                               std::uint64_t cases, const nb::callable& judge) {
+  fuzz::RowSearch found =
+      fuzz::search_rows({{ranks.first, ranks.second}, rows, presentations, life_cycles}, seed,
+                        cases, [&](const std::vector<fuzz::RowCase>& inputs) {
+                          return nb::cast<std::vector<Outcome>>(judge(to_python(inputs)));
+                        });
   return {std::move(found.outcome), to_python(found.failures)};
 }
 
@@ -123,14 +147,17 @@ void bind_search(nb::module_& module) {
     outcome.results.clear();
     return outcome;
   });
-  module.def("judge_results", [](nb::handle given, const scenario::Standard& standard, const std::vector<PyResult>& flat) -> std::optional<std::string> {
-    PythonTrials trials(given);
-    std::vector<Result> results(flat.size());
-    std::transform(flat.begin(), flat.end(), results.begin(), result_from);
-    const std::optional<Finding> finding = scenario::judge(trials, standard, std::move(results));
-    if (!finding) return {};
-    return finding->message;
-  });
+  module.def("judge_results",
+             [](nb::handle given, const scenario::Standard& standard,
+                const std::vector<PyResult>& flat) -> std::optional<std::string> {
+               PythonTrials trials(given);
+               std::vector<Result> results(flat.size());
+               std::transform(flat.begin(), flat.end(), results.begin(), result_from);
+               const std::optional<Finding> finding =
+                   scenario::judge(trials, standard, std::move(results));
+               if (!finding) return {};
+               return finding->message;
+             });
   module.def("search_rows", &search);
 }
 

@@ -47,6 +47,9 @@ class Field:
             self._expected("a list")
         return [Field(each, self.file, f"{self.path}[{i}]") for i, each in enumerate(self.value)]
 
+    def optional_items(self, name: str) -> list["Field"]:
+        return [] if self._object().get(name) is None else self[name].items()
+
     def text(self) -> str:
         return self.value if isinstance(self.value, str) else self._expected("a string")
 
@@ -77,7 +80,11 @@ def rules_in(root: Field) -> str | None:
 
 def save(outcome: _core.Outcome, folder: str, name: str, kind: str, fields: dict[str, Any]) -> None:
     """Notes the file in the outcome, or else why there is none."""
-    header: dict[str, Any] = {"format": "ranksim-case", "version": _core.CASE_FILE_VERSION, "kind": kind}
+    header: dict[str, Any] = {
+        "format": "ranksim-case",
+        "version": _core.CASE_FILE_VERSION,
+        "kind": kind,
+    }
     if outcome.headline:
         header["finding"] = dict(zip(("kind", "message"), outcome.headline, strict=True))
     if fields["seed"] >= 2**53:  # which other programs would round

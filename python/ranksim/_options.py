@@ -27,7 +27,9 @@ class Options:
         backend = _core.parse_backend(backend)
         rules = rules and _core.parse_rules(rules)
         if backend != "sim" and rules not in (None, backend):
-            raise _core.InputError("on a real back end, the rules are that back end's; leave them out")
+            raise _core.InputError(
+                "on a real back end, the rules are that back end's; leave them out"
+            )
         return Options(
             seed=_core.parse_count("--seed", str(seed), 0, 2**64 - 1),
             rules=rules if backend == "sim" else backend,

@@ -43,5 +43,10 @@ def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
     """A traceback would show only the line that called the check."""
     result = (yield).get_result()
     ours = sys.modules.get("ranksim._report")
-    if ours and call.excinfo and result.failed and call.excinfo.errisinstance((ours.Failure, ours.Undecided)):
+    if (
+        ours
+        and call.excinfo
+        and result.failed
+        and call.excinfo.errisinstance((ours.Failure, ours.Undecided))
+    ):
         result.longrepr = str(call.excinfo.value)

@@ -11,7 +11,7 @@ class Report:
 
     def __init__(self, outcome: _core.Outcome) -> None:
         outcome.add_sources()
-        self._text, self._json = outcome.text(False), outcome.json()
+        self._text, self._json, self._html = outcome.text(False), outcome.json(), outcome.html()
 
     @property
     def verdict(self) -> str:
@@ -21,6 +21,10 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` writes."""
         return dict(json.loads(self._json))
+
+    def to_html(self) -> str:
+        """What `--html` writes."""
+        return self._html
 
     def __str__(self) -> str:
         return self._text.rstrip("\n")

@@ -3,7 +3,9 @@
 from typing import Any
 
 
-def check_rng_sync(generator: object = None, group: Any = None, *, must_differ: bool = False) -> None:
+def check_rng_sync(
+    generator: object = None, group: Any = None, *, must_differ: bool = False
+) -> None:
     """Checks that a generator is in one state on every rank of the group, or in a different one.
 
     `generator` is one of torch's, NumPy's or `random`'s, or one of the last two modules themselves.
@@ -15,7 +17,9 @@ def check_rng_sync(generator: object = None, group: Any = None, *, must_differ: 
 
     from ranksim._rank import generators
 
-    seed, digest, text = generators.state_of(torch.default_generator if generator is None else generator)
+    seed, digest, text = generators.state_of(
+        torch.default_generator if generator is None else generator
+    )
     if dist.get_rank(group) < 0:
         return
     calls = getattr(group or dist.group.WORLD, "calls", None)

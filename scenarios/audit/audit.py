@@ -33,14 +33,20 @@ def _report_of(check: Callable[[], ranksim.Report]) -> ranksim.Report:
 
 def examine(configuration: Configuration, folder: Path) -> dict[str, Any]:
     def check(**keywords: Any) -> ranksim.Report:
-        return _report_of(lambda: ranksim.check_metric(configuration.make, configuration.data, out=folder, **keywords))
+        return _report_of(
+            lambda: ranksim.check_metric(
+                configuration.make, configuration.data, out=folder, **keywords
+            )
+        )
 
     report = check()
     found = report.to_dict()
     row = {"name": configuration.name, "verdict": report.verdict, "report": str(report)}
     if report.verdict == "finding":
         replayed = check(case=found["case_file"], backend="gloo", timeout=_HANG_AFTER_S).to_dict()
-        row.update(kind=found["findings"][0]["kind"], shards=found["shards"], real=replayed.get("real"))
+        row.update(
+            kind=found["findings"][0]["kind"], shards=found["shards"], real=replayed.get("real")
+        )
     return row
 
 
@@ -52,7 +58,9 @@ def audit(library: str, only: str, out: Path) -> bool:
         print(f"{library} does not import on torch {torch.__version__}: {error}", file=sys.stderr)
         return False
     configurations = listed.configurations()
-    accounted = {each.covers for each in configurations} | set(" ".join(listed.LEFT_OUT.values()).split())
+    accounted = {each.covers for each in configurations} | set(
+        " ".join(listed.LEFT_OUT.values()).split()
+    )
     if missing := sorted(listed.public_metrics() - accounted):
         print(f"{library} has metrics that the audit lacks: {', '.join(missing)}", file=sys.stderr)
 
@@ -62,18 +70,31 @@ def audit(library: str, only: str, out: Path) -> bool:
         folder = out / library / f"{configurations.index(configuration)}-{configuration.covers}"
         rows.append(row := examine(configuration, folder))
         real = f", on Gloo {row['real']['outcome']}" if row.get("real") else ""
-        print(f"[{number}/{len(chosen)}] {library} {row['name']}: {row.get('kind', row['verdict'])}{real}", flush=True)
+        print(
+            f"[{number}/{len(chosen)}] {library} {row['name']}: "
+            f"{row.get('kind', row['verdict'])}{real}",
+            flush=True,
+        )
     out.mkdir(parents=True, exist_ok=True)
-    summary = {"library": library, "version": listed.VERSION, "torch": torch.__version__, "left_out": listed.LEFT_OUT}
+    summary = {
+        "library": library,
+        "version": listed.VERSION,
+        "torch": torch.__version__,
+        "left_out": listed.LEFT_OUT,
+    }
     (out / f"{library}.json").write_text(json.dumps({**summary, "rows": rows}, indent=1))
     print(f"{library} {listed.VERSION}: {dict(Counter(row['verdict'] for row in rows))}")
     return not missing
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("libraries", metavar="LIBRARY", nargs="*", default=LIBRARIES)
-    parser.add_argument("--only", metavar="TEXT", default="", help="only configurations with this in their name")
+    parser.add_argument(
+        "--only", metavar="TEXT", default="", help="only configurations with this in their name"
+    )
     parser.add_argument("--out", metavar="DIR", type=Path, default=Path("build/audit"))
     given = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -17,7 +17,9 @@ class Configuration:
 def each(module: Any, names: str, data: Any, *args: Any, **kwargs: Any) -> Iterator[Configuration]:
     """A configuration for each of the named classes, with the same arguments."""
     shown = [getattr(value, "__name__", None) or repr(value) for value in args]
-    shown += [f"{key}={getattr(value, '__name__', None) or repr(value)}" for key, value in kwargs.items()]
+    shown += [
+        f"{key}={getattr(value, '__name__', None) or repr(value)}" for key, value in kwargs.items()
+    ]
     for name in names.split():
         make = functools.partial(getattr(module, name), *args, **kwargs)
         yield Configuration(f"{name}({', '.join(shown)})", make, data, name)

@@ -23,18 +23,33 @@ def public_metrics() -> set[str]:
 
 def _all() -> Iterator[Configuration]:
     binary = (
-        "BinaryAccuracy BinaryAUPRC BinaryAUROC BinaryBinnedAUPRC BinaryBinnedAUROC BinaryBinnedPrecisionRecallCurve "
-        "BinaryConfusionMatrix BinaryF1Score BinaryPrecision BinaryPrecisionRecallCurve BinaryRecall WeightedCalibration "
+        "BinaryAccuracy BinaryAUPRC BinaryAUROC BinaryBinnedAUPRC BinaryBinnedAUROC "
+        "BinaryBinnedPrecisionRecallCurve "
+        "BinaryConfusionMatrix BinaryF1Score BinaryPrecision BinaryPrecisionRecallCurve "
+        "BinaryRecall WeightedCalibration "
         "RetrievalPrecision WindowedBinaryAUROC WindowedWeightedCalibration"
     )
     yield from each(m, binary, s.BINARY)
-    yield from each(m, "BinaryNormalizedEntropy WindowedBinaryNormalizedEntropy", (s.BINARY[0], s.BINARY[1].float()))
+    yield from each(
+        m,
+        "BinaryNormalizedEntropy WindowedBinaryNormalizedEntropy",
+        (s.BINARY[0], s.BINARY[1].float()),
+    )
     yield from each(m, "BinaryRecallAtFixedPrecision", s.BINARY, min_precision=0.5)
-    multiclass = "Accuracy AUPRC AUROC BinnedAUPRC BinnedAUROC BinnedPrecisionRecallCurve ConfusionMatrix F1Score Precision PrecisionRecallCurve Recall"
-    yield from each(m, " ".join("Multiclass" + name for name in multiclass.split()), s.MULTICLASS, num_classes=3)
+    multiclass = (
+        "Accuracy AUPRC AUROC BinnedAUPRC BinnedAUROC BinnedPrecisionRecallCurve "
+        "ConfusionMatrix F1Score Precision PrecisionRecallCurve Recall"
+    )
+    yield from each(
+        m, " ".join("Multiclass" + name for name in multiclass.split()), s.MULTICLASS, num_classes=3
+    )
     multilabel = "AUPRC BinnedAUPRC BinnedPrecisionRecallCurve PrecisionRecallCurve"
-    yield from each(m, " ".join("Multilabel" + name for name in multilabel.split()), s.MULTILABEL, num_labels=3)
-    yield from each(m, "MultilabelRecallAtFixedPrecision", s.MULTILABEL, num_labels=3, min_precision=0.5)
+    yield from each(
+        m, " ".join("Multilabel" + name for name in multilabel.split()), s.MULTILABEL, num_labels=3
+    )
+    yield from each(
+        m, "MultilabelRecallAtFixedPrecision", s.MULTILABEL, num_labels=3, min_precision=0.5
+    )
     yield from each(m, "MultilabelAccuracy", s.MULTILABEL)
     yield from each(m, "TopKMultilabelAccuracy", s.MULTILABEL, k=2)
     yield from each(m, "HitRate ReciprocalRank", s.MULTICLASS, k=2)

@@ -33,15 +33,23 @@ MIXTURES = uniform(2, 64), uniform(2, 64)
 IMAGES = uniform(3, 16, 16), uniform(3, 16, 16)
 MASKS = whole(3, 4, 4), whole(3, 4, 4)
 
-_WORDS = "the cat sat on a mat by an open door".split()
-SENTENCES = tuple([" ".join(_WORDS[i] for i in row) for row in whole(len(_WORDS), 6).tolist()] for _ in range(2))
+_WORDS = ["the", "cat", "sat", "on", "a", "mat", "by", "an", "open", "door"]
+SENTENCES = tuple(
+    [" ".join(_WORDS[i] for i in row) for row in whole(len(_WORDS), 6).tolist()] for _ in range(2)
+)
 TRANSLATIONS = SENTENCES[0], [[sentence] for sentence in SENTENCES[1]]
 
 
 def boxes(with_scores: bool) -> list[dict[str, torch.Tensor]]:
     corners, labels, scores = 10 * uniform(2, 2), whole(2, 2), uniform(2)
-    images = [{"boxes": torch.cat([c, c + 20], 1), "labels": label} for c, label in zip(corners, labels, strict=True)]
-    return [{**image, "scores": score} if with_scores else image for image, score in zip(images, scores, strict=True)]
+    images = [
+        {"boxes": torch.cat([c, c + 20], 1), "labels": label}
+        for c, label in zip(corners, labels, strict=True)
+    ]
+    return [
+        {**image, "scores": score} if with_scores else image
+        for image, score in zip(images, scores, strict=True)
+    ]
 
 
 DETECTIONS = boxes(True), boxes(False)

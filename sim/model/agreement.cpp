@@ -70,7 +70,8 @@ std::optional<FindingKind> find_rng_mismatch(Meeting calls, const Call& first) {
 std::optional<FindingKind> find_data_mismatch(Meeting calls) {
   if (differ(calls, [](const Call& call) { return call.dtype; })) {
     // The dtype of pickled objects is none of the user's doing.
-    const bool objects = any_call(calls, [](const Call& call) { return call.extra().caller.pickled; });
+    const bool objects =
+        any_call(calls, [](const Call& call) { return call.extra().caller.pickled; });
     return objects ? FindingKind::order_mismatch : FindingKind::dtype_mismatch;
   }
   if (any_call(calls, [](const Call& call) { return call.extra().has_splits; })) {

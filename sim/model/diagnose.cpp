@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "sim/model/faults.hpp"
-#include "sim/model/hash.hpp"
+#include "sim/model/lanes.hpp"
 #include "sim/model/mismatches.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/model/sides.hpp"
@@ -18,7 +18,6 @@ namespace ranksim::model {
 namespace {
 
 constexpr std::size_t kMostFindings = 16;
-constexpr std::size_t kMostLanes = 64;
 
 int tier_of(FindingKind kind) {
   if (is_fault(kind)) return 0;
@@ -95,31 +94,6 @@ std::vector<Side> find_bystanders(const State& state, const std::vector<Finding>
   return sides.take();
 }
 
-std::vector<Lane> fold_histories(const State& state) {
-  std::vector<Lane> lanes;
-  std::map<std::uint64_t, std::size_t> index_of;
-  for (Rank rank = 0; rank < static_cast<Rank>(state.ranks.size()); ++rank) {
-    const auto entries = state.of(rank).history.entries();
-    Hash key;
-    for (const History::Entry* entry : entries) {
-      key.add(appearance_of(entry->call));
-      key.add(static_cast<std::uint64_t>(entry->call.peer));
-      key.add(entry->times);
-    }
-    auto known = index_of.find(key.value());
-    if (known == index_of.end()) {
-      if (lanes.size() == kMostLanes) continue;
-      known = index_of.emplace(key.value(), lanes.size()).first;
-      Lane& lane = lanes.emplace_back();
-      for (const History::Entry* entry : entries) {
-        lane.steps.push_back({side_of(state, entry->call), entry->times});
-      }
-    }
-    lanes[known->second].ranks.push_back(rank);
-  }
-  return lanes;
-}
-
 }  // namespace
 
 std::vector<Finding> find_errors(const State& state) {
@@ -148,7 +122,9 @@ std::vector<Finding> find_errors(const State& state) {
 void diagnose(const State& state, std::vector<Finding> noticed, Outcome& outcome) {
   std::vector<Finding> errors = find_errors(state);
   // Values that were crossed on the way come before whatever stopped the run.
-  const auto warnings = std::stable_partition(noticed.begin(), noticed.end(), [](const Finding& finding) { return finding.severity == Severity::error; });
+  const auto warnings = std::stable_partition(
+      noticed.begin(), noticed.end(),
+      [](const Finding& finding) { return finding.severity == Severity::error; });
   errors.insert(errors.begin(), noticed.begin(), warnings);
   outcome.blocked = find_bystanders(state, errors);
   outcome.findings = merge_repeats(std::move(errors));

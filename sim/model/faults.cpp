@@ -52,8 +52,7 @@ Finding describe_kind(const State& state, FindingKind kind) {
     if (!fault.call && at.empty()) {
       const Call* last = state.of(rank).history.last();
       if (!note.empty()) note += "; ";
-      note += last == nullptr ? "before its first call"
-                              : fmt::format("after its {}", last->name());
+      note += last == nullptr ? "before its first call" : fmt::format("after its {}", last->name());
       if (last != nullptr) at = last->stack();
     }
     sides.add(rank, fault.call ? &*fault.call : nullptr, note, at);
@@ -70,6 +69,7 @@ Finding describe_kind(const State& state, FindingKind kind) {
                   .message = fmt::format("{} {}", name_ranks(like_first), lines.front()),
                   .sides = sides.take(),
                   .notes = {lines.begin() + 1, lines.end()}};
+  if (kind == FindingKind::buffer_race && lines.size() > 1) return finding;  // it brings its own
   for (std::string& line : advice_on(kind, state)) finding.notes.push_back(std::move(line));
   return finding;
 }

@@ -55,7 +55,8 @@ void KeyWatch::add(Meeting calls, std::span<const Port> ports, std::uint64_t rou
     if (std::find(keys.begin(), keys.end(), nullptr) != keys.end()) continue;
     const bool binds = first.selects || first.stores;
     if (!binds && !reduces(calls[0]->kind)) continue;
-    follow(tracks_[{first.slot, root}], keys, calls, !binds && some_member_gives_zeros(calls, ports), round);
+    follow(tracks_[{first.slot, root}], keys, calls,
+           !binds && some_member_gives_zeros(calls, ports), round);
   }
   if (!reduces(calls[0]->kind)) return;  // the other calls may carry their values' names along
 

@@ -43,7 +43,7 @@ class KeyWatch {
   struct Stretch {
     Clash first;
     std::map<std::pair<std::size_t, std::string>, int> balance;  // against member 0
-    bool all_bind = true;  // each key picked its value, or had the result filed under it
+    bool all_bind = true;      // each key picked its value, or had the result filed under it
     bool all_lopsided = true;  // in each, some member gave only zeros
   };
 

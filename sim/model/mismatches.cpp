@@ -69,7 +69,9 @@ Finding describe_generators(const State& state, const Group& group) {
     if (seat == nullptr) continue;
     const CallExtras& extras = seat->call->extra();
     sides.add(seat->rank, seat->call,
-              extras.rng_text.empty() ? fmt::format("seed {}, offset {}", extras.rng_seed, extras.rng_offset) : extras.rng_text);
+              extras.rng_text.empty()
+                  ? fmt::format("seed {}, offset {}", extras.rng_seed, extras.rng_offset)
+                  : extras.rng_text);
     offsets_by_seed[extras.rng_seed].push_back(extras.rng_offset);
   }
   const Call& call = lowest_call(group);
@@ -148,9 +150,13 @@ class Origins {
     const Call& call = *operation.call;
     const Caller& caller = call.extra().caller;
     if (kind_ == FindingKind::dtype_mismatch && !caller.dtype_origin.empty()) {
-      ranks_[fmt::format("the {} tensor was made {}", name_of(call.dtype), caller.dtype_origin)].push_back(operation.rank);
-    } else if ((kind_ == FindingKind::count_mismatch || kind_ == FindingKind::shape_mismatch) && !caller.shape_origin.empty()) {
-      ranks_[fmt::format("the shape [{}] was set {}", fmt::join(call.shape(), ","), caller.shape_origin)].push_back(operation.rank);
+      ranks_[fmt::format("the {} tensor was made {}", name_of(call.dtype), caller.dtype_origin)]
+          .push_back(operation.rank);
+    } else if ((kind_ == FindingKind::count_mismatch || kind_ == FindingKind::shape_mismatch) &&
+               !caller.shape_origin.empty()) {
+      ranks_[fmt::format("the shape [{}] was set {}", fmt::join(call.shape(), ","),
+                         caller.shape_origin)]
+          .push_back(operation.rank);
     }
   }
 
@@ -160,7 +166,8 @@ class Origins {
     for (const auto& [text, ranks] : ranks_) by_ranks[sorted(ranks)] = text;
     std::vector<std::string> lines;
     for (const auto& [ranks, text] : by_ranks) {
-      if (lines.size() < kMostOrigins) lines.push_back(fmt::format("On {}, {}.", name_ranks(ranks), text));
+      if (lines.size() < kMostOrigins)
+        lines.push_back(fmt::format("On {}, {}.", name_ranks(ranks), text));
     }
     notes.insert(notes.begin(), lines.begin(), lines.end());
   }
@@ -192,12 +199,13 @@ Finding describe_mismatch(const State& state, const Group& group, FindingKind ki
   const bool one_kind = !any_call([&](const Call& call) { return call.name() != lowest.name(); });
   const bool undetectable = kind == FindingKind::order_mismatch &&
                             !any_call([&](const Call& call) { return !look_alike(call, lowest); });
-  Finding finding{.kind = kind,
-          .message = one_kind ? fmt::format("{} in {}", in_words(kind), name_meeting(group, lowest))
-                              : fmt::format("{}: different calls meet (call {} on group {})",
-                                            in_words(kind), group.round + 1, group.name),
-          .sides = sides_of(state, group),
-          .notes = advice_on(kind, group.rules, undetectable)};
+  Finding finding{
+      .kind = kind,
+      .message = one_kind ? fmt::format("{} in {}", in_words(kind), name_meeting(group, lowest))
+                          : fmt::format("{}: different calls meet (call {} on group {})",
+                                        in_words(kind), group.round + 1, group.name),
+      .sides = sides_of(state, group),
+      .notes = advice_on(kind, group.rules, undetectable)};
   Origins origins(kind);
   for (const Operation* seat : group.seats) {
     if (seat != nullptr) origins.add(*seat);
@@ -255,17 +263,19 @@ Finding describe_clash(const State& state, const Group& group, const KeyWatch::C
     if (crossed.size() < 2 && (crossed.empty() || text != clash.texts[0])) crossed.push_back(name);
   }
   const bool proven = clash.evidence == Evidence::proven;
-  Finding finding{
-      .kind = FindingKind::order_mismatch,
-      .severity = proven ? Severity::error : Severity::warning,
-      .message = fmt::format("{} (call {} on group {}) {} {}", clash.calls[0].name(), clash.round + 1, group.name,
-                             proven ? "mixes" : "seems to mix", fmt::join(crossed, " with ")),
-      .sides = sides.take(),
-      .notes = advice_on(FindingKind::order_mismatch, group.rules, true)};
+  Finding finding{.kind = FindingKind::order_mismatch,
+                  .severity = proven ? Severity::error : Severity::warning,
+                  .message = fmt::format(
+                      "{} (call {} on group {}) {} {}", clash.calls[0].name(), clash.round + 1,
+                      group.name, proven ? "mixes" : "seems to mix", fmt::join(crossed, " with ")),
+                  .sides = sides.take(),
+                  .notes = advice_on(FindingKind::order_mismatch, group.rules, true)};
   if (clash.evidence == Evidence::differ) {
-    finding.notes.back() = "Reduce every key on every rank, with zeros for those that it has not seen.";
+    finding.notes.back() =
+        "Reduce every key on every rank, with zeros for those that it has not seen.";
   } else {
-    finding.notes.insert(finding.notes.begin(), "The ranks go through the same values, in different orders.");
+    finding.notes.insert(finding.notes.begin(),
+                         "The ranks go through the same values, in different orders.");
   }
   return finding;
 }
@@ -279,11 +289,12 @@ Finding describe_pairs(const State& state, std::span<const BrokenPair> pairs) {
   const BrokenPair& first = pairs.front();
   const bool undetectable =
       first.kind == FindingKind::order_mismatch && look_alike(*first.send->call, *first.recv->call);
-  Finding finding{.kind = first.kind,
-                  .message = fmt::format("{} between a send of rank {} and its recv on rank {}",
-                                         in_words(first.kind), first.send->rank, first.recv->rank),
-                  .sides = sides.take(),
-                  .notes = advice_on(first.kind, state.group_of(*first.send->call).rules, undetectable)};
+  Finding finding{
+      .kind = first.kind,
+      .message = fmt::format("{} between a send of rank {} and its recv on rank {}",
+                             in_words(first.kind), first.send->rank, first.recv->rank),
+      .sides = sides.take(),
+      .notes = advice_on(first.kind, state.group_of(*first.send->call).rules, undetectable)};
   if (first.kind == FindingKind::dtype_mismatch && first.send->call->count != 0) {
     finding.notes.insert(finding.notes.begin(), describe_garbage(first));
   }

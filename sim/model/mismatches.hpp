@@ -15,7 +15,8 @@ namespace ranksim::model {
 [[nodiscard]] Finding describe_swap(const State& state, const Group& group,
                                     const SwapWatch::Swap& swap);
 
-[[nodiscard]] Finding describe_clash(const State& state, const Group& group, const KeyWatch::Clash& clash);
+[[nodiscard]] Finding describe_clash(const State& state, const Group& group,
+                                     const KeyWatch::Clash& clash);
 
 // The pairs are broken in one way, and the first is the one that the message names.
 [[nodiscard]] Finding describe_pairs(const State& state, std::span<const BrokenPair> pairs);

@@ -172,6 +172,17 @@ std::vector<const PendingCall*> Queues::due(Ticket ticket) const {
   return found;
 }
 
+std::vector<const Call*> Queues::unfinished() const {
+  std::vector<const Call*> found;
+  for (const auto& [ticket, launch] : launches_) {
+    for (const auto& pending : launch.calls) {
+      if (!pending->operation.done) found.push_back(&pending->call);
+    }
+  }
+  for (const auto& pending : held_) found.push_back(&pending->call);
+  return found;
+}
+
 Ticket Queues::last_on_device() const {
   const auto tail = tails_.find(kDeviceQueue);
   return tail == tails_.end() ? 0 : tail->second->ticket;

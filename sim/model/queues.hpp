@@ -50,6 +50,8 @@ class Queues {
   // The calls that `deliver` would hand over.
   [[nodiscard]] std::vector<const PendingCall*> due(Ticket ticket) const;
 
+  [[nodiscard]] std::vector<const Call*> unfinished() const;
+
   // Of the last launch under the nccl rules that is not yet handed over; 0 for none.
   [[nodiscard]] Ticket last_on_device() const;
 

@@ -121,7 +121,8 @@ std::vector<Side> SideTable::take() {
   for (auto& [key, entry] : entries_) {
     entry.side.ranks = sorted(std::move(entry.side.ranks));
     if (entry.p2p) {
-      entry.side.arguments = p2p_arguments(*entry.p2p, sorted(entry.peers), state_.group_of(*entry.p2p).rules);
+      entry.side.arguments =
+          p2p_arguments(*entry.p2p, sorted(entry.peers), state_.group_of(*entry.p2p).rules);
     }
     sides.push_back(std::move(entry.side));
   }

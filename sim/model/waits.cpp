@@ -207,8 +207,8 @@ class WaitGraph {
     bool only_p2p = true;
     for (std::size_t i = 0; i < waits.size(); ++i) {
       const Call& call = *waits[i]->call;
-      const std::string note =
-          fmt::format("waits for rank {}", waits[(i + 1) % waits.size()]->rank);
+      const Rank next = waits[(i + 1) % waits.size()]->rank;
+      const std::string note = fmt::format("waits for rank {}", next);
       SideTable sides(state_);
       if (is_p2p(call.kind)) {
         sides.add(waits[i]->rank, &call, note);
@@ -218,14 +218,18 @@ class WaitGraph {
           if (seat != nullptr) sides.add(seat->rank, seat->call, note);
         }
       }
-      for (Side& side : sides.take()) finding.sides.push_back(std::move(side));
+      for (Side& side : sides.take()) finding.sides.emplace_back(std::move(side)).waits_for = next;
     }
-    const auto creates = [](const Operation* wait) { return wait->call->kind == CallKind::new_group; };
+    const auto creates = [](const Operation* wait) {
+      return wait->call->kind == CallKind::new_group;
+    };
     if (const auto creation = std::find_if(waits.begin(), waits.end(), creates);
         creation != waits.end() && !std::all_of(waits.begin(), waits.end(), creates)) {
       finding.kind = FindingKind::group_mismatch;
-      finding.message = fmt::format("rank {} creates a group while others are in another call", (*creation)->rank);
-      finding.notes.emplace_back("Every rank must create every group, member or not, at the same point.");
+      finding.message = fmt::format("rank {} creates a group while others are in another call",
+                                    (*creation)->rank);
+      finding.notes.emplace_back(
+          "Every rank must create every group, member or not, at the same point.");
     } else if (only_p2p) {
       finding.notes = {
           "A send may wait for its recv, so a real job can hang, by message size.",

@@ -147,7 +147,8 @@ void World::blame(Rank rank, Fault fault) { state_.faults.emplace(rank, std::mov
 
 void World::locate_fault(Rank rank, std::vector<Frame> stack) {
   const auto found = state_.faults.find(rank);
-  if (found != state_.faults.end() && !found->second.at.empty()) found->second.at = std::move(stack);
+  if (found != state_.faults.end() && !found->second.at.empty())
+    found->second.at = std::move(stack);
 }
 
 void World::park(Rank rank, Fault fault) {
@@ -181,7 +182,8 @@ void World::diagnose(Outcome& outcome) const {
   const bool all_well = finished_ == static_cast<int>(state_.ranks.size()) && state_.faults.empty();
   std::vector<Finding> noticed = warnings_.findings();
   for (const auto& group : state_.groups) {
-    if (const auto clash = group->keys.worst()) noticed.push_back(describe_clash(state_, *group, *clash));
+    if (const auto clash = group->keys.worst())
+      noticed.push_back(describe_clash(state_, *group, *clash));
   }
   if (!all_well || !noticed.empty()) model::diagnose(state_, std::move(noticed), outcome);
 }

@@ -28,7 +28,8 @@ Answer Client::ask(Request request, const Explain& explain) {
     if (!answer) _exit(1);
     switch (answer->kind) {
       case Answer::Kind::done:
-        for (const Piece& piece : answer->writes) piece.bytes.copy(reinterpret_cast<char*>(piece.address), piece.bytes.size());
+        for (const Piece& piece : answer->writes)
+          piece.bytes.copy(reinterpret_cast<char*>(piece.address), piece.bytes.size());
         skipped_s_ = std::max(skipped_s_, answer->skipped_s);
         return std::move(*answer);
       case Answer::Kind::fetch: {

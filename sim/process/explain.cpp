@@ -26,12 +26,14 @@ constexpr std::size_t kMostGeneratorRows = 4;
 std::vector<std::string> swallowed_notes(const std::map<Rank, Remarks>& remarks, Finding& finding) {
   std::map<std::pair<std::string, std::string>, std::vector<Rank>> alike;
   for (const auto& [rank, remark] : remarks) {
-    if (!remark.swallowed.empty()) alike[{remark.swallowed, report::location_of(remark.swallowed_at)}].push_back(rank);
+    if (!remark.swallowed.empty())
+      alike[{remark.swallowed, report::location_of(remark.swallowed_at)}].push_back(rank);
   }
   std::vector<std::string> notes;
   for (const auto& [key, ranks] : alike) {
     if (ranks.size() == remarks.size() || notes.size() == kMostSwallowed) continue;
-    notes.push_back(fmt::format("Before that, {} caught {} from {} and went on.", model::name_ranks(ranks), key.first, key.second));
+    notes.push_back(fmt::format("Before that, {} caught {} from {} and went on.",
+                                model::name_ranks(ranks), key.first, key.second));
     Side& side = finding.sides.emplace_back();
     side.ranks = ranks;
     side.note = "swallowed " + key.first;
@@ -45,7 +47,8 @@ std::vector<std::string> generator_notes(const std::map<Rank, Remarks>& remarks)
   std::map<std::pair<std::string, std::string>, States> by_seed;
   for (const auto& [rank, remark] : remarks) {
     for (const Remarks::Generator& generator : remark.generators) {
-      if (!generator.seed.empty()) by_seed[{generator.name, generator.seed}][generator.state].push_back(rank);
+      if (!generator.seed.empty())
+        by_seed[{generator.name, generator.seed}][generator.state].push_back(rank);
     }
   }
   std::vector<report::Row> rows{{"ranks", "generator", "seed", "state"}};
@@ -54,11 +57,14 @@ std::vector<std::string> generator_notes(const std::map<Rank, Remarks>& remarks)
     std::map<std::vector<Rank>, std::string> by_ranks;
     for (const auto& [state, ranks] : states) by_ranks[ranks] = state;
     for (const auto& [ranks, state] : by_ranks) {
-      if (rows.size() <= kMostGeneratorRows) rows.push_back({model::brief_ranks(ranks), key.first, key.second, state});
+      if (rows.size() <= kMostGeneratorRows)
+        rows.push_back({model::brief_ranks(ranks), key.first, key.second, state});
     }
   }
   if (rows.size() == 1) return {};
-  std::vector<std::string> notes{"Generators with one seed have drifted apart, which matters if a random number decides a call:"};
+  std::vector<std::string> notes{
+      "Generators with one seed have drifted apart, which matters if a random number decides a "
+      "call:"};
   for (const std::string& line : report::lay_out(rows)) notes.push_back("  " + line);
   return notes;
 }
@@ -97,7 +103,9 @@ void add_causes(Outcome& outcome, const std::map<Rank, Remarks>& remarks) {
   Finding& first = outcome.findings.front();
   if (model::is_fault(first.kind) || first.kind == FindingKind::rng_desync) return;
   std::vector<std::string> notes = swallowed_notes(remarks, first);
-  if (notes.empty() && first.kind != FindingKind::dtype_mismatch && first.kind != FindingKind::group_mismatch) notes = generator_notes(remarks);
+  if (notes.empty() && first.kind != FindingKind::dtype_mismatch &&
+      first.kind != FindingKind::group_mismatch)
+    notes = generator_notes(remarks);
   first.notes.insert(first.notes.begin(), notes.begin(), notes.end());
 }
 
@@ -105,7 +113,8 @@ void drop_consequences(Outcome& outcome) {
   bool disagree = false;
   std::erase_if(outcome.findings, [&](const Finding& finding) {
     const bool about_groups = finding.kind == FindingKind::group_mismatch;
-    const bool follows = disagree && (about_groups || finding.kind == FindingKind::missing_rank || finding.kind == FindingKind::deadlock);
+    const bool follows = disagree && (about_groups || finding.kind == FindingKind::missing_rank ||
+                                      finding.kind == FindingKind::deadlock);
     disagree |= about_groups;
     return follows;
   });
@@ -123,7 +132,8 @@ void add_sources(Outcome& outcome) {
 
 std::string describe_lack(std::string_view who, const Unsupported& lack) {
   const std::string where = report::location_of(lack.stack);
-  return fmt::format("{}{}{} used what is not modelled: {}", who, where.empty() ? "" : " at ", where, lack.what);
+  return fmt::format("{}{}{} used what is not modelled: {}", who, where.empty() ? "" : " at ",
+                     where, lack.what);
 }
 
 std::string describe_exit(int status) {

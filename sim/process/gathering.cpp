@@ -34,14 +34,18 @@ class Gatherer {
     }
     auto last_news = std::chrono::steady_clock::now();
     while (!failure_ && (count_ == 0 || static_cast<int>(seats_.size()) < count_)) {
-      if (server_.launcher_status.value_or(0) != 0) return {{}, outcome_with(FindingKind::rank_error, "the script " + describe_exit(*server_.launcher_status))};
+      if (server_.launcher_status.value_or(0) != 0)
+        return {{},
+                outcome_with(FindingKind::rank_error,
+                             "the script " + describe_exit(*server_.launcher_status))};
       if (server_.launcher_status && seats_.empty()) return {};
       if (auto event = server_.next_event(std::chrono::milliseconds(50))) {
         handle(event->actor, event->request);
         last_news = std::chrono::steady_clock::now();
       }
       const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - last_news;
-      if (waited.count() > (spawned_ ? timeout_s : std::max(timeout_s, kLeastStartupS))) return {{}, describe_absence(timeout_s)};
+      if (waited.count() > (spawned_ ? timeout_s : std::max(timeout_s, kLeastStartupS)))
+        return {{}, describe_absence(timeout_s)};
     }
     if (failure_) return {{}, std::move(*failure_)};
     Gathering gathering;
@@ -60,7 +64,8 @@ class Gatherer {
       if (!actor.is_helper()) seat(actor);
     } else if (const auto* exited = std::get_if<Exited>(&*request)) {
       if (exited->rank != kNoRank)
-        throw std::runtime_error(fmt::format("the process of rank {} {} before it could start", exited->rank, describe_exit(exited->status)));
+        throw std::runtime_error(fmt::format("the process of rank {} {} before it could start",
+                                             exited->rank, describe_exit(exited->status)));
       server_.launcher_status = exited->status;
     } else {
       failure_ = serve_outsider(actor, *request);
@@ -70,28 +75,43 @@ class Gatherer {
   void seat(Actor& actor) {
     const Join& join = actor.identity;
     if (spawned_ && join.ranks > kMostProcessRanks)
-      throw InputError(fmt::format("a run takes 1 to {} process ranks, not {}", kMostProcessRanks, join.ranks));
+      throw InputError(
+          fmt::format("a run takes 1 to {} process ranks, not {}", kMostProcessRanks, join.ranks));
     if (count_ == 0) count_ = join.ranks;
     if (!spawned_) {
       if (join.rank < count_) seats_[join.rank] = &actor;
     } else if (join.ranks != count_) {
-      failure_ = outcome_with(FindingKind::group_mismatch, fmt::format("processes disagree on the world size: {} and {}", std::min(count_, join.ranks), std::max(count_, join.ranks)));
+      failure_ =
+          outcome_with(FindingKind::group_mismatch,
+                       fmt::format("processes disagree on the world size: {} and {}",
+                                   std::min(count_, join.ranks), std::max(count_, join.ranks)));
     } else if (join.rank < 0 || join.rank >= count_) {
-      failure_ = outcome_with(FindingKind::invalid_call, fmt::format("a process claims rank {} in a world of {}", join.rank, count_));
+      failure_ =
+          outcome_with(FindingKind::invalid_call,
+                       fmt::format("a process claims rank {} in a world of {}", join.rank, count_));
     } else if (!seats_.try_emplace(join.rank, &actor).second) {
-      failure_ = outcome_with(FindingKind::group_mismatch, fmt::format("two processes claim rank {}", join.rank));
+      failure_ = outcome_with(FindingKind::group_mismatch,
+                              fmt::format("two processes claim rank {}", join.rank));
     }
   }
 
   [[nodiscard]] Outcome describe_absence(double timeout_s) const {
     if (!spawned_) throw std::runtime_error("the ranks' processes did not start in time");
-    if (seats_.empty()) return outcome_with(FindingKind::stalled, fmt::format("the script ran for {} s with no rank at work; if it is only slow, raise --timeout", timeout_s));
+    if (seats_.empty())
+      return outcome_with(
+          FindingKind::stalled,
+          fmt::format(
+              "the script ran for {} s with no rank at work; if it is only slow, raise --timeout",
+              timeout_s));
     Side absent;
     for (Rank rank = 0; rank < count_; ++rank) {
       if (!seats_.contains(rank)) absent.ranks.push_back(rank);
     }
     absent.note = "not started";
-    return outcome_with(FindingKind::missing_rank, fmt::format("{} did not call init_process_group within {} s", model::name_ranks(absent.ranks), timeout_s), {absent});
+    return outcome_with(FindingKind::missing_rank,
+                        fmt::format("{} did not call init_process_group within {} s",
+                                    model::name_ranks(absent.ranks), timeout_s),
+                        {absent});
   }
 
   Server& server_;
@@ -103,7 +123,9 @@ class Gatherer {
 
 }  // namespace
 
-Gathering gather_ranks(Server& server, int count, double timeout_s) { return Gatherer(server, count).gather(timeout_s); }
+Gathering gather_ranks(Server& server, int count, double timeout_s) {
+  return Gatherer(server, count).gather(timeout_s);
+}
 
 std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request) {
   const Rank rank = actor.identity.rank;
@@ -113,7 +135,8 @@ std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request
     side.note = rank == kNoRank ? "not a rank" : "after it left its group";
     side.stack = fail->stack;
     const std::string who = rank == kNoRank ? "the script" : fmt::format("rank {}", rank);
-    return outcome_with(FindingKind::rank_error, who + " " + fail->what.substr(0, fail->what.find('\n')), {side});
+    return outcome_with(FindingKind::rank_error,
+                        who + " " + fail->what.substr(0, fail->what.find('\n')), {side});
   }
   if (const auto* lacking = std::get_if<Unsupported>(&request)) {
     Outcome outcome;

@@ -28,7 +28,8 @@ class ProcessRun {
       : server_(server),
         plan_(plan),
         ranks_(std::move(ranks)),
-        world_({static_cast<int>(ranks_.size()), Rules::gloo, plan.seed, plan.sum_order, plan.jitter}),
+        world_(
+            {static_cast<int>(ranks_.size()), Rules::gloo, plan.seed, plan.sum_order, plan.jitter}),
         service_(world_),
         turns_(server, plan.seed, plan.timeout_s),
         results_(ranks_.size()) {}
@@ -62,9 +63,9 @@ class ProcessRun {
     if (const auto* exited = std::get_if<Exited>(&*request)) return ended(*exited);
     if (const auto* join = std::get_if<Join>(&*request)) return joined(actor, *join);
     if (actor.state == State::stranger || actor.state == State::ended) {
- interruption_ = serve_outsider(actor, *request);
- return;
- }
+      interruption_ = serve_outsider(actor, *request);
+      return;
+    }
 
     const Rank rank = actor.identity.rank;
     if (auto* finish = std::get_if<Finish>(&*request)) {
@@ -99,13 +100,16 @@ class ProcessRun {
     ++endings_;
     if (world_.status(rank) == model::Status::runnable) world_.finish(rank);
     for (Actor* actor : turns_.actors()) {
-      if (actor->identity.rank == rank && actor->state != State::joined) turns_.leave(*actor, State::ended);
+      if (actor->identity.rank == rank && actor->state != State::joined)
+        turns_.leave(*actor, State::ended);
     }
   }
 
   void hung_up(Actor& actor) {
-    if (actor.state <= State::joined || actor.state == State::ended || actor.is_helper()) return turns_.leave(actor, State::ended);
-    if (actor.identity.role == Join::Role::launched) return turns_.leave(actor, State::outside);  // until Exited
+    if (actor.state <= State::joined || actor.state == State::ended || actor.is_helper())
+      return turns_.leave(actor, State::ended);
+    if (actor.identity.role == Join::Role::launched)
+      return turns_.leave(actor, State::outside);  // until Exited
     world_.park(actor.identity.rank, {.what = "ended abruptly, by a signal or os._exit"});
     finish_rank(actor.identity.rank);
   }
@@ -127,12 +131,14 @@ class ProcessRun {
       const std::vector<pid_t> threads = threads_of(actor->process);
       return std::any_of(threads.begin(), threads.end(), [&](pid_t thread) {
         const auto is_it = [&](const Actor* known) { return known->identity.thread == thread; };
-        return std::none_of(turns_.actors().begin(), turns_.actors().end(), is_it) && activity_of(actor->process, thread) == Activity::working;
+        return std::none_of(turns_.actors().begin(), turns_.actors().end(), is_it) &&
+               activity_of(actor->process, thread) == Activity::working;
       });
     };
     if (rested_at_ != world_.calls()) rested_ = Clock::now();
     rested_at_ = world_.calls();
-    return Clock::now() - rested_ < kGraceForThreads && !world_.is_doomed() && std::any_of(ranks_.begin(), ranks_.end(), stirs);
+    return Clock::now() - rested_ < kGraceForThreads && !world_.is_doomed() &&
+           std::any_of(ranks_.begin(), ranks_.end(), stirs);
   }
 
   // A rank that is outside is interrupted, and answers from its signal handler.
@@ -140,24 +146,32 @@ class ProcessRun {
     if (actor.socket.fd() < 0 || remarks_.contains(actor.identity.rank)) return;
     if (actor.state == State::paused) {
       actor.socket.send(Answer{.kind = Answer::Kind::explain});
-    } else if (actor.state != State::outside || kill(actor.process, SIGURG) != 0 || !actor.socket.readable_within(kWaitForStack)) {
+    } else if (actor.state != State::outside || kill(actor.process, SIGURG) != 0 ||
+               !actor.socket.readable_within(kWaitForStack)) {
       return;
     }
     std::optional<Request> reply = actor.socket.receive<Request>();
-    if (reply && std::holds_alternative<Remarks>(*reply)) remarks_[actor.identity.rank] = std::get<Remarks>(std::move(*reply));
+    if (reply && std::holds_alternative<Remarks>(*reply))
+      remarks_[actor.identity.rank] = std::get<Remarks>(std::move(*reply));
   }
 
   void blame_stalled() {
     const auto waits_in_call = [&](Rank rank) {
-      return std::any_of(turns_.actors().begin(), turns_.actors().end(), [&](const Actor* actor) { return actor->identity.rank == rank && actor->pause.give_up; });
+      return std::any_of(turns_.actors().begin(), turns_.actors().end(), [&](const Actor* actor) {
+        return actor->identity.rank == rank && actor->pause.give_up;
+      });
     };
     for (Actor* actor : ranks_) {
       const Rank rank = actor->identity.rank;
-      if (world_.status(rank) != model::Status::runnable || waits_in_call(rank) || lacks_.contains(rank)) continue;
+      if (world_.status(rank) != model::Status::runnable || waits_in_call(rank) ||
+          lacks_.contains(rank))
+        continue;
       ask_for_remarks(*actor);
-      const std::string what = actor->state == State::paused
-                                   ? "keeps sleeping or polling for something that does not come"
-                                   : fmt::format("made no call for {} s\nIf it is only slow, raise --timeout.", plan_.timeout_s);
+      const std::string what =
+          actor->state == State::paused
+              ? "keeps sleeping or polling for something that does not come"
+              : fmt::format("made no call for {} s\nIf it is only slow, raise --timeout.",
+                            plan_.timeout_s);
       world_.park(rank, {FindingKind::stalled, what, {}, remarks_[rank].stack});
     }
   }
@@ -180,7 +194,8 @@ class ProcessRun {
   }
 
   Trial conclude() {
-    Trial trial{interruption_.value_or(Outcome()), std::move(results_), {}, world_.coarsest_epsilon()};
+    Trial trial{
+        interruption_.value_or(Outcome()), std::move(results_), {}, world_.coarsest_epsilon()};
     Outcome& outcome = trial.outcome;
     if (!interruption_) diagnose(outcome);
     server_.flush_output();

@@ -9,7 +9,8 @@ std::byte* Mirror::hold(const Range& range) {
   if (range.address < range.block || range.address - range.block + range.bytes > range.block_bytes)
     throw std::runtime_error("a rank passed a buffer that lies outside its storage");
   Block& block = blocks_[{range.block, range.block_bytes}];
-  if (block.holders++ == 0) block.bytes = std::make_unique_for_overwrite<std::byte[]>(range.block_bytes);
+  if (block.holders++ == 0)
+    block.bytes = std::make_unique_for_overwrite<std::byte[]>(range.block_bytes);
   return find(range);
 }
 

@@ -8,6 +8,7 @@
 
 #include "sim/model/operation.hpp"
 #include "sim/model/pending_buffers.hpp"
+#include "sim/process/device_step.hpp"
 
 // What the threads of a program say to the server, and what it says back. A thread sends a request
 // and blocks until the answer comes, which is how the server has one run at a time.
@@ -134,7 +135,9 @@ struct Post {
   bool blocks = false;  // then it is answered as a Wait is
   std::vector<Piece> contents;
 
-  auto fields() { return std::tie(signature, group, member, tag, extras, send, recv, blocks, contents); }
+  auto fields() {
+    return std::tie(signature, group, member, tag, extras, send, recv, blocks, contents);
+  }
 };
 
 // Answered with the ticket of the calls in between.
@@ -180,8 +183,9 @@ struct Contents {
   auto fields() { return std::tie(pieces); }
 };
 
-using Request = std::variant<Join, Output, Exited, Sleep, Fail, Unsupported, Finish, Remarks,
-                             Contents, OpenGroup, Post, Bracket, Wait, Access, StoreStep>;
+using Request =
+    std::variant<Join, Output, Exited, Sleep, Fail, Unsupported, Finish, Remarks, Contents,
+                 OpenGroup, Post, Bracket, Wait, Access, StoreStep, DeviceStep>;
 
 struct Answer {
   enum class Kind : std::uint8_t {

@@ -18,7 +18,9 @@ constexpr int kMostReadsAtOnce = 64;  // so that a rank which never stops writin
 }  // namespace
 
 Relay::Relay(Descriptor pipe, Rank rank, int stream)
-    : pipe_(std::move(pipe)), prefix_(rank == kNoRank ? "" : fmt::format("[rank{}]: ", rank)), stream_(stream) {
+    : pipe_(std::move(pipe)),
+      prefix_(rank == kNoRank ? "" : fmt::format("[rank{}]: ", rank)),
+      stream_(stream) {
   fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
 }
 

@@ -18,7 +18,8 @@ constexpr auto kInterruptEvery = 50ms;
 void allow_many_descriptors() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, rlim_t{8} * kMostProcessRanks));
+  limit.rlim_cur =
+      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, rlim_t{8} * kMostProcessRanks));
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
@@ -38,14 +39,16 @@ void Server::watch(int fd) {
 }
 
 void Server::relay(Descriptor pipe, Rank rank, int stream) {
-  const auto entry = relays_.emplace(std::pair(rank, std::abs(stream)), Relay(std::move(pipe), rank, stream));
+  const auto entry =
+      relays_.emplace(std::pair(rank, std::abs(stream)), Relay(std::move(pipe), rank, stream));
   open_relays_[entry->second.fd()] = &entry->second;
   watch(entry->second.fd());
 }
 
 std::optional<Server::Event> Server::next_event(std::chrono::milliseconds most) {
   std::array<epoll_event, 16> events{};
-  const int count = epoll_wait(poller_.get(), events.data(), events.size(), static_cast<int>(std::min(most, kInterruptEvery).count()));
+  const int count = epoll_wait(poller_.get(), events.data(), events.size(),
+                               static_cast<int>(std::min(most, kInterruptEvery).count()));
   const auto now = std::chrono::steady_clock::now();
   if (check_interrupt_ && (count < 0 || now - checked_ > kInterruptEvery)) {
     checked_ = now;
@@ -54,13 +57,15 @@ std::optional<Server::Event> Server::next_event(std::chrono::milliseconds most) 
 
   // Output comes first, since a rank wrote it before it made its request.
   Actor* asking = nullptr;
-  for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+  for (const epoll_event& event :
+       std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
     const int fd = event.data.fd;
     if (fd == listener_.fd()) {
       std::optional<Socket> socket = listener_.accept();
       if (!socket) continue;
       const pid_t process = socket->peer();
-      Actor& actor = *actors_.emplace_back(std::make_unique<Actor>(Actor{std::move(*socket), process}));
+      Actor& actor =
+          *actors_.emplace_back(std::make_unique<Actor>(Actor{std::move(*socket), process}));
       by_fd_[actor.socket.fd()] = &actor;
       watch(actor.socket.fd());
     } else if (const auto relay = open_relays_.find(fd); relay != open_relays_.end()) {

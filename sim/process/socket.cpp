@@ -20,7 +20,8 @@ void require(bool succeeded, const char* what) {
 }
 
 Descriptor open_socket() {
-  return Descriptor::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot open a socket");
+  return Descriptor::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0),
+                             "cannot open a socket");
 }
 
 ucred peer_of(int fd) {
@@ -96,7 +97,8 @@ Socket Socket::connect(const std::string& address) {
 }
 
 std::optional<Socket> Socket::accept() const {
-  Descriptor fd = Descriptor::checked(accept4(fd_.get(), nullptr, nullptr, SOCK_CLOEXEC), "cannot take on a rank");
+  Descriptor fd = Descriptor::checked(accept4(fd_.get(), nullptr, nullptr, SOCK_CLOEXEC),
+                                      "cannot take on a rank");
   if (peer_of(fd.get()).uid != geteuid()) return {};
   return Socket(std::move(fd));
 }
@@ -104,7 +106,8 @@ std::optional<Socket> Socket::accept() const {
 std::string Socket::address() const {
   sockaddr_un own{};
   socklen_t size = sizeof own;
-  require(getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&own), &size) == 0, "cannot name a socket");
+  require(getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&own), &size) == 0,
+          "cannot name a socket");
   return {&own.sun_path[1], size - kNameOffset};
 }
 
@@ -136,7 +139,8 @@ bool Socket::send_frame(std::string& frame, int passed) const {
 
 bool Socket::receive_frame(std::string& bytes, Descriptor* passed) const {
   std::size_t size = 0;
-  if (!receive_exactly(fd_.get(), reinterpret_cast<char*>(&size), sizeof size, passed)) return false;
+  if (!receive_exactly(fd_.get(), reinterpret_cast<char*>(&size), sizeof size, passed))
+    return false;
   bytes.resize(size);
   return receive_exactly(fd_.get(), bytes.data(), size, nullptr);
 }

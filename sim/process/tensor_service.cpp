@@ -11,12 +11,14 @@ namespace {
 constexpr std::size_t kTracedInputBytes = 32;
 
 void fill(std::byte* mirrored, const Piece& piece) {
-  model::copy_bytes(mirrored, reinterpret_cast<const std::byte*>(piece.bytes.data()), piece.bytes.size());
+  model::copy_bytes(mirrored, reinterpret_cast<const std::byte*>(piece.bytes.data()),
+                    piece.bytes.size());
 }
 
 }  // namespace
 
-TensorService::TensorService(model::World& world) : world_(world), lenders_(world.state().ranks.size()) {}
+TensorService::TensorService(model::World& world)
+    : world_(world), lenders_(world.state().ranks.size()) {}
 
 Response TensorService::serve(Request& request, const Asker& asker) {
   if (auto* const step = std::get_if<Post>(&request)) return post(*step, asker);
@@ -35,24 +37,34 @@ std::uint64_t TensorService::trace_hash() const {
 
 Response TensorService::open_group(const OpenGroup& request) {
   const auto [entry, is_new] = groups_.try_emplace({request.key, request.ranks, request.rules});
-  if (is_new) entry->second = world_.add_group(request.ranks, model::name_group(request.name, request.ranks), request.rules);
+  if (is_new)
+    entry->second = world_.add_group(request.ranks, model::name_group(request.name, request.ranks),
+                                     request.rules);
   return Answer{.number = entry->second};
 }
 
 Response TensorService::unless_parked(Rank rank, const Stack& stack, Ticket ticket) {
-  if (world_.status(rank) != model::Status::parked) return Answer{.number = static_cast<std::int64_t>(ticket)};
+  if (world_.status(rank) != model::Status::parked)
+    return Answer{.number = static_cast<std::int64_t>(ticket)};
   world_.locate_fault(rank, stack);
   return Pause{};
 }
 
 Response TensorService::post(Post& request, const Asker& asker) {
-  model::Call call{request.signature, request.group, request.member, request.tag,
+  model::Call call{request.signature,
+                   request.group,
+                   request.member,
+                   request.tag,
                    sites_.of(request.extras.caller.stack),
                    std::make_shared<const model::CallExtras>(std::move(request.extras))};
   Lender& self = lender(asker.rank);
   std::byte* const send = self.mirror.hold(request.send);
-  model::Buffers buffers{send, self.mirror.hold(request.recv), request.send.bytes,
-                         request.recv.bytes, request.send.dtype, request.recv.dtype};
+  model::Buffers buffers{send,
+                         self.mirror.hold(request.recv),
+                         request.send.bytes,
+                         request.recv.bytes,
+                         request.send.dtype,
+                         request.recv.dtype};
   fill(send, request.contents.front());
   if (request.contents.size() > 1) fill(buffers.recv, request.contents.back());
 
@@ -88,7 +100,9 @@ Response TensorService::wait(const Wait& request, const Asker& asker) {
   const auto give_up = [this, ticket, rank = asker.rank] {
     if (world_.status(rank) == model::Status::runnable) world_.wait(rank, ticket, {});
   };
-  return Pause{.attempt = [this, ticket, asker] { return settle(ticket, asker); }, .give_up = give_up, .polls = request.polls};
+  return Pause{.attempt = [this, ticket, asker] { return settle(ticket, asker); },
+               .give_up = give_up,
+               .polls = request.polls};
 }
 
 Response TensorService::access(const Access& request, Rank rank) {
@@ -103,7 +117,8 @@ bool TensorService::refresh(const std::vector<Answer::Settled>& due, const Asker
   Answer fetch{.kind = Answer::Kind::fetch};
   for (const Answer::Settled& settled : due) {
     for (auto [loan, end] = self.loans.equal_range(settled.ticket); loan != end; ++loan) {
-      if (!loan->second.blocks) fetch.wanted.insert(fetch.wanted.end(), {loan->second.send, loan->second.recv});
+      if (!loan->second.blocks)
+        fetch.wanted.insert(fetch.wanted.end(), {loan->second.send, loan->second.recv});
     }
   }
   if (fetch.wanted.empty()) return true;
@@ -117,7 +132,8 @@ bool TensorService::refresh(const std::vector<Answer::Settled>& due, const Asker
 
 std::optional<Answer> TensorService::settle(Ticket ticket, const Asker& asker) {
   const Rank rank = asker.rank;
-  if (world_.status(rank) != model::Status::runnable || world_.is_held(rank, ticket) || !world_.can_answer(rank, ticket))
+  if (world_.status(rank) != model::Status::runnable || world_.is_held(rank, ticket) ||
+      !world_.can_answer(rank, ticket))
     return {};
   std::map<Ticket, int> senders;
   for (const model::PendingCall* pending : world_.state().of(rank).queues->due(ticket))
@@ -138,7 +154,8 @@ std::optional<Answer> TensorService::settle(Ticket ticket, const Asker& asker) {
     for (auto [loan, end] = self.loans.equal_range(settled.ticket); loan != end; ++loan) {
       const Range& output = loan->second.recv;
       if (const std::byte* const data = self.mirror.find(output))
-        answer.writes.push_back({output.address, {reinterpret_cast<const char*>(data), output.bytes}});
+        answer.writes.push_back(
+            {output.address, {reinterpret_cast<const char*>(data), output.bytes}});
       self.mirror.release(loan->second.send);
       self.mirror.release(output);
     }

@@ -17,7 +17,9 @@ class TensorService final : public Service {
   explicit TensorService(model::World& world);
 
   Response serve(Request& request, const Asker& asker) override;
-  [[nodiscard]] std::uint64_t progress() const override { return world_.calls() + settled_ + store_.changes(); }
+  [[nodiscard]] std::uint64_t progress() const override {
+    return world_.calls() + settled_ + store_.changes();
+  }
   [[nodiscard]] std::uint64_t trace_hash() const override;
 
  private:

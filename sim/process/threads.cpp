@@ -39,8 +39,10 @@ Activity activity_of(pid_t process, pid_t thread) {
   for (std::uint64_t& argument : arguments) file >> argument;
   if (!file) return Activity::waiting;  // some systems hide it
   if (call == SYS_clock_nanosleep || call == SYS_nanosleep) return Activity::working;
+  if (call == SYS_wait4 || call == SYS_waitid) return Activity::locked;
   const int operation = static_cast<int>(arguments[1]) & FUTEX_CMD_MASK;
-  const bool waits = call == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+  const bool waits =
+      call == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
   return waits && arguments[3] == 0 ? Activity::locked : Activity::waiting;
 }
 

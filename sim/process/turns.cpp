@@ -23,7 +23,9 @@ constexpr double kPollS = 0.01;  // what a poll that fails costs on the ranks' c
 constexpr std::uint64_t kEndlessRounds = 10000;
 constexpr auto kEndlessAfter = 1s;
 
-double seconds_of(std::chrono::steady_clock::duration span) { return std::chrono::duration<double>(span).count(); }
+double seconds_of(std::chrono::steady_clock::duration span) {
+  return std::chrono::duration<double>(span).count();
+}
 
 }  // namespace
 
@@ -110,7 +112,8 @@ void Turns::watch_running() {
 void Turns::retry_paused() {
   for (Actor* actor : actors_) {
     if (actor->state != State::paused || !actor->pause.attempt) continue;
-    if (std::optional<Answer> answer = actor->pause.attempt()) make_ready(*actor, std::move(*answer));
+    if (std::optional<Answer> answer = actor->pause.attempt())
+      make_ready(*actor, std::move(*answer));
   }
 }
 
@@ -126,7 +129,8 @@ Turns::Standing Turns::pass_time() {
   if (!outside && !polling && !next_s) return Standing::at_rest;
 
   const Clock::time_point now = Clock::now();
-  const bool endless = idle_rounds_ >= kEndlessRounds && now_s_ - progressed_s_ >= timeout_s_ && now - progressed_ >= kEndlessAfter;
+  const bool endless = idle_rounds_ >= kEndlessRounds && now_s_ - progressed_s_ >= timeout_s_ &&
+                       now - progressed_ >= kEndlessAfter;
   if (endless || seconds_of(now - progressed_) >= timeout_s_) return Standing::stalled;
 
   if (outside) {
@@ -138,7 +142,8 @@ Turns::Standing Turns::pass_time() {
     constexpr std::uint64_t kShortSteps = 1000;
     double step_s = next_s ? std::max(*next_s - now_s_, 0.0) : kPollS;
     if (polling && idle_rounds_ < kShortSteps) step_s = std::min(step_s, kPollS);
-    now_s_ = next_s && now_s_ + step_s >= *next_s - 1e-12 ? std::max(now_s_, *next_s) : now_s_ + step_s;
+    now_s_ =
+        next_s && now_s_ + step_s >= *next_s - 1e-12 ? std::max(now_s_, *next_s) : now_s_ + step_s;
     server_.skipped_s += step_s;
   }
   wake_due();

@@ -8,7 +8,8 @@
 
 namespace ranksim::process {
 
-inline constexpr const char* kOutsideNotice = "a rank waited outside the simulator, so the order of the ranks' steps may vary between runs";
+inline constexpr const char* kOutsideNotice =
+    "a rank waited outside the simulator, so the order of the ranks' steps may vary between runs";
 
 // Decides which of a run's threads goes next, and keeps the ranks' clock.
 //
@@ -16,7 +17,8 @@ inline constexpr const char* kOutsideNotice = "a rank waited outside the simulat
 // long; then the next starts too. The clock jumps only when no thread can move or is outside.
 class Turns {
  public:
-  Turns(Server& server, std::uint64_t seed, double timeout_s) : server_(server), rng_(seed), timeout_s_(timeout_s) {}
+  Turns(Server& server, std::uint64_t seed, double timeout_s)
+      : server_(server), rng_(seed), timeout_s_(timeout_s) {}
 
   void enter(Actor& actor, Answer first);
   void respond(Actor& actor, Response response);

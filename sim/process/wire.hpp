@@ -64,13 +64,15 @@ inline std::string_view take(std::string_view& in, std::size_t size) {
 template <class T>
 void read(std::string_view& in, T& value) {
   if constexpr (std::is_trivially_copyable_v<T> && !kIsVariant<T>) {
-    if (!std::is_empty_v<T>) std::memcpy(static_cast<void*>(&value), take(in, sizeof value).data(), sizeof value);
+    if (!std::is_empty_v<T>)
+      std::memcpy(static_cast<void*>(&value), take(in, sizeof value).data(), sizeof value);
   } else if constexpr (kIsVariant<T>) {
     std::size_t index = 0;
     read(in, index);
     [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
       ((index == kIndex ? read(in, value.template emplace<kIndex>()) : void()), ...);
-    }(std::make_index_sequence<std::variant_size_v<T>>());
+    }
+    (std::make_index_sequence<std::variant_size_v<T>>());
   } else if constexpr (requires { value.size(); }) {
     std::size_t size = 0;
     read(in, size);

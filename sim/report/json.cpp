@@ -58,6 +58,7 @@ Json lane_json(const Lane& lane) {
   const auto step_json = [](const Lane::Step& step) {
     Json json = side_json(step.call);
     json["times"] = step.times;
+    json["finished"] = step.finished;
     return json;
   };
   return {{"ranks", model::format_ranks(lane.ranks)}, {"calls", array_of(lane.steps, step_json)}};

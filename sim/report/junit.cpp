@@ -11,42 +11,19 @@ namespace {
 
 using Status = JunitTest::Status;
 
-std::string xml_line(std::string_view text) {
-  std::string escaped;
-  for (const char letter : printable(text)) {
-    switch (letter) {
-      case '&': escaped += "&amp;"; break;
-      case '<': escaped += "&lt;"; break;
-      case '>': escaped += "&gt;"; break;
-      case '"': escaped += "&quot;"; break;
-      default: escaped += letter;
-    }
-  }
-  return escaped;
-}
-
-std::string xml_lines(std::string_view text) {
-  std::string escaped;
-  for (std::size_t end = 0; !text.empty(); text.remove_prefix(std::min(end + 1, text.size()))) {
-    end = std::min(text.find('\n'), text.size());
-    escaped += xml_line(text.substr(0, end)) + "\n";
-  }
-  return escaped;
-}
-
 std::string xml_of(const JunitTest& test) {
   const char* tag = test.status == Status::failed  ? "failure"
                     : test.status == Status::error ? "error"
                                                    : "skipped";
   const std::string body =
       test.status == Status::passed
-          ? fmt::format("<system-out>{}</system-out>", xml_lines(test.text))
+          ? fmt::format("<system-out>{}</system-out>", escaped_lines(test.text))
           : fmt::format(R"(<{0}{1} message="{2}">{3}</{0}>)", tag,
-                        test.type.empty() ? "" : fmt::format(R"( type="{}")", xml_line(test.type)),
-                        xml_line(test.message), xml_lines(test.text));
+                        test.type.empty() ? "" : fmt::format(R"( type="{}")", escaped(test.type)),
+                        escaped(test.message), escaped_lines(test.text));
   return fmt::format(
       "    <testcase classname=\"ranksim\" name=\"{}\">\n      {}\n    </testcase>\n",
-      xml_line(test.name), body);
+      escaped(test.name), body);
 }
 
 }  // namespace

@@ -51,6 +51,29 @@ std::string printable(std::string_view text, std::size_t most) {
   return safe;
 }
 
+std::string escaped(std::string_view text, std::size_t most) {
+  std::string safe;
+  for (const char letter : printable(text, most)) {
+    switch (letter) {
+      case '&': safe += "&amp;"; break;
+      case '<': safe += "&lt;"; break;
+      case '>': safe += "&gt;"; break;
+      case '"': safe += "&quot;"; break;
+      default: safe += letter;
+    }
+  }
+  return safe;
+}
+
+std::string escaped_lines(std::string_view text) {
+  std::string lines;
+  for (std::size_t end = 0; !text.empty(); text.remove_prefix(std::min(end + 1, text.size()))) {
+    end = std::min(text.find('\n'), text.size());
+    lines += escaped(text.substr(0, end)) + "\n";
+  }
+  return lines;
+}
+
 std::size_t width_of(std::string_view text) {
   return text.size() -
          static_cast<std::size_t>(std::count_if(text.begin(), text.end(), is_continuation));

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t kMostStacks = 3;
 constexpr std::size_t kMostOwnFrames = 3;
+constexpr std::size_t kLongestLabel = 60;
 constexpr std::size_t kLongestSource = 100;
 
 std::vector<std::string> lines_of_stack(const std::vector<Frame>& stack) {
@@ -35,6 +36,13 @@ std::vector<std::string> lines_of_stack(const std::vector<Frame>& stack) {
 }
 
 }  // namespace
+
+std::string call_text(const Side& side) {
+  std::string text = side.call;
+  if (!side.arguments.empty()) text += " " + side.arguments;
+  if (!side.label.empty()) text += fmt::format(" \"{}\"", printable(side.label, kLongestLabel));
+  return text;
+}
 
 std::vector<Frame> access_stack(const Side& side) {
   return {side.stack.begin(), side.stack.begin() + static_cast<std::ptrdiff_t>(side.access_frames)};
@@ -83,7 +91,8 @@ std::vector<std::string> source_lines(const std::vector<Side>& sides) {
   }
   std::vector<std::string> lines;
   for (const Block& block : blocks) {
-    lines.push_back(fmt::format("{}{}:", model::name_ranks(model::sorted(block.ranks)), block.role));
+    lines.push_back(
+        fmt::format("{}{}:", model::name_ranks(model::sorted(block.ranks)), block.role));
     lines.insert(lines.end(), block.lines.begin(), block.lines.end());
   }
   return lines;

@@ -7,6 +7,9 @@
 
 namespace ranksim::report {
 
+// "all_reduce sum", with its label if it has one.
+[[nodiscard]] std::string call_text(const Side& side);
+
 // The two parts of a side's stack. Only a race has an access.
 [[nodiscard]] std::vector<Frame> access_stack(const Side& side);
 [[nodiscard]] std::vector<Frame> call_stack(const Side& side);

@@ -30,13 +30,6 @@ constexpr std::string_view kYellow = "1;33";
 constexpr std::string_view kBold = "1";
 constexpr std::string_view kDim = "2";
 
-std::string call_of(const Side& side) {
-  std::string text = side.call;
-  if (!side.arguments.empty()) text += " " + side.arguments;
-  if (!side.label.empty()) text += fmt::format(" \"{}\"", printable(side.label, kLongestCell));
-  return text;
-}
-
 std::string data_of(const Side& side) {
   if (!side.dtype) return {};
   return fmt::format("{}[{}]", name_of(*side.dtype), fmt::join(side.shape, ","));
@@ -53,10 +46,9 @@ std::vector<Row> rows_of(const std::vector<Side>& sides, std::size_t most) {
       i = sides.size() - 1;
     }
     const Side& side = sides[i];
-    rows.push_back({model::brief_ranks(side.ranks), call_of(side),
+    rows.push_back({model::brief_ranks(side.ranks), call_text(side),
                     subgroups ? printable(side.group, kLongestCell) : "", data_of(side),
-                    printable(side.note, kLongestCell),
-                    location_of(call_stack(side))});
+                    printable(side.note, kLongestCell), location_of(call_stack(side))});
     if (side.access_frames != 0)
       rows.push_back({"", "", "", "", "its buffer is used at", location_of(access_stack(side))});
   }
@@ -88,7 +80,8 @@ class Writer {
     if (outcome.real) write_real(*outcome.real, outcome.verdict == Verdict::undecided);
     if (outcome.coverage) {
       write_coverage(outcome, *outcome.coverage);
-    } else if (outcome.ranks != 0 && (outcome.case_text.empty() || outcome.verdict == Verdict::clean)) {
+    } else if (outcome.ranks != 0 &&
+               (outcome.case_text.empty() || outcome.verdict == Verdict::clean)) {
       write_summary(outcome);
     }
     write_case(outcome);

@@ -40,7 +40,8 @@ class OtherKindOfFile : public InputError {
 
 // Saves a case of any kind, and returns its path. The file's name comes from its content, and no
 // other case is ever replaced. Throws InputError.
-std::string write_case_file(const std::string& folder, const std::string& name, std::string_view text);
+std::string write_case_file(const std::string& folder, const std::string& name,
+                            std::string_view text);
 
 // These throw an InputError that gives the file, the field and the cause. For a case of another
 // kind it gives the command that runs it.

@@ -199,7 +199,8 @@ void check_header(const Field& root, const std::string& path, std::string_view w
   const std::string word = folded(kind.text());
   if (word == wanted) return;
   if (word == "scenario")
-    throw OtherKindOfFile(fmt::format("kind: a C++ scenario's case runs with: ranksim replay {}", shell_word(path)));
+    throw OtherKindOfFile(
+        fmt::format("kind: a C++ scenario's case runs with: ranksim replay {}", shell_word(path)));
   if (word == "script")
     throw OtherKindOfFile(
         fmt::format("kind: a script's case runs with: ranksim-torch replay {}", shell_word(path)));
@@ -268,7 +269,8 @@ auto read_text(std::string text, const std::string& path, Read read) {
 }  // namespace
 
 CaseFile parse_case_file(std::string text, const std::string& path) {
-  return read_text(std::move(text), path, [&](const Field& root) { return read_fields(root, path); });
+  return read_text(std::move(text), path,
+                   [&](const Field& root) { return read_fields(root, path); });
 }
 
 std::string read_case_json(const std::filesystem::path& path, std::string_view kind) {

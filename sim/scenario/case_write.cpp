@@ -68,11 +68,14 @@ std::string case_file_prefix(std::string name) {
   return name + "-";
 }
 
-std::string write_case_file(const std::string& folder, const std::string& name, std::string_view text) {
+std::string write_case_file(const std::string& folder, const std::string& name,
+                            std::string_view text) {
   model::Hash hash;
   hash.add(text);
   while (true) {
-    const std::filesystem::path path = std::filesystem::path(folder) / fmt::format("{}{:08x}.json", case_file_prefix(name), hash.value() >> 32);
+    const std::filesystem::path path =
+        std::filesystem::path(folder) /
+        fmt::format("{}{:08x}.json", case_file_prefix(name), hash.value() >> 32);
     if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
       write_file(path, text);
       return path.string();

@@ -16,12 +16,17 @@ std::vector<Batch> whole_dataset(const detail::ScenarioSpec& spec, std::span<con
 
 class ScenarioTrials final : public Trials {
  public:
-  ScenarioTrials(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings, Host host)
+  ScenarioTrials(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
+                 Host host)
       : spec_(spec), input_(input), settings_(settings), host_(host) {}
 
   [[nodiscard]] Standard standard() const {
-    return {.result_on = spec_.result_on, .tolerance = spec_.tolerance, .seed = input_.seed, .strict = settings_.strict,
-            .how_to_skip_comparison = "give it result_on(ResultOn::none)", .how_to_set_tolerance = "set the scenario's tolerance()"};
+    return {.result_on = spec_.result_on,
+            .tolerance = spec_.tolerance,
+            .seed = input_.seed,
+            .strict = settings_.strict,
+            .how_to_skip_comparison = "give it result_on(ResultOn::none)",
+            .how_to_set_tolerance = "set the scenario's tolerance()"};
   }
 
   Trial run_ranks(std::uint64_t rng_seed) override {
@@ -37,7 +42,9 @@ class ScenarioTrials final : public Trials {
     return host_(plan, settings_, [this, &shard](Comm& comm) { return spec_.body(comm, shard); });
   }
 
-  [[nodiscard]] std::vector<std::vector<std::size_t>> layout() const override { return input_.layout(); }
+  [[nodiscard]] std::vector<std::vector<std::size_t>> layout() const override {
+    return input_.layout();
+  }
 
   [[nodiscard]] std::vector<Frame> last_place(const Trial& trial, std::size_t rank) const override {
     const bool called = rank < trial.last_calls.size() && trial.last_calls[rank].line != 0;
@@ -53,12 +60,15 @@ class ScenarioTrials final : public Trials {
 
 }  // namespace
 
-Outcome evaluate(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings, Host host) {
+Outcome evaluate(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
+                 Host host) {
   ScenarioTrials trials(spec, input, settings, host);
   return judge(trials, trials.standard());
 }
 
-std::optional<Finding> judge_results(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings, Host host, std::vector<Result> results) {
+std::optional<Finding> judge_results(const detail::ScenarioSpec& spec, const Case& input,
+                                     const Settings& settings, Host host,
+                                     std::vector<Result> results) {
   ScenarioTrials trials(spec, input, settings, host);
   return judge(trials, trials.standard(), std::move(results));
 }

@@ -64,10 +64,14 @@ class Evaluation {
     Outcome outcome;
     outcome.verdict = Verdict::undecided;
     const Finding& cause = reference.findings.front();
-    const Frame* const place = cause.sides.empty() ? nullptr : model::own_frame(cause.sides.front().stack);
-    outcome.reason = fmt::format("the case also fails on one rank, so there is nothing to compare with: {}{}", cause.message,
+    const Frame* const place =
+        cause.sides.empty() ? nullptr : model::own_frame(cause.sides.front().stack);
+    outcome.reason = fmt::format(
+        "the case also fails on one rank, so there is nothing to compare with: {}{}", cause.message,
         place == nullptr ? "" : fmt::format(" ({}:{})", place->file, place->line));
-    if (!raised(reference)) outcome.reason += fmt::format("; if it needs several ranks, {}", standard_.how_to_skip_comparison);
+    if (!raised(reference))
+      outcome.reason +=
+          fmt::format("; if it needs several ranks, {}", standard_.how_to_skip_comparison);
     return outcome;
   }
 
@@ -83,7 +87,8 @@ class Evaluation {
     const double unmatched =
         trial.coarsest_epsilon > reference.coarsest_epsilon ? trial.coarsest_epsilon : 0;
     tolerance_ = standard_.tolerance.value_or(
-        default_tolerance(std::max(unmatched, coarsest_epsilon(expected)), static_cast<int>(trial.outcome.results.size())));
+        default_tolerance(std::max(unmatched, coarsest_epsilon(expected)),
+                          static_cast<int>(trial.outcome.results.size())));
     const std::span<const Result> results = held_results(trial);
     const auto differs_from = [&](const Result& other) {
       return [&](const Result& result) {
@@ -99,7 +104,8 @@ class Evaluation {
       if (is_permutation(results[0], expected, tolerance_)) return;
     } else if (peers_agree) {
       if (!standard_.tolerance && reference.coarsest_epsilon > 0) {
-        for (Result& jittered : jittered_references(expected)) references.push_back(std::move(jittered));
+        for (Result& jittered : jittered_references(expected))
+          references.push_back(std::move(jittered));
       }
       if (lies_within(results[0], references, tolerance_)) return;
     }
@@ -115,7 +121,10 @@ class Evaluation {
   [[nodiscard]] Spread jittered_references(const Result& expected) const {
     const auto layout = trials_.layout();
     double rows = 0;
-    for (const auto& sizes : layout) rows = std::accumulate(sizes.begin(), sizes.end(), rows, [](double sum, std::size_t size) { return sum + static_cast<double>(size); });
+    for (const auto& sizes : layout)
+      rows = std::accumulate(sizes.begin(), sizes.end(), rows, [](double sum, std::size_t size) {
+        return sum + static_cast<double>(size);
+      });
     Spread spread{expected};
     for (std::uint64_t run = 0; run < kJitteredRuns; ++run) {
       const model::Jitter jitter{run, rows, static_cast<double>(layout.size())};
@@ -136,7 +145,8 @@ class Evaluation {
     std::iota(plain.begin(), plain.end(), 0);
     std::set<std::vector<std::size_t>> orders;
     std::vector<std::size_t> order = plain;
-    std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return steps[a] < steps[b]; });
+    std::stable_sort(order.begin(), order.end(),
+                     [&](std::size_t a, std::size_t b) { return steps[a] < steps[b]; });
     orders.insert(order);
     orders.emplace(plain.rbegin(), plain.rend());
     order = plain;
@@ -192,7 +202,8 @@ class Evaluation {
           fmt::format("returned {}{}", text_of(results[rank]), right ? ", rightly" : "");
       const std::vector<Frame> stack = trials_.last_place(trial, rank);
       const Frame place = stack.empty() ? Frame() : *model::own_frame(stack);
-      const auto [entry, is_new] = side_index.try_emplace({note, fmt::format("{}:{}", place.file, place.line)}, finding.sides.size());
+      const auto [entry, is_new] = side_index.try_emplace(
+          {note, fmt::format("{}:{}", place.file, place.line)}, finding.sides.size());
       if (is_new) {
         Side& side = finding.sides.emplace_back();
         side.note = note;
@@ -209,7 +220,8 @@ class Evaluation {
     const auto held = value_at(results[static_cast<std::size_t>(wrong.front())], path.value_or(""));
     const auto right = value_at(expected, path.value_or(""));
     if (held && right && is_close(*held, *right, {.relative = 1e-3})) {
-      finding.notes.push_back(fmt::format("The gap is small: if it is only rounding, {}.", standard_.how_to_set_tolerance));
+      finding.notes.push_back(fmt::format("The gap is small: if it is only rounding, {}.",
+                                          standard_.how_to_set_tolerance));
     }
     const auto& warnings = trial.outcome.findings;
     if (!warnings.empty()) finding.notes[1] = "The warning below is the likely cause.";
@@ -223,9 +235,12 @@ class Evaluation {
 
 }  // namespace
 
-Outcome judge(Trials& trials, const Standard& standard) { return Evaluation(trials, standard).run(); }
+Outcome judge(Trials& trials, const Standard& standard) {
+  return Evaluation(trials, standard).run();
+}
 
-std::optional<Finding> judge(Trials& trials, const Standard& standard, std::vector<Result> results) {
+std::optional<Finding> judge(Trials& trials, const Standard& standard,
+                             std::vector<Result> results) {
   return Evaluation(trials, standard).judge(std::move(results));
 }
 

@@ -24,7 +24,8 @@ class Trials {
   [[nodiscard]] virtual std::vector<std::vector<std::size_t>> layout() const = 0;
 
   // Where to show a rank's result: at its last call, or else where its code begins.
-  [[nodiscard]] virtual std::vector<Frame> last_place(const Trial& trial, std::size_t rank) const = 0;
+  [[nodiscard]] virtual std::vector<Frame> last_place(const Trial& trial,
+                                                      std::size_t rank) const = 0;
 
   [[nodiscard]] virtual std::string text_of(Scalar value) const { return to_string(value); }
 };
@@ -52,6 +53,7 @@ struct Standard {
 
 // The same judgement of results that came from elsewhere. Nothing if they are right, or if the
 // reference fails.
-[[nodiscard]] std::optional<Finding> judge(Trials& trials, const Standard& standard, std::vector<Result> results);
+[[nodiscard]] std::optional<Finding> judge(Trials& trials, const Standard& standard,
+                                           std::vector<Result> results);
 
 }  // namespace ranksim::scenario

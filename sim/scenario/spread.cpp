@@ -121,7 +121,8 @@ Spread widened(Spread runs, double margin) {
       const std::vector<Scalar>& values = samples.at(path).values;
       if (values.empty() || !is_floating(value.type().dtype)) continue;
       const double width = values.back().as<double>() - values.front().as<double>();
-      if (std::isfinite(width)) value = (sign > 0 ? values.back() : values.front()).as<double>() + sign * margin * width;
+      if (std::isfinite(width))
+        value = (sign > 0 ? values.back() : values.front()).as<double>() + sign * margin * width;
     }
   }
   runs.insert(runs.end(), ends.begin(), ends.end());

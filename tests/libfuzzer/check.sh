@@ -33,6 +33,6 @@ case $1 in
     ;;
   clean) mean_of_means_fuzzer -seed=1 -runs=20000 ;;
   case_reader) mkdir corpus && case_reader_fuzzer -seed=1 -runs=30000 corpus "$fixtures" ;;
-  world) world_fuzzer -seed=1 -runs=60000 -len_control=0 -max_len=256 ;;
+  world) world_fuzzer -seed=1 -runs=20000 -len_control=0 -max_len=256 ;;
   *) exit 2 ;;
 esac

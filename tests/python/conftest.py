@@ -15,7 +15,9 @@ import os, sys, time
 import torch
 import torch.distributed as dist
 """
-JOINED = PRELUDE + "dist.init_process_group({!r})\nrank, size = dist.get_rank(), dist.get_world_size()\n"
+JOINED = (
+    PRELUDE + "dist.init_process_group({!r})\nrank, size = dist.get_rank(), dist.get_world_size()\n"
+)
 
 
 @dataclass

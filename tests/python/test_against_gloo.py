@@ -10,6 +10,11 @@ def test_call_patterns_give_the_same_results_simulated_and_on_gloo(command, tmp_
     ran = command("run", "-n", 3, "--backend", "gloo", PROGRAM, tmp_path)
     assert (ran.code, ran.report["real"]["outcome"]) == (0, "agrees"), ran.text
     for rank in range(3):
-        simulated, real = (json.loads((tmp_path / f"{which}-{rank}.json").read_text()) for which in ("simulated", "real"))
-        assert {name: (simulated[name], real[name]) for name in real if simulated[name] != real[name]} == {}
+        simulated, real = (
+            json.loads((tmp_path / f"{which}-{rank}.json").read_text())
+            for which in ("simulated", "real")
+        )
+        assert {
+            name: (simulated[name], real[name]) for name in real if simulated[name] != real[name]
+        } == {}
         assert sum(result != "raises" for result in real.values()) >= 80

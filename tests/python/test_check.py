@@ -51,12 +51,18 @@ def mean_of_means(batches, fixed):
 
 
 def sampler_padding(data, fixed):
-    own = range(dist.get_rank(), len(data), dist.get_world_size()) if fixed else DistributedSampler(data, shuffle=False)
+    own = (
+        range(dist.get_rank(), len(data), dist.get_world_size())
+        if fixed
+        else DistributedSampler(data, shuffle=False)
+    )
     return summed(data[list(own)].sum()) / len(data)
 
 
 def floored_average(batches, fixed):
-    hits = torch.tensor(sum(int(batch.sum()) for batch in batches), dtype=torch.float64 if fixed else None)
+    hits = torch.tensor(
+        sum(int(batch.sum()) for batch in batches), dtype=torch.float64 if fixed else None
+    )
     return summed(hits, dist.ReduceOp.AVG) * dist.get_world_size()
 
 
@@ -82,7 +88,9 @@ def failure_of(function, data, **keywords):
     return caught.value.report
 
 
-@pytest.mark.parametrize(("function", "data", "keywords", "kind"), FAULTS, ids=[fault[0].__name__ for fault in FAULTS])
+@pytest.mark.parametrize(
+    ("function", "data", "keywords", "kind"), FAULTS, ids=[fault[0].__name__ for fault in FAULTS]
+)
 def test_a_fault_is_found_and_shrunk_and_its_fixed_form_is_clean(function, data, keywords, kind):
     report = failure_of(functools.partial(function, fixed=False), data, **keywords).to_dict()
     assert (report["findings"][0]["kind"], report["ranks"]) == (kind, 2)
@@ -104,17 +112,36 @@ def rows_of_all(batches):
 
 def variance(batches):
     rows = torch.cat([torch.zeros(0), *batches])
-    count, total, squares = sum(gathered(torch.stack([torch.tensor(len(rows)), rows.sum(), rows.square().sum()])))
+    count, total, squares = sum(
+        gathered(torch.stack([torch.tensor(len(rows)), rows.sum(), rows.square().sum()]))
+    )
     return squares / count - (total / count) ** 2
 
 
 FAIR = {
-    "rows in another order": (lambda batches: [row for part in gathered(batches)[::-1] for batch in part for row in batch], list("abcdefgh")),
-    "a random sample": (lambda batches: gathered(random.choice(rows_of_all(batches)))[0], LOSSES.tolist()),
+    "rows in another order": (
+        lambda batches: [
+            row for part in gathered(batches)[::-1] for batch in part for row in batch
+        ],
+        list("abcdefgh"),
+    ),
+    "a random sample": (
+        lambda batches: gathered(random.choice(rows_of_all(batches)))[0],
+        LOSSES.tolist(),
+    ),
     "cancellation": (variance, LOSSES + 100),
-    "nested results with NaN": (lambda batches: {"a": (math.nan, None), "b": [{"n": len(rows_of_all(batches))}]}, LABELS),
-    "ragged rows": (lambda batches: sum(map(len, rows_of_all(batches))), [torch.ones(n) for n in range(9)]),
-    "columns by name": (lambda batches: sum(gathered(sum(len(b["x"]) + b["y"].sum() for b in batches))), {"x": ["a"] * 6, "y": np.arange(6)}),
+    "nested results with NaN": (
+        lambda batches: {"a": (math.nan, None), "b": [{"n": len(rows_of_all(batches))}]},
+        LABELS,
+    ),
+    "ragged rows": (
+        lambda batches: sum(map(len, rows_of_all(batches))),
+        [torch.ones(n) for n in range(9)],
+    ),
+    "columns by name": (
+        lambda batches: sum(gathered(sum(len(b["x"]) + b["y"].sum() for b in batches))),
+        {"x": ["a"] * 6, "y": np.arange(6)},
+    ),
 }
 
 
@@ -124,7 +151,9 @@ def test_a_right_function_is_not_blamed(name):
 
 
 def test_a_lost_row_of_text_is_shown_as_text():
-    assert "gets 'a'" in str(failure_of(lambda batches: [row for batch in batches for row in batch], list("abc")))
+    assert "gets 'a'" in str(
+        failure_of(lambda batches: [row for batch in batches for row in batch], list("abc"))
+    )
 
 
 def test_the_result_may_be_the_roots_alone_or_not_compared():
@@ -146,11 +175,15 @@ def test_the_comparison_can_be_loosened_or_replaced():
     failure_of(nearly, LABELS, compare=lambda actual, expected: actual == expected)
     failure_of(nearly, LABELS, compare=torch.testing.assert_close)
     ranksim.check(nearly, LABELS, atol=0.01, cases=20)
-    ranksim.check(nearly, LABELS, compare=lambda actual, expected: round(actual) == round(expected), cases=20)
+    ranksim.check(
+        nearly, LABELS, compare=lambda actual, expected: round(actual) == round(expected), cases=20
+    )
 
 
 def test_code_that_fails_on_one_rank_too_is_undecided():
-    with pytest.raises(ranksim.Undecided, match=r"20 of 20 cases were discarded.*ZeroDivisionError"):
+    with pytest.raises(
+        ranksim.Undecided, match=r"20 of 20 cases were discarded.*ZeroDivisionError"
+    ):
         ranksim.check(lambda batches: 1 / 0, LABELS, cases=20)
 
 
@@ -183,27 +216,39 @@ def test_a_failure_comes_with_a_script_that_shows_it_without_ranksim():
     def longest(batches):
         return max((len(word + suffix) for batch in batches for word in batch), default=0)
 
-    script = Path(failure_of(longest, ['"""; raise SystemExit #\\']).to_dict()["case_file"]).with_suffix(".py")
+    script = Path(
+        failure_of(longest, ['"""; raise SystemExit #\\']).to_dict()["case_file"]
+    ).with_suffix(".py")
     assert "ranksim" not in script.read_text()
-    ran = subprocess.run([sys.executable, "-m", "ranksim", "-n", "2", "--backend", "gloo", script], capture_output=True, text=True)
+    ran = subprocess.run(
+        [sys.executable, "-m", "ranksim", "-n", "2", "--backend", "gloo", script],
+        capture_output=True,
+        text=True,
+    )
     assert "rank 0 gets 27" in ran.stdout
     assert "real gloo: crash: rank 1 raised AssertionError" in ran.stdout
 
 
 def test_without_a_script_the_report_says_why():
     generator = random.Random(0)
-    assert "no standalone script: it uses an object of the class Random" in str(failure_of(lambda b: generator and len(b), LABELS))
+    assert "no standalone script: it uses an object of the class Random" in str(
+        failure_of(lambda b: generator and len(b), LABELS)
+    )
 
 
 def test_the_cases_run_on_real_gloo():
-    report = ranksim.check(functools.partial(mean_of_means, fixed=True), LOSSES, backend="gloo", cases=15)
+    report = ranksim.check(
+        functools.partial(mean_of_means, fixed=True), LOSSES, backend="gloo", cases=15
+    )
     assert (report.to_dict()["real"]["outcome"], report.to_dict()["rules"]) == ("agrees", "gloo")
     faulty = failure_of(functools.partial(mean_of_means, fixed=False), LOSSES, backend="gloo")
     assert faulty.to_dict()["real"]["outcome"] == "wrong_result"
 
 
 def test_a_real_run_that_disagrees_with_a_clean_simulation_is_a_finding():
-    report = failure_of(lambda _: hasattr(dist.group.WORLD, "calls"), LABELS, backend="gloo", cases=3).to_dict()
+    report = failure_of(
+        lambda _: hasattr(dist.group.WORLD, "calls"), LABELS, backend="gloo", cases=3
+    ).to_dict()
     assert (report["real"]["simulated"], report["findings"][0]["kind"]) == ("clean", "wrong_result")
 
 

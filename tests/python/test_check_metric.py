@@ -36,7 +36,10 @@ def failure_of(make, data, **keywords):
 RELEASED = {
     "BinaryAUROC": (lambda: classification.BinaryAUROC(), BINARY),
     "EditDistance": (lambda: torchmetrics.text.EditDistance(reduction="none"), WORDS),
-    "ExactMatch": (lambda: classification.MulticlassExactMatch(3, multidim_average="samplewise"), GRIDS),
+    "ExactMatch": (
+        lambda: classification.MulticlassExactMatch(3, multidim_average="samplewise"),
+        GRIDS,
+    ),
     "binary Precision": (lambda: ignite.metrics.Precision(), (BINARY[0].round().long(), BINARY[1])),
     "multiclass Precision": (ignite.metrics.Precision, (SCORES, LABELS)),
 }
@@ -54,7 +57,9 @@ def test_a_released_fault_is_found_from_balanced_data(name):
     "make",
     [
         lambda: classification.MulticlassAccuracy(3),
-        lambda: torchmetrics.MetricCollection([classification.MulticlassConfusionMatrix(3), classification.MulticlassCohenKappa(3)]),
+        lambda: torchmetrics.MetricCollection(
+            [classification.MulticlassConfusionMatrix(3), classification.MulticlassCohenKappa(3)]
+        ),
         lambda: ignite.metrics.Accuracy(),
     ],
     ids=["torchmetrics", "collection", "ignite"],
@@ -69,7 +74,9 @@ def test_a_sound_metric_is_clean(make):
 def test_a_metric_of_torcheval_is_synced_through_its_toolkit():
     from torcheval.metrics import MulticlassAccuracy
 
-    assert ranksim.check_metric(MulticlassAccuracy, (SCORES, LABELS), cases=40).to_dict()["calls"] > 40
+    assert (
+        ranksim.check_metric(MulticlassAccuracy, (SCORES, LABELS), cases=40).to_dict()["calls"] > 40
+    )
 
 
 class Total:
@@ -96,7 +103,9 @@ def test_the_life_cycle_is_varied():
     assert 'wrong result["second compute"]' in str(overwritten)
 
     script = Path(overwritten.to_dict()["case_file"]).with_suffix(".py")
-    ran = subprocess.run([sys.executable, "-m", "ranksim", "-n", "2", script], capture_output=True, text=True)
+    ran = subprocess.run(
+        [sys.executable, "-m", "ranksim", "-n", "2", script], capture_output=True, text=True
+    )
     assert "AssertionError: Scalars are not close" in ran.stdout
 
 

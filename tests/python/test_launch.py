@@ -10,8 +10,16 @@ import pytest
 
 
 def test_virtual_nodes_get_torchruns_variables(simulate):
-    names = "RANK LOCAL_RANK GROUP_RANK WORLD_SIZE LOCAL_WORLD_SIZE".split()
-    flags = "--nproc_per_node=2 --nnodes 2 --use_env --standalone --master-port 1".split()
+    names = ["RANK", "LOCAL_RANK", "GROUP_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"]
+    flags = [
+        "--nproc_per_node=2",
+        "--nnodes",
+        "2",
+        "--use_env",
+        "--standalone",
+        "--master-port",
+        "1",
+    ]
     ran = simulate(f"print(*(os.environ[name] for name in {names}), end='')", *flags, ranks=None)
     ran.assert_clean()
     assert "[rank3]: 3 1 1 4 2\n" in ran.text
@@ -23,10 +31,15 @@ def test_a_module_runs_with_its_own_flags(command, script):
 
 
 def test_ranks_differ_as_real_ones_do_and_follow_the_seed(simulate):
-    body = "import random, numpy as np\nprint(hash('a'), torch.rand(1).item(), random.random(), np.random.rand(), np.random.default_rng().random())"
+    body = (
+        "import random, numpy as np\nprint(hash('a'), torch.rand(1).item(), random.random(), "
+        "np.random.rand(), np.random.default_rng().random())"
+    )
 
     def draws(seed):
-        lines = sorted(line for line in simulate(body, "--seed", seed).text.splitlines() if "[rank" in line)
+        lines = sorted(
+            line for line in simulate(body, "--seed", seed).text.splitlines() if "[rank" in line
+        )
         return [line.split()[1:] for line in lines]
 
     first = draws(0)
@@ -69,15 +82,24 @@ SPAWNING = """
         STAGE = "main"
         {}
 """
-FORKS = "ranks = [multiprocessing.get_context('fork').Process(target=work, args=(r, {!r})) for r in (0, 1)]; [p.start() for p in ranks]; [p.join() for p in ranks]"
+FORKS = (
+    "ranks = [multiprocessing.get_context('fork').Process(target=work, args=(r, {!r})) "
+    "for r in (0, 1)]; [p.start() for p in ranks]; [p.join() for p in ranks]"
+)
 
 
 def test_spawned_ranks_import_the_script_anew_and_their_errors_are_named(simulate):
-    ran = simulate(SPAWNING.format("torch.multiprocessing.spawn(work, ('raises',), 2)"), ranks=None, backend=None)
+    ran = simulate(
+        SPAWNING.format("torch.multiprocessing.spawn(work, ('raises',), 2)"),
+        ranks=None,
+        backend=None,
+    )
     ran.assert_finds("rank_error", "rank 1 raised AssertionError", "[rank1]: imported")
 
 
-@pytest.mark.parametrize(("fault", "kind"), [("skips", "missing_rank"), ("raises late", "rank_error")])
+@pytest.mark.parametrize(
+    ("fault", "kind"), [("skips", "missing_rank"), ("raises late", "rank_error")]
+)
 def test_forked_ranks_are_followed_through_several_worlds(simulate, fault, kind):
     launch = FORKS.format("none") + "; " + FORKS.format(fault)
     simulate(SPAWNING.format(launch), ranks=None, backend=None).assert_finds(kind)
@@ -94,7 +116,8 @@ def test_a_script_that_starts_its_own_ranks_is_not_run_under_ranks(simulate):
 
 
 def test_a_script_for_cuda_runs_on_the_cpu(simulate):
-    simulate("""
+    simulate(
+        """
         assert torch.cuda.is_available()
         rank = int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
         torch.cuda.set_device(rank)
@@ -119,7 +142,9 @@ def test_a_script_for_cuda_runs_on_the_cpu(simulate):
         parts = [torch.zeros(1), torch.zeros(2)]
         dist.all_gather(parts, torch.ones(rank + 1))
         assert torch.cat(parts).sum() == 3
-    """, backend=None).assert_clean()
+    """,
+        backend=None,
+    ).assert_clean()
 
 
 def test_a_program_gets_the_rules_that_it_asks_for(simulate):
@@ -136,15 +161,22 @@ def test_a_program_gets_the_rules_that_it_asks_for(simulate):
 
 
 def test_the_real_library_is_watched_and_a_hang_shows_each_stack(simulate):
-    ran = simulate("dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2, backend="nccl")
+    ran = simulate(
+        "dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2, backend="nccl"
+    )
     real = ran.report["real"]
     assert (ran.kinds, real["outcome"], real["hardware"]) == (["deadlock"], "hang", False)
-    assert [(s["ranks"], s["call"], s["stack"][0]["line"]) for s in real["sides"]] == [("0-1", "recv", 6)]
+    assert [(s["ranks"], s["call"], s["stack"][0]["line"]) for s in real["sides"]] == [
+        ("0-1", "recv", 6)
+    ]
 
 
 @pytest.mark.parametrize(
     ("body", "outcome"),
-    [("dist.all_reduce(torch.ones(1, dtype=[torch.int32, torch.float32][rank]))", "tolerated"), ("assert rank", "crash")],
+    [
+        ("dist.all_reduce(torch.ones(1, dtype=[torch.int32, torch.float32][rank]))", "tolerated"),
+        ("assert rank", "crash"),
+    ],
 )
 def test_a_real_run_says_what_became_of_a_fault(simulate, body, outcome):
     ran = simulate(body, "--backend", "gloo")

@@ -29,7 +29,16 @@ def test_wrong(scale):
 
 
 def pytest_in(folder, *flags):
-    command = [sys.executable, "-m", "pytest", "-p", "ranksim._pytest_plugin", "-p", "xdist", *flags]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "ranksim._pytest_plugin",
+        "-p",
+        "xdist",
+        *flags,
+    ]
     variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
 
@@ -44,7 +53,9 @@ def test_checks_take_the_flags_and_fail_with_their_report_under_xdist(tmp_path):
 
 
 def test_other_tests_pay_nothing(tmp_path):
-    (tmp_path / "test_other.py").write_text("import sys\ndef test_it():\n    assert not {'torch', 'ranksim._core'} & set(sys.modules)")
+    (tmp_path / "test_other.py").write_text(
+        "import sys\ndef test_it():\n    assert not {'torch', 'ranksim._core'} & set(sys.modules)"
+    )
     assert pytest_in(tmp_path).returncode == 0
 
 

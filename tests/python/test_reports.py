@@ -11,7 +11,10 @@ def test_an_object_call_goes_by_its_own_name(simulate):
             dist.all_gather([torch.zeros(1) for _ in range(size)], torch.zeros(1))
     """)
     ran.assert_finds("order_mismatch", 'dist.all_gather_object([None] * size, "x")')
-    assert [side["call"] for side in ran.findings[0]["sides"]] == ["all_gather_object", "all_gather"]
+    assert [side["call"] for side in ran.findings[0]["sides"]] == [
+        "all_gather_object",
+        "all_gather",
+    ]
 
 
 def test_the_library_frame_that_hid_a_call_is_shown(simulate):
@@ -72,7 +75,9 @@ def test_check_rng_sync_works_in_both_directions(simulate):
     simulate(body.format("torch.manual_seed(2)", False)).assert_clean()
     simulate(body.format("", True)).assert_clean()
     simulate(body.format("torch.manual_seed(2)", True)).assert_finds("rng_desync")
-    simulate(body.format("torch.manual_seed(2 + 5 * rank)", False)).assert_finds("rng_desync", "seed 7")
+    simulate(body.format("torch.manual_seed(2 + 5 * rank)", False)).assert_finds(
+        "rng_desync", "seed 7"
+    )
 
 
 def test_a_swallowed_exception_is_named_many_calls_later(simulate):
@@ -188,15 +193,23 @@ PENDING = """
 """
 
 
-@pytest.mark.parametrize("use", ["x.sum()", "x[:, 0].add_(1)", "x[1, 2] = 0", "print(x)", "x[[1]]", "torch.zeros(4, out=x[1])"])
+@pytest.mark.parametrize(
+    "use",
+    ["x.sum()", "x[:, 0].add_(1)", "x[1, 2] = 0", "print(x)", "x[[1]]", "torch.zeros(4, out=x[1])"],
+)
 def test_the_use_of_a_pending_tensor_is_caught_at_its_line(simulate, use):
     ran = simulate(PENDING.format(use))
     ran.assert_finds("buffer_race")
-    assert [frame["line"] for frame in ran.findings[0]["sides"][0]["stack"] if "library" not in frame] == [8, 7]
+    assert [
+        frame["line"] for frame in ran.findings[0]["sides"][0]["stack"] if "library" not in frame
+    ] == [8, 7]
 
 
 def test_the_rest_of_a_pending_tensor_may_be_used(simulate):
-    uses = "x[0].sum(); x[2] = 1; x[::2].mul_(2); x.shape; len(x); x.view(-1); x.new_ones(1); torch.zeros_like(x); x[[0]]"
+    uses = (
+        "x[0].sum(); x[2] = 1; x[::2].mul_(2); x.shape; len(x); x.view(-1); x.new_ones(1); "
+        "torch.zeros_like(x); x[[0]]"
+    )
     simulate(PENDING.format(uses)).assert_clean()
 
 
@@ -230,7 +243,10 @@ def test_a_pending_list_of_outputs_is_watched(simulate):
         ("if rank: sys.exit(3)\ndist.barrier()", "rank_error"),
         ("if rank: os.abort()\ndist.barrier()", "rank_error"),
         ("if rank: os._exit(0)\ndist.barrier()", "missing_rank"),
-        ("work = rank or dist.irecv(torch.ones(1), 1)\nwhile not rank and not work.is_completed(): pass", "missing_rank"),
+        (
+            "work = rank or dist.irecv(torch.ones(1), 1)\nwhile not rank and not work.is_completed(): pass",
+            "missing_rank",
+        ),
     ],
 )
 def test_each_fault_is_one_finding_of_its_kind(simulate, body, kind):

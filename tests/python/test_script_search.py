@@ -8,7 +8,9 @@ import pytest
 from ranksim._launch import hash_seeds
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-FAILS_FROM_THREE = "for _ in range(10)[rank::size][: 9 if '--fixed' not in sys.argv else 1]:\n    dist.barrier()"
+FAILS_FROM_THREE = (
+    "for _ in range(10)[rank::size][: 9 if '--fixed' not in sys.argv else 1]:\n    dist.barrier()"
+)
 
 
 def test_a_search_finds_the_fewest_ranks_and_its_case_replays(command, script):
@@ -47,7 +49,9 @@ def test_hash_seeds_are_chosen_to_order_a_scripts_names_differently(tmp_path):
     (tmp_path / "job.py").write_text("print(list({'loss', 'accuracy'}))")
     for seed in range(3):
         orders = {
-            subprocess.check_output([sys.executable, "-S", tmp_path / "job.py"], env={"PYTHONHASHSEED": str(each)})
+            subprocess.check_output(
+                [sys.executable, "-S", tmp_path / "job.py"], env={"PYTHONHASHSEED": str(each)}
+            )
             for each in hash_seeds.for_script(str(tmp_path / "job.py"), seed)
         }
         assert len(orders) == 2

@@ -35,11 +35,15 @@ def test_a_rank_blocked_on_a_lock_does_not_freeze_the_rest(simulate):
 
 
 def test_a_rank_that_waits_for_ever_is_stalled_at_its_line(simulate):
-    simulate("""
+    simulate(
+        """
         if rank == 0:
             os.read(os.pipe()[0], 1)
         dist.barrier()
-    """, "--timeout", 0.5).assert_finds("stalled", "rank 0 made no call", "job.py:7")
+    """,
+        "--timeout",
+        0.5,
+    ).assert_finds("stalled", "rank 0 made no call", "job.py:7")
 
 
 def test_polling_for_what_never_comes_is_named(simulate):
@@ -51,7 +55,9 @@ def test_polling_for_what_never_comes_is_named(simulate):
 
 
 def test_a_key_that_no_rank_sets_times_out_at_once(simulate):
-    simulate("dist.distributed_c10d._get_default_store().get('x')").assert_finds("rank_error", "no rank set")
+    simulate("dist.distributed_c10d._get_default_store().get('x')").assert_finds(
+        "rank_error", "no rank set"
+    )
 
 
 def test_a_sleep_is_real_while_the_rank_has_a_child_to_wait_for(simulate):

@@ -57,9 +57,13 @@ def check(function: Callable[[Any], object], data: Any, **keywords: Unpack[Keywo
     """
     __tracebackhide__ = True
     if not callable(function):
-        raise TypeError(f"check takes a function of a rank's batches, not {type(function).__name__}")
+        raise TypeError(
+            f"check takes a function of a rank's batches, not {type(function).__name__}"
+        )
     place = stacks.stack_of(sys._getframe())[:1]
-    return report_or_raise(Campaign(function, False, data, Settings.checked(**keywords), place).run())
+    return report_or_raise(
+        Campaign(function, False, data, Settings.checked(**keywords), place).run()
+    )
 
 
 def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords]) -> Report:

@@ -28,7 +28,14 @@ _MOST_CHANCE_TESTS = 4
 
 
 class Campaign:
-    def __init__(self, code: Callable[..., Any], is_metric: bool, data: Any, settings: Settings, place: stacks.Stack) -> None:
+    def __init__(
+        self,
+        code: Callable[..., Any],
+        is_metric: bool,
+        data: Any,
+        settings: Settings,
+        place: stacks.Stack,
+    ) -> None:
         self._code, self._settings = code, settings
         dataset = Dataset(data)
         self._subject = Subject(functions.pack(code).data, is_metric, settings.shards, dataset)
@@ -50,7 +57,10 @@ class Campaign:
         except BaseException:
             functions.forget_warm_crews()  # a thread may still be running one
             raise
-        outcome.subject, outcome.rules = self._owner.function, self._settings.options.rules or "nccl"
+        outcome.subject, outcome.rules = (
+            self._owner.function,
+            self._settings.options.rules or "nccl",
+        )
         outcome.notices = list(dict.fromkeys([*outcome.notices, *self._notices]))
         return outcome
 
@@ -60,14 +70,18 @@ class Campaign:
 
     def _judge(self, cases: list[RowCase]) -> list[_core.Outcome]:
         compares = self._chance_tests < _MOST_CHANCE_TESTS
-        trials = [Trials(self._bench, case, run) for case, run in zip(cases, itertools.cycle(self._runs))]
+        trials = [
+            Trials(self._bench, case, run) for case, run in zip(cases, itertools.cycle(self._runs))
+        ]
 
         def judge(each: Trials) -> _core.Outcome:
             outcome = each.judge(compares)
             # Without a comparison, it is not yet known whether the case also fails on one rank.
             return each.judge() if outcome.verdict == "finding" and not compares else outcome
 
-        lanes = [trials[lane :: len(self._runs)] for lane in range(min(len(self._runs), len(cases)))]
+        lanes = [
+            trials[lane :: len(self._runs)] for lane in range(min(len(self._runs), len(cases)))
+        ]
         judged = in_parallel([functools.partial(list, map(judge, lane)) for lane in lanes])
         outcomes = [judged[index % len(lanes)][index // len(lanes)] for index in range(len(cases))]
         for case, each, outcome in zip(cases, trials, outcomes, strict=True):
@@ -78,14 +92,21 @@ class Campaign:
 
     def _confirm(self, case: RowCase) -> _core.Outcome:
         """In processes that have run nothing else."""
-        return Trials(self._bench, case, functions.fresh_runs(self._settings.options.rules, prints=True), thorough=True).judge()
+        return Trials(
+            self._bench,
+            case,
+            functions.fresh_runs(self._settings.options.rules, prints=True),
+            thorough=True,
+        ).judge()
 
     def _fitting(self, root: _cases.Field) -> RowCase | None:
         if not row_cases.is_for_this_data(root, self._owner):
             self._notices.append(f"{root.file} is skipped: the data has changed since it was saved")
             return None
         case = row_cases.read(root, self._subject.dataset.rows)
-        fits = case.is_sharded == self._settings.shards and (self._subject.is_metric or case.life_cycle == "once")
+        fits = case.is_sharded == self._settings.shards and (
+            self._subject.is_metric or case.life_cycle == "once"
+        )
         if not fits:
             self._notices.append(f"{root.file} is skipped: it is for another kind of check")
         return case if fits else None
@@ -100,7 +121,9 @@ class Campaign:
             outcome.case_text = f"saved case: {case.describe()}"
             self._passed[case] = None
             return self._with_real_runs(outcome)
-        return self._dressed(outcome, case, "saved case") if outcome.verdict == "finding" else outcome
+        return (
+            self._dressed(outcome, case, "saved case") if outcome.verdict == "finding" else outcome
+        )
 
     def _try_saved_then_search(self) -> _core.Outcome:
         fewest, most = self._settings.ranks
@@ -109,10 +132,15 @@ class Campaign:
             case = None if root.file == self._settings.case else self._fitting(root)
             if case is None or not fewest <= len(case.shards) <= most:
                 continue
-            if not self._settings.mixed and any(batch.presentation != "given" for batch in case.batches):
+            if not self._settings.mixed and any(
+                batch.presentation != "given" for batch in case.batches
+            ):
                 continue
             tried += 1
-            if self._judge([case])[0].verdict == "finding" and (outcome := self._confirm(case)).verdict == "finding":
+            if (
+                self._judge([case])[0].verdict == "finding"
+                and (outcome := self._confirm(case)).verdict == "finding"
+            ):
                 outcome.case_file, outcome.cases = root.file, tried
                 return self._dressed(outcome, case, "saved case")
         outcome = self._search(warm=True)
@@ -122,10 +150,17 @@ class Campaign:
     def _presentations(self) -> list[str]:
         """Those that the code takes on one rank."""
         rows = tuple(range(min(self._subject.dataset.rows, _PROBED_ROWS)))
-        probes = {name: RowCase(((Batch(rows, name),),), is_sharded=self._settings.shards) for name in PRESENTATIONS}
+        probes = {
+            name: RowCase(((Batch(rows, name),),), is_sharded=self._settings.shards)
+            for name in PRESENTATIONS
+        }
         if not self._settings.mixed:
             return ["given"]
-        taken = [n for n, case in probes.items() if Trials(self._bench, case, self._run).judge(False).verdict == "clean"]
+        taken = [
+            n
+            for n, case in probes.items()
+            if Trials(self._bench, case, self._run).judge(False).verdict == "clean"
+        ]
         return taken if "given" in taken else list(PRESENTATIONS)
 
     def _is_of_torchmetrics(self) -> bool:
@@ -145,13 +180,20 @@ class Campaign:
 
         lives = len(LIFE_CYCLES) if self._subject.is_metric else 1
         found, failures = _core.search_rows(
-            settings.ranks, self._subject.dataset.rows, len(presentations), lives, settings.options.seed, settings.cases,
+            settings.ranks,
+            self._subject.dataset.rows,
+            len(presentations),
+            lives,
+            settings.options.seed,
+            settings.cases,
             lambda drawn: self._judge([case_of(each) for each in drawn]),
         )
         if not failures:
             found.seed = settings.options.seed
             if self._chance_tests >= _MOST_CHANCE_TESTS:
-                self._notices.append("the code draws random numbers, so only the first cases' results were compared")
+                self._notices.append(
+                    "the code draws random numbers, so only the first cases' results were compared"
+                )
             return self._with_real_runs(found) if found.verdict == "clean" else found
 
         for case in dict.fromkeys(map(case_of, failures)):
@@ -159,13 +201,19 @@ class Campaign:
                 break
         else:
             if warm:
-                self._notices.append("state outlives a run of this code, so each case was run in fresh processes")
+                self._notices.append(
+                    "state outlives a run of this code, so each case was run in fresh processes"
+                )
                 functions.forget_warm_crews()
-                self._runs = [functions.fresh_runs(settings.options.rules, prints=False)] * len(self._runs)
+                self._runs = [functions.fresh_runs(settings.options.rules, prints=False)] * len(
+                    self._runs
+                )
                 return self._search(warm=False)
             outcome, case = found, case_of(failures[0])
             notes = ["Look for a clock, a file, or a generator that is seeded from outside."]
-            outcome.lead_with("nondeterminism", "the same case failed once, and then passed", [], notes)
+            outcome.lead_with(
+                "nondeterminism", "the same case failed once, and then passed", [], notes
+            )
         outcome.cases = found.cases
         row_cases.save(outcome, case, self._owner, settings.options, settings.out)
         return self._dressed(outcome, case, f"smallest case (found at case {found.cases})")
@@ -176,15 +224,26 @@ class Campaign:
         failing = real_runs.add(outcome, self._bench, list(self._passed), self._run)
         if failing is not None:
             outcome.case_text, outcome.shards = f"case: {failing.describe()}", failing.layout()
-            row_cases.save(outcome, failing, self._owner, self._settings.options, self._settings.out)
+            row_cases.save(
+                outcome, failing, self._owner, self._settings.options, self._settings.out
+            )
         return outcome
 
     def _dressed(self, outcome: _core.Outcome, case: RowCase, title: str) -> _core.Outcome:
         outcome.case_text = f"{title}: {case.describe()}"
         if outcome.case_file:
-            expected = Trials(self._bench, case, functions.fresh_runs(self._settings.options.rules, prints=False)).expected()[1]
+            expected = Trials(
+                self._bench, case, functions.fresh_runs(self._settings.options.rules, prints=False)
+            ).expected()[1]
             compared = expected if self._settings.result != "none" else None
-            self._notices.append(standalone.write(outcome, self._code, self._subject, case, self._settings, compared))
+            self._notices.append(
+                standalone.write(outcome, self._code, self._subject, case, self._settings, compared)
+            )
         if self._settings.options.backend != "sim":
-            real_runs.add(outcome, self._bench, [case], functions.fresh_runs(self._settings.options.rules, prints=False))
+            real_runs.add(
+                outcome,
+                self._bench,
+                [case],
+                functions.fresh_runs(self._settings.options.rules, prints=False),
+            )
         return outcome

@@ -24,7 +24,13 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _rebuild(like: Any, items: list[Any]) -> Any:
-    return like._make(items) if hasattr(like, "_make") else tuple(items) if isinstance(like, tuple) else items
+    return (
+        like._make(items)
+        if hasattr(like, "_make")
+        else tuple(items)
+        if isinstance(like, tuple)
+        else items
+    )
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -33,6 +39,11 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(each)
     else:
         yield value
+
+
+def has_no_repr(value: object) -> bool:
+    """Then Python gives it one that holds its address."""
+    return all("__repr__" not in vars(kind) for kind in type(value).__mro__[:-1])
 
 
 class Dataset:
@@ -55,7 +66,7 @@ class Dataset:
         for leaf in leaves(self._data):
             if isinstance(leaf, torch.Tensor | np.ndarray):
                 leaf = (str(leaf.dtype), leaf.tolist())
-            elif type(leaf).__repr__ is object.__repr__:  # which holds an address
+            elif has_no_repr(leaf):
                 leaf = type(leaf).__name__
             digest.update(ascii(leaf).encode())
         return digest.hexdigest()
@@ -69,7 +80,9 @@ def _checked(data: Any, name: str, lengths: dict[str, int]) -> Any:
     if isinstance(data, Mapping):
         return {key: _checked(each, f"{name}[{key!r}]", lengths) for key, each in data.items()}
     if isinstance(data, tuple):
-        return _rebuild(data, [_checked(each, f"{name}[{i}]", lengths) for i, each in enumerate(data)])
+        return _rebuild(
+            data, [_checked(each, f"{name}[{i}]", lengths) for i, each in enumerate(data)]
+        )
     if isinstance(data, range):
         data = list(data)
     elif hasattr(data, "to_numpy") and getattr(data, "ndim", 0) == 1:  # a column of a table
@@ -100,7 +113,9 @@ def _take(column: Any, rows: Sequence[int]) -> Any:
 def _copy_row(row: Any) -> Any:
     if isinstance(row, str | int | float | np.generic):
         return row
-    return map_leaves(row, lambda leaf: leaf.clone() if isinstance(leaf, torch.Tensor) else copy.copy(leaf))
+    return map_leaves(
+        row, lambda leaf: leaf.clone() if isinstance(leaf, torch.Tensor) else copy.copy(leaf)
+    )
 
 
 def _present(column: Any, presentation: str) -> Any:
@@ -145,11 +160,17 @@ def jittered(batch: Any, seed: int) -> Any:
         epsilon = max(_epsilon_of(leaf), _epsilon_of(0.0))
         if not _epsilon_of(leaf):
             return leaf
-        values = leaf.double().numpy() if isinstance(leaf, torch.Tensor) else np.asarray(leaf, np.float64)
+        values = (
+            leaf.double().numpy()
+            if isinstance(leaf, torch.Tensor)
+            else np.asarray(leaf, np.float64)
+        )
         # Equal values move alike, so that ties remain ties.
         with np.errstate(all="ignore"):
             noise = (values.view(np.uint64) // np.uint64(2**29) * salt >> np.uint64(40)) / 2**23 - 1
-            moved = np.where(values % 1 == 0, values, values * (1 + noise * epsilon * _JITTER_STEPS))
+            moved = np.where(
+                values % 1 == 0, values, values * (1 + noise * epsilon * _JITTER_STEPS)
+            )
         if isinstance(leaf, torch.Tensor):
             return torch.from_numpy(np.asarray(moved)).to(leaf.dtype)
         return moved.astype(leaf.dtype)[()] if hasattr(leaf, "dtype") else float(moved)

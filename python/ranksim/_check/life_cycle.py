@@ -37,9 +37,12 @@ def compute(metric: Any) -> Any:
     return metric.compute()
 
 
-def live(make: Callable[[], Any], rounds: list[list[Any]], resets: bool, keep: Callable[[Any], Any]) -> Any:
+def live(
+    make: Callable[[], Any], rounds: list[list[Any]], resets: bool, keep: Callable[[Any], Any]
+) -> Any:
     """Computes after each round of batches. `keep` copies a result before the metric can change it."""
-    metric, results = make(), []
+    metric = make()
+    results: list[object] = []
     for batches in rounds:
         if results and resets and hasattr(metric, "reset"):
             metric.reset()

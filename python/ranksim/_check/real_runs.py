@@ -13,9 +13,13 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
     """Puts what happened into the outcome. Returns the case that failed, if one did."""
     backend = bench.settings.options.backend
     obstacles = {
-        ranks: watchdog.obstacle(functions.forker(), backend, ranks) for ranks in {len(case.shards) for case in cases}
+        ranks: watchdog.obstacle(functions.forker(), backend, ranks)
+        for ranks in {len(case.shards) for case in cases}
     }
-    runnable = sorted((case for case in cases if not obstacles[len(case.shards)]), key=lambda case: len(case.shards))
+    runnable = sorted(
+        (case for case in cases if not obstacles[len(case.shards)]),
+        key=lambda case: len(case.shards),
+    )
     left_out = [obstacle for _, obstacle in sorted(obstacles.items()) if obstacle]
     if left_out and not any(len(case.shards) > 1 for case in runnable):
         if outcome.verdict == "finding":
@@ -24,7 +28,10 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
             watchdog.add_skipped(outcome, backend, left_out[0])
         return None
     if left_out:
-        outcome.notices = [*outcome.notices, f"{len(cases) - len(runnable)} cases were only simulated: {left_out[0]}"]
+        outcome.notices = [
+            *outcome.notices,
+            f"{len(cases) - len(runnable)} cases were only simulated: {left_out[0]}",
+        ]
 
     ending, failing = watchdog.Ending("finished"), None
     for ranks, alike in itertools.groupby(runnable, lambda case: len(case.shards)):
@@ -35,10 +42,15 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
     return failing
 
 
-def _run_in_one_group(bench: Bench, cases: list[RowCase], ranks: int, run: RunJobs) -> tuple[watchdog.Ending, RowCase | None]:
+def _run_in_one_group(
+    bench: Bench, cases: list[RowCase], ranks: int, run: RunJobs
+) -> tuple[watchdog.Ending, RowCase | None]:
     options = bench.settings.options
     trials = [Trials(bench, case, run) for case in cases]
-    jobs = [each.jobs(case.seed, on_gpu=options.backend == "nccl") for each, case in zip(trials, cases, strict=True)]
+    jobs = [
+        each.jobs(case.seed, on_gpu=options.backend == "nccl")
+        for each, case in zip(trials, cases, strict=True)
+    ]
     with watchdog.Watchdog(options.backend, options.timeout_s, prints=False) as watch:
         (watch.folder / "jobs").write_bytes(pickle.dumps(jobs))
         try:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ranksim._check.data import has_no_repr
 from ranksim._rank import stacks
 
 Flat = list[tuple[str, str, list[int], bytes]]  # see PyResult in the module's search.cpp
@@ -41,7 +42,7 @@ class Flattened:
             self.add(path, sorted(value, key=repr), depth + 1)
         elif hasattr(value, "to_dict"):
             self.add(path, value.to_dict(), depth + 1)
-        elif dataclasses.is_dataclass(value) or type(value).__repr__ is object.__repr__:
+        elif dataclasses.is_dataclass(value) or has_no_repr(value):
             names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
             self.add(path, {name: getattr(value, name, None) for name in names}, depth + 1)
         else:

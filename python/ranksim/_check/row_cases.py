@@ -13,7 +13,11 @@ from ranksim._check.subject import Batch, Share
 
 _FIELDS = ("function", "test", "data_digest", "whole_data", "life_cycle", "sum_order", "shards")
 _MOST_SHOWN = 6
-_LIVES_IN_WORDS = {"once": "", "continue": "; it computes, goes on and computes again", "reset": "; it computes, resets and computes again"}
+_LIVES_IN_WORDS = {
+    "once": "",
+    "continue": "; it computes, goes on and computes again",
+    "reset": "; it computes, resets and computes again",
+}
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,14 @@ class RowCase:
     def drawn(drawn: Any, presentations: list[str], is_sharded: bool) -> "RowCase":
         shards, life_cycle, seed, sum_order = drawn
         batches = tuple(
-            tuple(Batch(tuple(rows), presentations[shown], later) for rows, shown, later in shard) for shard in shards
+            tuple(Batch(tuple(rows), presentations[shown], later) for rows, shown, later in shard)
+            for shard in shards
         )
         if not is_sharded:
             every = [batch for shard in batches for batch in shard]
-            whole = Batch(tuple(row for batch in every for row in batch.rows), every[0].presentation)
+            whole = Batch(
+                tuple(row for batch in every for row in batch.rows), every[0].presentation
+            )
             batches = ((whole,),) * len(batches)
         return RowCase(batches, LIFE_CYCLES[life_cycle], seed, sum_order, is_sharded)
 
@@ -45,21 +52,33 @@ class RowCase:
         later = [any(batch.second_round for batch in shard) for shard in self.shards]
         if self.life_cycle != "continue" or all(later) or not any(later):
             return self
-        shards = tuple((*shard[:-1], *(replace(b, second_round=True) for b in shard[-1:])) for shard in self.shards)
+        shards = tuple(
+            (*shard[:-1], *(replace(b, second_round=True) for b in shard[-1:]))
+            for shard in self.shards
+        )
         if all(shards) and any(b.rows and not b.second_round for shard in shards for b in shard):
             return replace(self, shards=shards)
-        return replace(self, shards=tuple(tuple(replace(b, second_round=False) for b in shard) for shard in shards))
+        return replace(
+            self,
+            shards=tuple(tuple(replace(b, second_round=False) for b in shard) for shard in shards),
+        )
 
     @property
     def batches(self) -> list[Batch]:
         """Each row once, in rank order."""
-        return [batch for shard in (self.shards if self.is_sharded else self.shards[:1]) for batch in shard]
+        return [
+            batch
+            for shard in (self.shards if self.is_sharded else self.shards[:1])
+            for batch in shard
+        ]
 
     def layout(self) -> list[list[int]]:
         return [[len(batch.rows) for batch in shard] for shard in self.shards]
 
     def share(self, batches: Any, **options: Any) -> Share:
-        repeats = self.life_cycle == "reset" and not any(batch.second_round for batch in self.batches)
+        repeats = self.life_cycle == "reset" and not any(
+            batch.second_round for batch in self.batches
+        )
         return Share(tuple(batches), self.life_cycle, repeats, **options)
 
     def describe(self) -> str:
@@ -95,7 +114,10 @@ class Owner:
 
 def save(outcome: _core.Outcome, case: RowCase, owner: Owner, options: Any, folder: str) -> None:
     def written(batch: Batch) -> dict[str, object]:
-        extras = {"scalars": batch.presentation != "given" and batch.presentation, "round": batch.second_round and 2}
+        extras = {
+            "scalars": batch.presentation != "given" and batch.presentation,
+            "round": batch.second_round and 2,
+        }
         return {"rows": batch.rows, **{name: value for name, value in extras.items() if value}}
 
     fields = {
@@ -125,11 +147,16 @@ def open_file(file: str) -> Field:
 
 
 def is_for_this_data(root: Field, owner: Owner) -> bool:
-    return root.get("data_digest", Field.text, owner.data_digest).strip().lower() == owner.data_digest
+    return (
+        root.get("data_digest", Field.text, owner.data_digest).strip().lower() == owner.data_digest
+    )
 
 
 def read(root: Field, rows: int) -> RowCase:
-    shards = tuple(tuple(_read_batch(batch, rows) for batch in shard.items()) for shard in root["shards"].items())
+    shards = tuple(
+        tuple(_read_batch(batch, rows) for batch in shard.items())
+        for shard in root["shards"].items()
+    )
     if not 1 <= len(shards) <= _core.MOST_RANKS:
         root["shards"].refuse(f"a case takes 1 to {_core.MOST_RANKS} ranks, not {len(shards)}")
     life_cycle = root.get("life_cycle", lambda each: each.choice(*LIFE_CYCLES), "once")
@@ -138,7 +165,13 @@ def read(root: Field, rows: int) -> RowCase:
     whole = root.get("whole_data", Field.flag, False)
     if whole and (len(set(shards)) != 1 or len(shards[0]) != 1):
         root["shards"].refuse("with whole_data, every rank has the same one batch")
-    return RowCase(shards, life_cycle, root.get("seed", Field.count, 0), root.get("sum_order", Field.count, 0), not whole)
+    return RowCase(
+        shards,
+        life_cycle,
+        root.get("seed", Field.count, 0),
+        root.get("sum_order", Field.count, 0),
+        not whole,
+    )
 
 
 def saved_for(owner: Owner, folder: str) -> list[Field]:
@@ -149,6 +182,9 @@ def saved_for(owner: Owner, folder: str) -> list[Field]:
             root = open_file(file)
         except _core.OtherKindOfFile:
             continue
-        if (root.get("function", Field.text, ""), root.get("test", Field.text, None)) == (owner.function, owner.test):
+        if (root.get("function", Field.text, ""), root.get("test", Field.text, None)) == (
+            owner.function,
+            owner.test,
+        ):
             found.append(root)
     return found

@@ -50,9 +50,14 @@ class Settings:
             values["rules"] = None  # the flag asks for another library than the test did
         elif values["backend"] == "sim":
             values["rules"] = values["rules"] or "nccl"
-        for name, choices in {"result": ("all", "root", "none"), "scalars": ("given", "mixed")}.items():
+        for name, choices in {
+            "result": ("all", "root", "none"),
+            "scalars": ("given", "mixed"),
+        }.items():
             if values[name] not in choices:
-                raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}, not {values[name]!r}")
+                raise ValueError(
+                    f"{name} is one of {', '.join(map(repr, choices))}, not {values[name]!r}"
+                )
         if values["compare"] is not None and not callable(values["compare"]):
             raise TypeError("compare is a function of the actual and the expected result")
         tolerance = float(given.get("rtol", 1e-5)), float(given.get("atol", 1e-8))

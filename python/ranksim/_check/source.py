@@ -38,7 +38,9 @@ def _is_own(value: Any) -> bool:
     module = sys.modules.get(value.__module__)
     file = getattr(module, "__file__", None)
     if file is not None and stacks.owner_of(file) is not stacks.Owner.USER:
-        return getattr(value, "__name__", "") == "<lambda>" or "<locals>" in getattr(value, "__qualname__", "")
+        return getattr(value, "__name__", "") == "<lambda>" or "<locals>" in getattr(
+            value, "__qualname__", ""
+        )
     return value.__module__ not in sys.builtin_module_names
 
 
@@ -82,17 +84,29 @@ class Writer:
         if value is None or kind in (bool, int, float, str, bytes, range, torch.dtype):
             return repr(value)
         if kind in (list, tuple, set):
-            items = ", ".join(map(self.expression, sorted(value, key=repr) if kind is set else value))
-            return {list: f"[{items}]", tuple: f"({items}{',' * (len(value) == 1)})", set: f"set([{items}])"}[kind]
+            items = ", ".join(
+                map(self.expression, sorted(value, key=repr) if kind is set else value)
+            )
+            if kind is tuple:
+                return f"({items}{',' * (len(value) == 1)})"
+            return f"[{items}]" if kind is list else f"set([{items}])"
         if kind is dict:
-            return "{" + ", ".join(f"{self.expression(k)}: {self.expression(v)}" for k, v in value.items()) + "}"
+            return (
+                "{"
+                + ", ".join(f"{self.expression(k)}: {self.expression(v)}" for k, v in value.items())
+                + "}"
+            )
         if isinstance(value, torch.Tensor | np.ndarray | np.generic):
             return self._array(value)
         if kind.__name__ == "partial" and kind.__module__ == "functools":
             named = [f"**{self.expression(value.keywords)}"] if value.keywords else []
             return f"{self.expression(kind)}({', '.join([*map(self.expression, (value.func, *value.args)), *named])})"
         if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
-            return self._own_code(value) if _is_own(value) and kind is not types.BuiltinFunctionType else self._imported(value)
+            return (
+                self._own_code(value)
+                if _is_own(value) and kind is not types.BuiltinFunctionType
+                else self._imported(value)
+            )
         raise Unwritable(f"it uses an object of the class {kind.__name__}")
 
     def _array(self, value: Any) -> str:
@@ -101,7 +115,9 @@ class Writer:
         if isinstance(value, torch.Tensor):
             return f"torch.tensor({items}, dtype={value.dtype}){reshape}"
         self.bind("np", np)
-        return f"np.array({items}, dtype={str(value.dtype)!r}){reshape}" + "[()]" * isinstance(value, np.generic)
+        return f"np.array({items}, dtype={str(value.dtype)!r}){reshape}" + "[()]" * isinstance(
+            value, np.generic
+        )
 
     def _imported(self, value: Any) -> str:
         name = str(value.__name__)
@@ -110,7 +126,11 @@ class Writer:
         parts = (value.__module__ or "").split(".")
         for length in range(1, len(parts) + 1):  # the shortest path is the public one
             module = ".".join(parts[:length])
-            if vars(sys.modules.get(module, builtins)).get(name) is value and parts[0] not in ("ranksim", "pytest", "_pytest"):
+            if vars(sys.modules.get(module, builtins)).get(name) is value and parts[0] not in (
+                "ranksim",
+                "pytest",
+                "_pytest",
+            ):
                 if self._bound.setdefault(name, value) is not value:
                     raise Unwritable(f"the name {name} stands for two different things")
                 self.imports.add(f"from {module} import {name}")
@@ -132,7 +152,11 @@ class Writer:
         for used in dict.fromkeys(_global_names(compile(source, "", "exec", dont_inherit=True))):
             if used in scope and not used.startswith("__"):
                 self.bind(used, scope[used])
-            elif not hasattr(builtins, used) and not used.startswith("__") and not hasattr(value, used):
+            elif (
+                not hasattr(builtins, used)
+                and not used.startswith("__")
+                and not hasattr(value, used)
+            ):
                 raise Unwritable(f"{name} uses {used}, whose value is not known")
         if name == "<lambda>":
             return source
@@ -174,10 +198,16 @@ def _lambda_source(function: Any) -> str:
 
     def is_it(node: ast.Lambda) -> bool:
         """Several may begin on one line."""
-        compiled = next(c for c in compile(ast.unparse(node), "", "eval").co_consts if isinstance(c, types.CodeType))
+        compiled = next(
+            c
+            for c in compile(ast.unparse(node), "", "eval").co_consts
+            if isinstance(c, types.CodeType)
+        )
         return _outline(compiled) == _outline(code)
 
-    nodes = [n for n in ast.walk(tree) if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno]
+    nodes = [
+        n for n in ast.walk(tree) if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno
+    ]
     nodes = nodes if len(nodes) == 1 else [node for node in nodes if is_it(node)]
     if len({ast.dump(node) for node in nodes}) != 1:
         raise Unwritable("the source of its lambda is not at hand")

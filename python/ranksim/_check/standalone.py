@@ -61,7 +61,14 @@ def _shared_functions(writer: Writer) -> None:
     writer.imports.add("import copy")
 
 
-def _text(code: Callable[..., Any], subject: Subject, case: RowCase, settings: Settings, finding: str, expected: Any) -> str:
+def _text(
+    code: Callable[..., Any],
+    subject: Subject,
+    case: RowCase,
+    settings: Settings,
+    finding: str,
+    expected: Any,
+) -> str:
     writer = Writer()
     writer.imports.add("import datetime")
     for name in ("FINDING", "SHARDS", "ONE_RANK_GETS", "own_rank", "own_result"):
@@ -75,7 +82,11 @@ def _text(code: Callable[..., Any], subject: Subject, case: RowCase, settings: S
         shards: list[Any] = rounds
     else:
         comment = "Each rank's batches." if subject.shards else "The data that each rank gets."
-        call = f"({under_test})(SHARDS[own_rank])" if under_test.startswith("lambda") else f"{under_test}(SHARDS[own_rank])"
+        call = (
+            f"({under_test})(SHARDS[own_rank])"
+            if under_test.startswith("lambda")
+            else f"{under_test}(SHARDS[own_rank])"
+        )
         shards = [each[0] if subject.shards else each[0][0] for each in rounds]
         expected = expected[0] if expected else None
     written = [f"    {writer.expression(shard)}," for shard in shards]
@@ -86,8 +97,12 @@ def _text(code: Callable[..., Any], subject: Subject, case: RowCase, settings: S
             literal = writer.expression(expected)
             reference = f'ONE_RANK_GETS = {literal}\nprint("one rank with all the data gets", ONE_RANK_GETS)\n'
             holders = 1 if settings.result == "root" else len(shards)
-            if settings.compare is None and not re.search(r"'|None", re.sub(r"'[^']*':|dtype='\w+'", "", literal)):
-                comparison = _COMPARISON.format(*settings.tolerance or (1e-5, 1e-8), holders=holders)
+            if settings.compare is None and not re.search(
+                r"'|None", re.sub(r"'[^']*':|dtype='\w+'", "", literal)
+            ):
+                comparison = _COMPARISON.format(
+                    *settings.tolerance or (1e-5, 1e-8), holders=holders
+                )
     except Unwritable:
         pass  # the ranks' results are still printed
     return _SCRIPT.format(
@@ -103,11 +118,22 @@ def _text(code: Callable[..., Any], subject: Subject, case: RowCase, settings: S
     )
 
 
-def write(outcome: _core.Outcome, code: Callable[..., Any], subject: Subject, case: RowCase, settings: Settings, expected: Any) -> str:
+def write(
+    outcome: _core.Outcome,
+    code: Callable[..., Any],
+    subject: Subject,
+    case: RowCase,
+    settings: Settings,
+    expected: Any,
+) -> str:
     """Returns a notice: how to run the script, or why there is none."""
-    file = os.path.join(settings.out, os.path.basename(outcome.case_file).removesuffix(".json") + ".py")
+    file = os.path.join(
+        settings.out, os.path.basename(outcome.case_file).removesuffix(".json") + ".py"
+    )
     try:
-        text = _text(code, subject, case, settings, outcome.headline[1] if outcome.headline else "", expected)
+        text = _text(
+            code, subject, case, settings, outcome.headline[1] if outcome.headline else "", expected
+        )
         _core.write_file(file, text)
     except (Unwritable, _core.InputError) as reason:
         return f"there is no standalone script: {reason}"

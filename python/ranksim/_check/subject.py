@@ -43,7 +43,11 @@ class Subject:
         """The batches before each compute."""
         rounds = [[each for each in share.batches if not each.second_round]]
         if share.life_cycle != "once":
-            rounds.append(rounds[0] if share.repeats else [each for each in share.batches if each.second_round])
+            rounds.append(
+                rounds[0]
+                if share.repeats
+                else [each for each in share.batches if each.second_round]
+            )
         return [[self._cut(each, share) for each in batches] for batches in rounds]
 
     def _cut(self, batch: Batch, share: Share) -> Any:
@@ -67,11 +71,16 @@ class Subject:
         if share.raw:
             return results
         with torch._C.DisableTorchFunction():
-            return Flattened().add("", results[0] if len(results) == 1 else dict(zip(ROUND_NAMES, results, strict=True)))
+            return Flattened().add(
+                "",
+                results[0] if len(results) == 1 else dict(zip(ROUND_NAMES, results, strict=True)),
+            )
 
 
 def _checked(metric: Any) -> Any:
-    if not isinstance(metric, dict) and not (hasattr(metric, "update") and hasattr(metric, "compute")):
+    if not isinstance(metric, dict) and not (
+        hasattr(metric, "update") and hasattr(metric, "compute")
+    ):
         raise TypeError(f"a metric needs update and compute, which {type(metric).__name__} lacks")
     return metric
 
@@ -93,6 +102,10 @@ def _made_on_gpu(make: Any) -> Any:
 
 def _kept(result: Any) -> Any:
     def keep(leaf: Any) -> Any:
-        return leaf.detach().to("cpu", copy=True) if isinstance(leaf, torch.Tensor) else copy.copy(leaf)
+        return (
+            leaf.detach().to("cpu", copy=True)
+            if isinstance(leaf, torch.Tensor)
+            else copy.copy(leaf)
+        )
 
     return data.map_leaves(result, keep)

@@ -56,21 +56,40 @@ class Trials:
         answers = [pickle.loads(each) for each in results]
         if self._bench.settings.result == "none" or any(used_rng for _, used_rng in answers):
             return None
-        return _core.judge_results(self, self._standard(True), [self._flat(result) for result, _ in answers])
+        return _core.judge_results(
+            self, self._standard(True), [self._flat(result) for result, _ in answers]
+        )
 
     def _standard(self, compares: bool) -> _core.Standard:
         settings = self._bench.settings
         tolerance = (0.0, 0.0) if self._raw else settings.tolerance
-        return _core.standard(settings.result if compares else "none", tolerance, self._case.seed, settings.options.strict)
+        return _core.standard(
+            settings.result if compares else "none",
+            tolerance,
+            self._case.seed,
+            settings.options.strict,
+        )
 
     def jobs(self, seed: int, **options: Any) -> list[Job]:
-        shares = [self._case.share(shard, **{"raw": self._raw, **options}) for shard in self._case.shards]
-        return [Job(self._bench.payload, (share,), seed, thorough=self._thorough or self._bench.settings.result == "none") for share in shares]
+        shares = [
+            self._case.share(shard, **{"raw": self._raw, **options}) for shard in self._case.shards
+        ]
+        return [
+            Job(
+                self._bench.payload,
+                (share,),
+                seed,
+                thorough=self._thorough or self._bench.settings.result == "none",
+            )
+            for share in shares
+        ]
 
     def expected(self) -> tuple[_core.Trial, Any]:
         """The reference's trial, and what each of its computes returned; None if it failed."""
         if self._expected is None:
-            trial = self._run_alone(self._case.share(self._case.batches, raw=True), self._case.seed, None)
+            trial = self._run_alone(
+                self._case.share(self._case.batches, raw=True), self._case.seed, None
+            )
             self._expected = trial, pickle.loads(trial.results[0])[0] if trial.results[0] else None
         return self._expected
 
@@ -97,7 +116,9 @@ class Trials:
         if order and self._case.is_sharded:
             batches = [batches[index] for index in order]
         elif order:
-            batches = [dataclasses.replace(batches[0], rows=tuple(batches[0].rows[i] for i in order))]
+            batches = [
+                dataclasses.replace(batches[0], rows=tuple(batches[0].rows[i] for i in order))
+            ]
         share = self._case.share(batches, jitter=jitter and jitter[0])
         return self._answer(self._run_alone(share, seed, jitter))
 
@@ -131,7 +152,9 @@ class Trials:
     def _flat(self, result: Any) -> Flat:
         if self._raw:
             expected = self.expected()[1]
-            right = expected is None or result is expected or all(map(self._accepts, result, expected))
+            right = (
+                expected is None or result is expected or all(map(self._accepts, result, expected))
+            )
             shown = expected if right and expected else result
             result = Flattened().add_text("", ", then ".join(map(repr, shown)) + " " * (not right))
         self._texts.update(result.texts)

@@ -12,10 +12,24 @@ _COMMANDS = ("run", "fuzz", "replay")
 
 # torchrun's own, which mean nothing on virtual nodes.
 _IGNORED_SWITCHES = ("standalone", "use-env")
-_IGNORED_VALUES = (
-    "local-addr local-ranks-filter log-dir master-addr master-port max-restarts monitor-interval "
-    "node-rank rdzv-backend rdzv-conf rdzv-endpoint rdzv-id redirects role start-method tee"
-).split()
+_IGNORED_VALUES = [
+    "local-addr",
+    "local-ranks-filter",
+    "log-dir",
+    "master-addr",
+    "master-port",
+    "max-restarts",
+    "monitor-interval",
+    "node-rank",
+    "rdzv-backend",
+    "rdzv-conf",
+    "rdzv-endpoint",
+    "rdzv-id",
+    "redirects",
+    "role",
+    "start-method",
+    "tee",
+]
 
 _EXAMPLES = """\
 examples:
@@ -30,7 +44,9 @@ exit codes: 0 clean; 1 a finding; 2 a wrong call or bad input; 3 undecided"""
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **kwargs)
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **kwargs
+        )
 
     def error(self, message: str) -> NoReturn:
         raise _core.InputError(f"{message}; see {self.prog} --help")
@@ -50,6 +66,11 @@ def _add_common(command: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", default=".ranksim", help="where a search keeps its cases")
     add("--json", metavar="FILE", help="also write the report as JSON")
     add("--junit", metavar="FILE", help="also write the report as JUnit XML")
+    add(
+        "--html",
+        metavar="FILE",
+        help="also write the report as a page, with a picture of the calls",
+    )
 
 
 def _add_script(command: argparse.ArgumentParser, ranks: str, ranks_help: str) -> None:
@@ -76,10 +97,14 @@ def _build() -> _Parser:
     commands = parser.add_subparsers(dest="command", required=True, parser_class=_Parser)
     usage = "ranksim-torch {} [FLAG ...] SCRIPT [ARG ...]"
 
-    run = commands.add_parser("run", usage=usage.format("run"), help="run a script, as torchrun would")
+    run = commands.add_parser(
+        "run", usage=usage.format("run"), help="run a script, as torchrun would"
+    )
     _add_script(run, "N", "ranks in all; without it the script runs once and starts its own")
 
-    fuzz = commands.add_parser("fuzz", usage=usage.format("fuzz"), help="try many rank counts and seeds")
+    fuzz = commands.add_parser(
+        "fuzz", usage=usage.format("fuzz"), help="try many rank counts and seeds"
+    )
     _add_script(fuzz, "N|LOW-HIGH", "the rank counts to try (default 1-4)")
     fuzz.add_argument("--cases", metavar="N", help="how many to try (default 100)")
     fuzz.add_argument("--time", metavar="S", help="stop after this many seconds")

@@ -19,16 +19,24 @@ _EXIT_CODES = {"clean": 0, "finding": 1, "undecided": 3}
 
 def publish(outcome: _core.Outcome, given: Namespace) -> int:
     outcome.add_sources()
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    colour = (
+        sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
     sys.stdout.buffer.write(outcome.text(colour).encode())
     sys.stdout.flush()
-    for file, render in ((given.json, outcome.json), (given.junit, outcome.junit)):
+    for file, render in (
+        (given.json, outcome.json),
+        (given.junit, outcome.junit),
+        (given.html, outcome.html),
+    ):
         if file:
             _core.write_file(file, render())
     return _EXIT_CODES[outcome.verdict]
 
 
-def _run_case(case: ScriptCase, options: Options, given: Namespace, saved: _cases.Field | None) -> int:
+def _run_case(
+    case: ScriptCase, options: Options, given: Namespace, saved: _cases.Field | None
+) -> int:
     if given.pdb is not None and given.pdb >= (case.ranks or _core.MOST_RANKS):
         raise _core.InputError(f"--pdb: there is no rank {given.pdb} among {case.ranks}")
     is_real = options.backend != "sim"
@@ -42,7 +50,9 @@ def _run_case(case: ScriptCase, options: Options, given: Namespace, saved: _case
             if not is_real:
                 code = publish(outcome, given)
                 if given.pdb is not None and code and not run.server.debug(given.pdb):
-                    print(f"note: rank {given.pdb} has ended or is in no call, so it cannot be debugged")
+                    print(
+                        f"note: rank {given.pdb} has ended or is in no call, so it cannot be debugged"
+                    )
                 return code
         runner.add_real_run(case, outcome)
         return publish(outcome, given)
@@ -51,7 +61,9 @@ def _run_case(case: ScriptCase, options: Options, given: Namespace, saved: _case
 def run(given: Namespace) -> int:
     seed, ranks = given.options.seed, given.rank_range and given.rank_range[0]
     seeds = hash_seeds.for_script(scripts.file_of(given.script), seed)
-    return _run_case(ScriptCase(given.script, ranks, given.nodes, seed, tuple(seeds)), given.options, given, None)
+    return _run_case(
+        ScriptCase(given.script, ranks, given.nodes, seed, tuple(seeds)), given.options, given, None
+    )
 
 
 def replay(given: Namespace) -> int:
@@ -65,7 +77,9 @@ def replay(given: Namespace) -> int:
     )
     script = checked_script(case.script)
     words = ["-m"] * script.is_module + [script.name, *script.arguments]
-    print(f"running {_core.printable(stacks.text_of(shlex.join(words)))}", file=sys.stderr, flush=True)
+    print(
+        f"running {_core.printable(stacks.text_of(shlex.join(words)))}", file=sys.stderr, flush=True
+    )
     return _run_case(case, options, given, root)
 
 

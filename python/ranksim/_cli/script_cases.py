@@ -39,21 +39,27 @@ def save(outcome: _core.Outcome, case: ScriptCase, options: _options.Options, fo
 
 def read(file: str) -> tuple[ScriptCase, Field]:
     root = _cases.read(file, "script", *_FIELDS)
-    arguments = tuple(each.text() for each in root.get("arguments", Field.items, []))
+    arguments = tuple(each.text() for each in root.optional_items("arguments"))
     script = Script(root["script"].text(), arguments, root.get("module", Field.flag, False))
     ranks = root.get("ranks", lambda field: field.count(1, _core.MOST_RANKS), None)
     nodes = root.get("nodes", lambda field: field.count(1, _core.MOST_RANKS), 1)
     if ranks and ranks % nodes:
         root["nodes"].refuse(f"{ranks} ranks do not divide among {nodes} nodes")
     seed = root.get("seed", Field.count, 0)
-    seeds = [each.count(0, 2**32 - 1) for each in root.get("hash_seeds", Field.items, [])]
+    seeds = [each.count(0, 2**32 - 1) for each in root.optional_items("hash_seeds")]
     compares = root.get("compare_hash_seeds", Field.flag, False)
-    return ScriptCase(script, ranks, nodes, seed, tuple(seeds or hash_seeds.derived(seed, 2)), compares), root
+    return ScriptCase(
+        script, ranks, nodes, seed, tuple(seeds or hash_seeds.derived(seed, 2)), compares
+    ), root
 
 
 def saved_for(script: Script, folder: str) -> list[tuple[ScriptCase, Field]]:
     found = []
-    for file in sorted(glob.glob(glob.escape(os.path.join(folder, _core.case_file_prefix(_name_of(script)))) + "*.json")):
+    for file in sorted(
+        glob.glob(
+            glob.escape(os.path.join(folder, _core.case_file_prefix(_name_of(script)))) + "*.json"
+        )
+    ):
         try:
             found.append(read(file))
         except _core.OtherKindOfFile:

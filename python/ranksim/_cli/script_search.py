@@ -31,7 +31,9 @@ def _first_crossing(mixed: list[Any], uniform: list[Any]) -> int | None:
     return None
 
 
-def with_hash_seeds_compared(runner: ScriptRunner, case: ScriptCase, run: ScriptRun) -> _core.Outcome:
+def with_hash_seeds_compared(
+    runner: ScriptRunner, case: ScriptCase, run: ScriptRun
+) -> _core.Outcome:
     """Runs a clean case again with one hash seed for all ranks, if the case asks for that."""
     outcome = run.outcome
     if not case.compares_hash_seeds or outcome.verdict != "clean":
@@ -66,7 +68,9 @@ class Search:
         counts = [n for n in range(fewest, most + 1) if n % given.nodes == 0]
         self._counts: list[int | None] = [*sorted(counts, key=lambda n: n == 1)]
         chosen = hash_seeds.for_script(scripts.file_of(given.script), self._seed)
-        self._hash_seeds = tuple(dict.fromkeys(chosen + hash_seeds.derived(self._seed, _HASH_SEEDS)))[:_HASH_SEEDS]
+        self._hash_seeds = tuple(
+            dict.fromkeys(chosen + hash_seeds.derived(self._seed, _HASH_SEEDS))
+        )[:_HASH_SEEDS]
 
     def _case(self, index: int) -> ScriptCase:
         turn, which = divmod(index, len(self._counts))
@@ -97,7 +101,9 @@ class Search:
     def conclude(self) -> _core.Outcome:
         saved = script_cases.saved_for(self._given.script, self._given.out)
         saved = [(case, root) for case, root in saved if case.ranks in (None, *self._counts)]
-        self._runner.warm(self._hash_seeds + tuple(seed for case, _ in saved for seed in case.hash_seeds))
+        self._runner.warm(
+            self._hash_seeds + tuple(seed for case, _ in saved for seed in case.hash_seeds)
+        )
         for case, root in saved:
             if self._try(case).verdict == "finding":
                 return self._finish(self._try(case, prints=True), case, "saved case", root.file)
@@ -119,7 +125,11 @@ class Search:
                 _show_progress(f"{summary.cases} cases")
         finally:
             _show_progress("")
-        summary.subject, summary.seed, summary.ranks = self._given.script.name, self._seed, max(counts, default=0)
+        summary.subject, summary.seed, summary.ranks = (
+            self._given.script.name,
+            self._seed,
+            max(counts, default=0),
+        )
         summary.cover(min(counts, default=0), summary.ranks, discarded)
         summary.count_saved_cases(len(saved))
         if not counts:
@@ -141,13 +151,22 @@ class Search:
         if (outcome.headline or ("",))[0] != kind:
             now = outcome.headline[0] if outcome.headline else "no finding"
             outcome = found
-            notes = [f"One run gave {kind}, and another {now}.", "Look for a clock, a file or a seed from outside."]
-            outcome.lead_with("nondeterminism", "the same case ran in two different ways", [], notes)
+            notes = [
+                f"One run gave {kind}, and another {now}.",
+                "Look for a clock, a file or a seed from outside.",
+            ]
+            outcome.lead_with(
+                "nondeterminism", "the same case ran in two different ways", [], notes
+            )
         outcome.cases = cases
         script_cases.save(outcome, case, self._given.options, self._given.out)
-        return self._finish(outcome, case, f"smallest case (found at case {cases})", outcome.case_file)
+        return self._finish(
+            outcome, case, f"smallest case (found at case {cases})", outcome.case_file
+        )
 
-    def _finish(self, outcome: _core.Outcome, case: ScriptCase, title: str, file: str) -> _core.Outcome:
+    def _finish(
+        self, outcome: _core.Outcome, case: ScriptCase, title: str, file: str
+    ) -> _core.Outcome:
         outcome.case_text, outcome.case_file = f"{title}: {script_cases.describe(case)}", file
         if file:
             outcome.replay_command = f"ranksim-torch replay {_core.shell_word(file)}"

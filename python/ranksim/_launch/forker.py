@@ -78,7 +78,9 @@ class Zygote:
         """Imports them once for all ranks, as far as that makes no difference to a rank."""
         self._loaded.update(dict.fromkeys(modules))
         while True:
-            spoiler, count = self.ask("preload", [m for m in self._loaded if m not in self._left_out])
+            spoiler, count = self.ask(
+                "preload", [m for m in self._loaded if m not in self._left_out]
+            )
             if spoiler is None:
                 self.state = self._process.pid, count
                 return
@@ -118,13 +120,20 @@ class Forker:
         for seed in seeds:
             if seed not in self._zygotes or not self._zygotes[seed].is_alive:
                 self._zygotes[seed] = Zygote(seed, self.path)
-        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules) for seed in seeds])  # type: ignore[misc]
+        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules) for seed in seeds])
 
     def fork(
-        self, hash_seed: int, address: str, rank: int, variables: dict[str, str], task: Callable[[], None]
+        self,
+        hash_seed: int,
+        address: str,
+        rank: int,
+        variables: dict[str, str],
+        task: Callable[[], None],
     ) -> None:
         environment = {**_ONE_THREAD, **os.environ, **variables}
-        self._zygotes[hash_seed].ask("fork", Fork(address, rank, environment, os.getcwd(), self.path, task))
+        self._zygotes[hash_seed].ask(
+            "fork", Fork(address, rank, environment, os.getcwd(), self.path, task)
+        )
 
     @property
     def imports_made(self) -> object:

@@ -88,9 +88,15 @@ def pack(value: object) -> Payload:
             try:
                 packer.dump(value)
             except Exception as error:
-                raise TypeError(f"the function or its data cannot be sent to the ranks: {error}") from error
+                raise TypeError(
+                    f"the function or its data cannot be sent to the ranks: {error}"
+                ) from error
             known = cloudpickle.list_registry_pickle_by_value()
-            more = [n for n in packer.modules if n not in known and n != "__main__" and _travels_by_value(n)]
+            more = [
+                n
+                for n in packer.modules
+                if n not in known and n != "__main__" and _travels_by_value(n)
+            ]
             if not more:
                 break
             for name in more:
@@ -103,7 +109,9 @@ def pack(value: object) -> Payload:
     libraries = []
     for name in packer.modules:
         if own := _own_file(name):
-            libraries += [each for each in preload.imports_of(own, sys.path) if "pytest" not in each]
+            libraries += [
+                each for each in preload.imports_of(own, sys.path) if "pytest" not in each
+            ]
         elif name in sys.modules and name != "__main__":
             libraries.append(name)
     with undecided_if_unavailable():
@@ -147,7 +155,9 @@ class Crew:
                 with undecided_if_unavailable():
                     fork_workers(self._server.address, self.size, settings)
             sent = [self._encode(rank, len(jobs), job) for rank, job in enumerate(jobs)]
-            trial = self._server.run(len(jobs), seed, options.strict, options.timeout_s, sent, **plan)
+            trial = self._server.run(
+                len(jobs), seed, options.strict, options.timeout_s, sent, **plan
+            )
             fit_for_more = self._server.abort_paused()
             return trial
         finally:
@@ -174,7 +184,9 @@ def warm_crews(size: int, rules: str | None) -> list[Crew]:
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
     circumstances = variables, os.getcwd(), list(sys.path), forker().imports_made
     count = min(_MOST_WARM_CREWS, len(os.sched_getaffinity(0)))
-    before, crews = _warm.get((os.getpid(), rules), (None, [Crew(size, rules, False) for _ in range(count)]))
+    before, crews = _warm.get(
+        (os.getpid(), rules), (None, [Crew(size, rules, False) for _ in range(count)])
+    )
     for crew in crews:
         if before != circumstances or crew.size < size:
             crew.dismiss()

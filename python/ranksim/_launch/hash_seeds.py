@@ -35,11 +35,15 @@ def for_script(file: str | None, seed: int) -> list[int]:
         return seeds[:2]
     command = [sys.executable, "-S", "-c", _SHOW_ORDERS, *map("\n".join, groups)]
     probes = [
-        subprocess.Popen(command, env={**os.environ, "PYTHONHASHSEED": str(each)}, stdout=subprocess.PIPE)
+        subprocess.Popen(
+            command, env={**os.environ, "PYTHONHASHSEED": str(each)}, stdout=subprocess.PIPE
+        )
         for each in seeds
     ]
     orders = [probe.communicate()[0].splitlines() for probe in probes]
-    differences = [sum(a != b for a, b in zip(each, orders[0], strict=False)) for each in orders[1:]]
+    differences = [
+        sum(a != b for a, b in zip(each, orders[0], strict=False)) for each in orders[1:]
+    ]
     return [seeds[0], seeds[1 + differences.index(max(differences))]]
 
 
@@ -54,7 +58,9 @@ def _groups_of_names(file: str) -> list[list[str]]:
     for node in nodes:
         items = node.keys if isinstance(node, ast.Dict) else getattr(node, "elts", ())
         constants = [item.value for item in items if isinstance(item, ast.Constant)]
-        names = [value for value in constants if isinstance(value, str) and value[:100].isprintable()]
+        names = [
+            value for value in constants if isinstance(value, str) and value[:100].isprintable()
+        ]
         names = [name for name in names if len(name) < 100]
         if 2 <= len(names) <= 8:
             groups.append(names)

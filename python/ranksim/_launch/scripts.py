@@ -58,11 +58,15 @@ class ScriptRunner(Forker):
         self.prepare(hash_seeds, self._imports)
 
     @contextmanager
-    def _started(self, case: ScriptCase, address: str, host: object, logs: bool = False) -> Iterator[None]:
+    def _started(
+        self, case: ScriptCase, address: str, host: object, logs: bool = False
+    ) -> Iterator[None]:
         try:
             port = free_port()
             for rank in range(case.ranks) if case.ranks else (NO_RANK,):
-                variables = torchrun_variables(rank, case.ranks, case.nodes, port) if case.ranks else {}
+                variables = (
+                    torchrun_variables(rank, case.ranks, case.nodes, port) if case.ranks else {}
+                )
                 task = ScriptTask(case.script, rank, case.ranks or 0, case.seed, host, logs)
                 hash_seed = case.hash_seeds[max(rank, 0) % len(case.hash_seeds)]
                 self.fork(hash_seed, address, rank, variables, task)
@@ -78,13 +82,19 @@ class ScriptRunner(Forker):
         server = _core.Server()
         settings = session.Settings(server.address, case.seed, self.options.rules, prints, debugged)
         with self._started(case, server.address, settings, logs):
-            trial = server.run(case.ranks or 0, case.seed, self.options.strict, self.options.timeout_s)
+            trial = server.run(
+                case.ranks or 0, case.seed, self.options.strict, self.options.timeout_s
+            )
             outcome = trial.outcome if case.ranks else self._follow(server, case, trial.outcome)
             outcome.subject = case.script.name
-            sent = [pickle.loads(each) if each else [] for each in trial.results] if logs else []
+            sent: list[Any] = (
+                [pickle.loads(each) if each else [] for each in trial.results] if logs else []
+            )
             yield ScriptRun(outcome, server, sent)
 
-    def _follow(self, server: _core.Server, case: ScriptCase, outcome: _core.Outcome) -> _core.Outcome:
+    def _follow(
+        self, server: _core.Server, case: ScriptCase, outcome: _core.Outcome
+    ) -> _core.Outcome:
         """A script that starts its own ranks may do so several times, and fail afterwards."""
         if outcome.verdict == "clean" and not outcome.ranks:
             return undecided(

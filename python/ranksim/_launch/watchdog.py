@@ -76,7 +76,9 @@ class Watchdog:
     def _crash(self, statuses: dict[int, int]) -> Ending:
         """The peers of a rank that dies raise too, so the first to fail is the one to name."""
         errors = sorted(self.folder.glob("error-*"), key=lambda file: file.stat().st_mtime_ns)
-        told = {int(file.name.removeprefix("error-")): json.loads(file.read_text()) for file in errors}
+        told = {
+            int(file.name.removeprefix("error-")): json.loads(file.read_text()) for file in errors
+        }
         sides: list[Side] = []
         for rank, status in statuses.items():
             if status and rank not in told:
@@ -89,7 +91,9 @@ class Watchdog:
         return Ending("crash", message=f"{who} {sides[0][2]}", sides=_fold(ranks))
 
     def _stacks(self) -> list[Side]:
-        dumps = {tuple(map(int, file.name.split("-")[1:])): file for file in self.folder.glob("stack-*")}
+        dumps = {
+            tuple(map(int, file.name.split("-")[1:])): file for file in self.folder.glob("stack-*")
+        }
         for (_, pid), file in dumps.items():
             with contextlib.suppress(OSError):
                 if _holds_open(pid, file):
@@ -98,7 +102,9 @@ class Watchdog:
         sides: list[Side] = []
         for (rank, _), file in sorted(dumps.items()):
             frames = _DUMPED_FRAME.findall(file.read_text(errors="replace"))
-            call, stack = stacks.build((name, int(line), function) for name, line, function in frames)
+            call, stack = stacks.build(
+                (name, int(line), function) for name, line, function in frames
+            )
             sides.append(([rank], call, "" if stack else "ended", stack))
         return _fold(sides)
 

@@ -107,5 +107,7 @@ def context_at(code: CodeType, offset: int) -> CallContext:
         if statement.stored:
             sources[statement.stored] = used
     return CallContext(
-        frozenset(parameters), {name: frozenset(used) for name, used in filed.items()}, code.co_names
+        frozenset(parameters),
+        {name: frozenset(used) for name, used in filed.items()},
+        code.co_names,
     )

@@ -5,14 +5,14 @@ import functools
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 
 from ranksim._rank import buffers, keys, origins, pending, sent, session, stacks, watch
 
 Caller = tuple[str, stacks.Stack, list[keys.Key], str, str, bool]
-Tensors = torch.Tensor | list[torch.Tensor] | None  # a list stands for its elements, joined
+Tensors: TypeAlias = torch.Tensor | list[torch.Tensor] | None  # a list stands for its elements, joined
 
 _REDUCTIONS = ("all_reduce", "reduce", "reduce_scatter")
 _MESSAGES = ("send", "recv")
@@ -109,9 +109,13 @@ class Calls:
         """A copy cannot see what an earlier call in the queue will write, so that call goes first."""
         for each in tensors:
             start, end = buffers.extent_of(each)
-            for loan, lent, _ in list(pending.by_storage.get(each.untyped_storage().data_ptr(), ())):
+            for loan, lent, _ in list(
+                pending.by_storage.get(each.untyped_storage().data_ptr(), ())
+            ):
                 lent_start, lent_end = buffers.extent_of(lent)
-                if max(start, lent_start) < min(end, lent_end) and any(lent is t for t in loan.outputs):
+                if max(start, lent_start) < min(end, lent_end) and any(
+                    lent is t for t in loan.outputs
+                ):
                     pending.wait(loan.ticket)
 
     def _as_bytes(self, kind: str, like: torch.Tensor, arguments: dict[str, Any]) -> dict[str, Any]:

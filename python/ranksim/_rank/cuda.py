@@ -24,7 +24,9 @@ DEVICE_METHODS = frozenset({"cuda", "to", "_parse_to", "pin_memory", "record_str
 
 _DEVICES_WITHOUT_LAUNCHER = 2
 _MEMORY_BYTES = 80 << 30
-_INSISTS = re.compile(r"\s*(assert\b|(el)?if\b.*\bnot torch\.cuda\.is_available.*\n\s*(raise|sys\.exit))")
+_INSISTS = re.compile(
+    r"\s*(assert\b|(el)?if\b.*\bnot torch\.cuda\.is_available.*\n\s*(raise|sys\.exit))"
+)
 
 on_cpu = True  # false only for a run on real GPUs
 pretending = False
@@ -53,7 +55,9 @@ def _outside_caller() -> Any:
     """The frame that called into here, unless it is torch's own."""
     frames = stacks.frames_from(sys._getframe())
     frame = next((each for each in frames if stacks.owner_of(each.f_code.co_filename)), None)
-    outside = frame is not None and stacks.owner_of(frame.f_code.co_filename) > stacks.Owner.PLATFORM
+    outside = (
+        frame is not None and stacks.owner_of(frame.f_code.co_filename) > stacks.Owner.PLATFORM
+    )
     return frame if outside else None
 
 

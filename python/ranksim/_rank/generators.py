@@ -32,7 +32,9 @@ def fingerprint() -> int:
     """Changes when a global generator is drawn from."""
     numpy_state = np.random.get_state()
     torch_state = torch.default_generator.get_state().numpy().tobytes()
-    return hash((torch_state, numpy_state[1][0], numpy_state[2], random.getstate(), _entropy.getstate()))
+    return hash(
+        (torch_state, numpy_state[1][0], numpy_state[2], random.getstate(), _entropy.getstate())
+    )
 
 
 def install() -> None:
@@ -78,11 +80,11 @@ def state_of(generator: object) -> tuple[int, int, str]:
         state = digest(generator.get_state().numpy().tobytes())
         return seed, state, f"seed {seed}, {_describe_torch(generator)}"
     if generator is np.random or isinstance(generator, np.random.RandomState):
-        state = digest(generator.get_state())  # type: ignore[attr-defined]
+        state = digest(generator.get_state())
     elif isinstance(generator, np.random.Generator):
         state = digest(generator.bit_generator.state)
     elif generator is random or isinstance(generator, random.Random):
-        state = digest(generator.getstate())  # type: ignore[attr-defined]
+        state = digest(generator.getstate())
     else:
         raise TypeError(f"expected a generator of torch, NumPy or random, not {generator!r}")
     return 0, state, f"state {state >> 32:08x}"

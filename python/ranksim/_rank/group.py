@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from ranksim._rank import buffers, pending, session, versions
 from ranksim._rank.calls import Calls
 from ranksim._rank.work import Work
 
-Tensor = torch.Tensor
 Loans = list[pending.Loan]
 
 _OPS = {
@@ -50,7 +50,9 @@ def _listed(tensors: Any) -> list[Tensor]:
     """Torch passes a tensor bare, in a list, or in a list within a list."""
     while not isinstance(tensors, Tensor) and len(tensors) == 1:
         tensors = tensors[0]
-    return [buffers.prepare(each) for each in ([tensors] if isinstance(tensors, Tensor) else tensors)]
+    return [
+        buffers.prepare(each) for each in ([tensors] if isinstance(tensors, Tensor) else tensors)
+    ]
 
 
 def _only(tensors: Any) -> Tensor:
@@ -99,12 +101,15 @@ class SimulatedGroup(dist.ProcessGroup):
         """A tensor whose own memory the call will use."""
         if tensor.is_contiguous():
             return tensor
-        if buffers.is_dense(tensor):
-            if message != self._gloo or (not self._gloo and buffers.is_channels_last(tensor)):
-                return tensor
-        elif self._gloo and not message:
-            self.calls.refuse("with a tensor that has gaps, where Gloo would use the wrong elements")
-        self.calls.refuse("with a tensor that is not contiguous")
+        if not buffers.is_dense(tensor) and self._gloo and not message:
+            self.calls.refuse(
+                "with a tensor that has gaps, where Gloo would use the wrong elements"
+            )
+        # Gloo's collectives and NCCL's messages take any order of the elements.
+        takes_it = message != self._gloo or (not self._gloo and buffers.is_channels_last(tensor))
+        if not (takes_it and buffers.is_dense(tensor)):
+            self.calls.refuse("with a tensor that is not contiguous")
+        return tensor
 
     def _side(self, tensor: Tensor) -> Tensor | list[Tensor]:
         """An input or output that Gloo copies if it has to."""
@@ -126,7 +131,7 @@ class SimulatedGroup(dist.ProcessGroup):
     def _check_list(self, parts: list[Tensor], like: Tensor | None = None) -> None:
         if len(parts) != self.calls.size:
             self.calls.refuse(f"with a list of {len(parts)} in a group of {self.calls.size}")
-        for part in parts if like is not None else ():
+        for part in parts:
             if like is not None and (part.shape != like.shape or part.dtype != like.dtype):
                 self.calls.refuse(f"with {_show(part)} in its list, where it needs {_show(like)}")
 
@@ -146,7 +151,7 @@ class SimulatedGroup(dist.ProcessGroup):
             return [self._reduce_joined(tensors, reduction)], tensors
         with self.calls.batch():
             sides = [self._in_place(each) for each in tensors]
-            post = functools.partial(self.calls.post, "all_reduce", False, **reduction)
+            post: Any = functools.partial(self.calls.post, "all_reduce", False, **reduction)
             return [post(each, each, like=each) for each in sides], tensors
 
     def _reduce_joined(self, tensors: list[Tensor], reduction: dict[str, Any]) -> pending.Loan:
@@ -159,14 +164,20 @@ class SimulatedGroup(dist.ProcessGroup):
     def broadcast(self, tensors: Any, opts: Any = None, root: int | None = None, **_: Any) -> Any:
         data = self._in_place(_only(tensors))
         peer = _root(opts, root)
-        return [self.calls.post("broadcast", _blocks(opts), data, data, like=data, peer=peer)], [data]
+        return [self.calls.post("broadcast", _blocks(opts), data, data, like=data, peer=peer)], [
+            data
+        ]
 
     @_entry
-    def reduce(self, tensors: Any, opts: Any = None, op: Any = None, root: int | None = None) -> Any:
+    def reduce(
+        self, tensors: Any, opts: Any = None, op: Any = None, root: int | None = None
+    ) -> Any:
         data = self._in_place(_only(tensors))
         arguments = self._reduction(None if isinstance(opts, int) else opts, op)
         arguments["peer"] = _root(opts, root)
-        return [self.calls.post("reduce", _blocks(opts), data, data, like=data, **arguments)], [data]
+        return [self.calls.post("reduce", _blocks(opts), data, data, like=data, **arguments)], [
+            data
+        ]
 
     @_entry
     def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
@@ -176,7 +187,7 @@ class SimulatedGroup(dist.ProcessGroup):
             loan = self.calls.post("all_gather", _blocks(opts), self._side(data), parts, like=data)
             return [loan], parts
         with self.calls.batch():  # NCCL has each rank broadcast its own part
-            post = functools.partial(self.calls.post, "broadcast", False)
+            post: Any = functools.partial(self.calls.post, "broadcast", False)
             own = self._in_place(data)
             return [
                 post(own if root == self.calls.member else None, [part], like=part, peer=root)
@@ -187,7 +198,9 @@ class SimulatedGroup(dist.ProcessGroup):
         output, data = _only(output), _only(data)
         if self._gloo:  # which cuts the output along its first dimension
             self._check_list(list(output.chunk(self.calls.size)) if output.dim() else [], data)
-        return self.calls.post("all_gather", blocks, self._side(data), self._side(output), like=data)
+        return self.calls.post(
+            "all_gather", blocks, self._side(data), self._side(output), like=data
+        )
 
     @_entry
     def all_gather_single(self, output: Tensor, data: Tensor, opts: Any = None) -> Any:
@@ -205,7 +218,9 @@ class SimulatedGroup(dist.ProcessGroup):
             self.calls.refuse("which only Gloo has")
         inputs, parts = _listed(inputs), [part for each in output_lists for part in _listed(each)]
         count = sum(each.numel() for each in inputs)
-        return [self.calls.post("all_gather", False, inputs, parts, like=inputs[0], count=count)], parts
+        return [
+            self.calls.post("all_gather", False, inputs, parts, like=inputs[0], count=count)
+        ], parts
 
     @_entry
     def gather(self, outputs: Any, inputs: Any, opts: Any = None, root: int | None = None) -> Any:
@@ -220,7 +235,9 @@ class SimulatedGroup(dist.ProcessGroup):
     def gather_single(self, output: Tensor, data: Tensor, opts: Any) -> Any:
         data, peer = _only(data), _root(opts, None)
         recv = self._side(_only(output)) if peer == self.calls.member else None
-        loan = self.calls.post("gather", _blocks(opts), self._side(data), recv, like=data, peer=peer)
+        loan = self.calls.post(
+            "gather", _blocks(opts), self._side(data), recv, like=data, peer=peer
+        )
         return [loan], [output]
 
     @_entry
@@ -237,9 +254,11 @@ class SimulatedGroup(dist.ProcessGroup):
         data, parts, reduction = _only(outputs), _listed(inputs), self._reduction(opts, op)
         self._check_release("reduce_scatter of lists")
         self._check_list(parts)
-        post = functools.partial(self.calls.post, **reduction)
+        post: Any = functools.partial(self.calls.post, **reduction)
         if all(part.shape == parts[0].shape for part in parts):
-            return [post("reduce_scatter", _blocks(opts), parts, self._side(data), like=data)], [data]
+            return [post("reduce_scatter", _blocks(opts), parts, self._side(data), like=data)], [
+                data
+            ]
         with self.calls.batch():  # each part is reduced to its own rank
             landings = [[torch.empty_like(part)] for part in parts]
             landings[self.calls.member] = [data]
@@ -251,7 +270,9 @@ class SimulatedGroup(dist.ProcessGroup):
     def _scatter_from(self, output: Tensor, data: Tensor, opts: Any, blocks: bool) -> pending.Loan:
         output = _only(output)
         sides = self._side(_only(data)), self._side(output)
-        return self.calls.post("reduce_scatter", blocks, *sides, like=output, **self._reduction(opts))
+        return self.calls.post(
+            "reduce_scatter", blocks, *sides, like=output, **self._reduction(opts)
+        )
 
     @_entry
     def reduce_scatter_single(self, output: Tensor, data: Tensor, opts: Any = None) -> Any:

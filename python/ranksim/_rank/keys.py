@@ -65,7 +65,11 @@ def _mappings_in(variables: Mapping[str, Any]) -> Iterator[tuple[str, dict[Any, 
         yield "self", attributes
         variables = {**variables, **{f"self.{name}": value for name, value in attributes.items()}}
     for name, value in variables.items():
-        if issubclass(type(value), dict) and 0 < len(value) <= _LARGEST_MAPPING and name[:2] != "__":
+        if (
+            issubclass(type(value), dict)
+            and 0 < len(value) <= _LARGEST_MAPPING
+            and name[:2] != "__"
+        ):
             yield name, value
 
 

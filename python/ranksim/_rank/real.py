@@ -19,7 +19,18 @@ from ranksim._launch.tasks import RealSettings
 from ranksim._rank import cuda, endings, session, stacks, takeover, watch
 from ranksim._rank.patching import replace
 
-_CALLS = ("all", "_all", "barrier", "broadcast", "gather", "recv", "reduce", "_reduce", "scatter", "send")
+_CALLS = (
+    "all",
+    "_all",
+    "barrier",
+    "broadcast",
+    "gather",
+    "recv",
+    "reduce",
+    "_reduce",
+    "scatter",
+    "send",
+)
 
 _settings: RealSettings
 _rank, _pid = -1, 0
@@ -48,7 +59,9 @@ def _become(rank: int) -> None:
     faulthandler.register(signal.SIGURG, dump, all_threads=False)
 
 
-def _rendezvous(_: object, url: str, rank: int = -1, world_size: int = -1, **__: object) -> Iterator[Any]:
+def _rendezvous(
+    _: object, url: str, rank: int = -1, world_size: int = -1, **__: object
+) -> Iterator[Any]:
     """Through a file, since torch's own store would listen on every interface."""
     rank, world_size = takeover.place_in_world(url, rank, world_size)
     turn = 0

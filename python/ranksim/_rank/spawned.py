@@ -36,7 +36,9 @@ def follow_children(host: Any, seed: int) -> None:
         own = _core.derive_seed(seed, next(numbers))
         given = {
             VARIABLE: json.dumps([isinstance(host, RealSettings), dataclasses.asdict(host), own]),
-            "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, (_HOOK_FOLDER, *(path or "").split(os.pathsep))))),
+            "PYTHONPATH": os.pathsep.join(
+                dict.fromkeys(filter(None, (_HOOK_FOLDER, *(path or "").split(os.pathsep))))
+            ),
             "PYTHONUNBUFFERED": "1",
         }
         return {**given, "PYTHONHASHSEED": str(hash_seeds.derived(own, 1)[0])}
@@ -54,7 +56,11 @@ def follow_children(host: Any, seed: int) -> None:
     @replace(subprocess.Popen, "__init__")
     def start(original: Any, *args: Any, **kwargs: Any) -> None:
         environment = os.environ if kwargs.get("env") is None else kwargs["env"]
-        kwargs["env"] = {**environment, **variables(environment.get("PYTHONPATH")), **_own_seed(environment)}
+        kwargs["env"] = {
+            **environment,
+            **variables(environment.get("PYTHONPATH")),
+            **_own_seed(environment),
+        }
         original(*args, **kwargs)
 
     @replace(multiprocessing.process.BaseProcess, "_bootstrap")
@@ -79,6 +85,11 @@ def report_failure(error: BaseException) -> None:
         endings.report_failure(error)
     else:
         sys.modules["ranksim._rank.real"].report_failure(error)
+
+
+def _report_exit(code: Any) -> None:
+    if _has_been_rank():
+        report_failure(SystemExit(code))
 
 
 def _finish() -> None:
@@ -141,7 +152,7 @@ def adopt() -> None:
     @replace(sys, "exit")
     def leave(original: Any, code: Any = None) -> None:
         if code not in (None, 0) and multiprocessing.parent_process() is None:
-            atexit.register(lambda: _has_been_rank() and report_failure(SystemExit(code)))
+            atexit.register(_report_exit, code)
         original(code)
 
 

@@ -96,7 +96,9 @@ def _enter_default_group(rank: int, size: int, backend: str) -> None:
         link.join(_core.Role.SPAWNED, rank, size)
     assert link.rank is not None
     if size != 1 and (rank, size) != (link.rank, link.ranks):
-        link.unsupported(f"joining as rank {rank} of {size} when started as {link.rank} of {link.ranks}")
+        link.unsupported(
+            f"joining as rank {rank} of {size} when started as {link.rank} of {link.ranks}"
+        )
     _default.generation += 1
     _default.backend = backend
     _default.ranks = (link.rank,) if size == 1 else tuple(range(size))
@@ -151,7 +153,9 @@ def _register(group: SimulatedGroup, name: str, backend: str, store: Any, tag: s
     world = c10d._world
     world.pg_map[group] = (backend, store)
     world.pg_names[group] = name
-    world.pg_backend_config[group] = backend if ":" in backend else f"cpu:{group.name()},cuda:{group.name()}"
+    world.pg_backend_config[group] = (
+        backend if ":" in backend else f"cpu:{group.name()},cuda:{group.name()}"
+    )
     world.pg_to_tag[group] = f"user:{tag}" if tag else f"ptd:{name}"
     for listed_under in (world.pg_to_tag[group],) if tag else (world.pg_to_tag[group], ""):
         world.tags_to_pg.setdefault(listed_under, []).append(group)

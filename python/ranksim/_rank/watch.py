@@ -15,15 +15,62 @@ _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 # These use no element of their tensors.
 _BLIND = frozenset(
-    "__get__ __set__ __len__ __hash__ _is_view data_ptr dim element_size get_device is_complex "
-    "is_contiguous is_floating_point is_inference is_pinned is_shared ndimension nelement numel "
-    "record_stream register_hook requires_grad_ detach_ retain_grad size storage storage_offset "
-    "stride untyped_storage wait_tensor _wrap_tensor_autograd is_same_size result_type "
-    "squeeze_ unsqueeze_ t_ transpose_".split()
+    [
+        "__get__",
+        "__set__",
+        "__len__",
+        "__hash__",
+        "_is_view",
+        "data_ptr",
+        "dim",
+        "element_size",
+        "get_device",
+        "is_complex",
+        "is_contiguous",
+        "is_floating_point",
+        "is_inference",
+        "is_pinned",
+        "is_shared",
+        "ndimension",
+        "nelement",
+        "numel",
+        "record_stream",
+        "register_hook",
+        "requires_grad_",
+        "detach_",
+        "retain_grad",
+        "size",
+        "storage",
+        "storage_offset",
+        "stride",
+        "untyped_storage",
+        "wait_tensor",
+        "_wrap_tensor_autograd",
+        "is_same_size",
+        "result_type",
+        "squeeze_",
+        "unsqueeze_",
+        "t_",
+        "transpose_",
+    ]
 )
 _ASSIGNING = frozenset(
     f"__i{name}__"
-    for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "and",
+        "or",
+        "xor",
+        "lshift",
+        "rshift",
+    ]
 )
 
 _pushed = False

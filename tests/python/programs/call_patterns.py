@@ -50,7 +50,9 @@ for op in ("SUM", "PRODUCT", "MIN", "MAX", "AVG", "BAND", "BOR", "BXOR"):
 
 for dtype in ("int16", "uint32", "float8_e4m3fn", "float64", "int32"):
     pattern(
-        lambda dtype=dtype: through(dist.broadcast, mine(2, dtype=getattr(torch, dtype)), 1).to(torch.cfloat).real,
+        lambda dtype=dtype: (
+            through(dist.broadcast, mine(2, dtype=getattr(torch, dtype)), 1).to(torch.cfloat).real
+        ),
         f"broadcast {dtype}",
     )
 
@@ -65,21 +67,41 @@ for name, function in {
     "all_gather": lambda: through(dist.all_gather, blanks(2, 2), mine(2, 2)),
     "all_gather with gaps": lambda: through(dist.all_gather, blanks(2), mine(4)[::2]),
     "all_gather of a scalar into vectors": lambda: through(dist.all_gather, blanks(1), mine(1)[0]),
-    "all_gather of uneven parts": lambda: through(dist.all_gather, [torch.zeros(n + 1) for n in range(size)], mine(rank + 1)),
+    "all_gather of uneven parts": lambda: through(
+        dist.all_gather, [torch.zeros(n + 1) for n in range(size)], mine(rank + 1)
+    ),
     "all_gather into a short list": lambda: through(dist.all_gather, blanks(2)[1:], mine(2)),
-    "all_gather joined": lambda: through(dist.all_gather_into_tensor, torch.zeros(6, 2), mine(2, 2)),
-    "all_gather stacked": lambda: through(dist.all_gather_into_tensor, torch.zeros(3, 2, 2), mine(2, 2)),
-    "all_gather of scalars, joined": lambda: through(dist.all_gather_into_tensor, torch.zeros(3), mine(1)[0]),
-    "scatter": lambda: through(dist.scatter, torch.zeros(2), list(mine(3, 2)) if rank == 2 else None, 2),
+    "all_gather joined": lambda: through(
+        dist.all_gather_into_tensor, torch.zeros(6, 2), mine(2, 2)
+    ),
+    "all_gather stacked": lambda: through(
+        dist.all_gather_into_tensor, torch.zeros(3, 2, 2), mine(2, 2)
+    ),
+    "all_gather of scalars, joined": lambda: through(
+        dist.all_gather_into_tensor, torch.zeros(3), mine(1)[0]
+    ),
+    "scatter": lambda: through(
+        dist.scatter, torch.zeros(2), list(mine(3, 2)) if rank == 2 else None, 2
+    ),
     "reduce_scatter": lambda: through(dist.reduce_scatter, torch.zeros(2), list(mine(3, 2))),
-    "reduce_scatter of uneven parts": lambda: through(dist.reduce_scatter, torch.zeros(rank + 1), [mine(n + 1) for n in range(size)]),
+    "reduce_scatter of uneven parts": lambda: through(
+        dist.reduce_scatter, torch.zeros(rank + 1), [mine(n + 1) for n in range(size)]
+    ),
     "reduce_scatter joined": lambda: through(dist.reduce_scatter_tensor, torch.zeros(2), mine(6)),
     "all_to_all": lambda: through(dist.all_to_all, blanks(2), list(mine(3, 2))),
     "all_to_all_single": lambda: through(dist.all_to_all_single, torch.zeros(3, 2), mine(3, 2)),
-    "all_to_all_single that does not divide": lambda: through(dist.all_to_all_single, torch.zeros(4), mine(4)),
-    "all_to_all_single with splits": lambda: through(dist.all_to_all_single, torch.zeros(3 * rank, 2), mine(3, 2), [rank] * 3, [0, 1, 2]),
+    "all_to_all_single that does not divide": lambda: through(
+        dist.all_to_all_single, torch.zeros(4), mine(4)
+    ),
+    "all_to_all_single with splits": lambda: through(
+        dist.all_to_all_single, torch.zeros(3 * rank, 2), mine(3, 2), [rank] * 3, [0, 1, 2]
+    ),
     "all_reduce_coalesced": lambda: through(dist.all_reduce_coalesced, [mine(2), mine(1, 3)]),
-    "all_gather_coalesced": lambda: through(dist.all_gather_coalesced, [[torch.zeros(2), torch.zeros(1)] for _ in range(size)], [mine(2), mine(1)]),
+    "all_gather_coalesced": lambda: through(
+        dist.all_gather_coalesced,
+        [[torch.zeros(2), torch.zeros(1)] for _ in range(size)],
+        [mine(2), mine(1)],
+    ),
     "all_gather_object": lambda: through(dist.all_gather_object, [None] * size, {"n": "x" * rank}),
     "broadcast_object_list": lambda: through(dist.broadcast_object_list, [rank, [rank] * rank], 2),
     "scatter_object_list": lambda: through(dist.scatter_object_list, [None], ["a", "bb", ["c"]], 0),
@@ -87,10 +109,16 @@ for name, function in {
     "monitored_barrier": dist.monitored_barrier,
     "functional all_reduce": lambda: functional.all_reduce(mine(2), "sum", dist.group.WORLD) + 1,
     "functional all_gather": lambda: functional.all_gather_tensor(mine(2), 0, dist.group.WORLD) + 1,
-    "functional reduce_scatter": lambda: functional.reduce_scatter_tensor(mine(6), "sum", 0, dist.group.WORLD) + 1,
-    "functional all_to_all": lambda: functional.all_to_all_single(mine(3), None, None, dist.group.WORLD) + 1,
+    "functional reduce_scatter": lambda: (
+        functional.reduce_scatter_tensor(mine(6), "sum", 0, dist.group.WORLD) + 1
+    ),
+    "functional all_to_all": lambda: (
+        functional.all_to_all_single(mine(3), None, None, dist.group.WORLD) + 1
+    ),
     "functional broadcast": lambda: functional.broadcast(mine(3), 1, dist.group.WORLD) + 1,
-    "a method of the group": lambda: through(lambda x: dist.group.WORLD.allreduce(x).wait(), mine(2)),
+    "a method of the group": lambda: through(
+        lambda x: dist.group.WORLD.allreduce(x).wait(), mine(2)
+    ),
     "names": lambda: [dist.get_backend(), dist.get_process_group_ranks(dist.group.WORLD)],
 }.items():
     pattern(function, name)
@@ -179,7 +207,11 @@ def store():
     shared.wait([f"key{after}"])
     dist.barrier()
     swaps = [shared.compare_set(f"own{rank}", old, "new").decode() for old in ("x", "", "y")]
-    found = shared.check([f"own{rank}"]), shared.delete_key(f"own{rank}"), shared.check([f"own{rank}"])
+    found = (
+        shared.check([f"own{rank}"]),
+        shared.delete_key(f"own{rank}"),
+        shared.check([f"own{rank}"]),
+    )
     return shared.get(f"key{after}").decode(), shared.add("count", 0), swaps, found
 
 
@@ -206,10 +238,14 @@ pattern(lambda: train(3), "DDP")
 pattern(lambda: train(rank), "DDP with join")
 pattern(lambda: train(3, fp16_compress_hook), "DDP with a hook")
 pattern(lambda: train(3, static_graph=True), "DDP with a static graph")
-pattern(lambda: train(3, find_unused_parameters=True, gradient_as_bucket_view=True), "DDP with views")
+pattern(
+    lambda: train(3, find_unused_parameters=True, gradient_as_bucket_view=True), "DDP with views"
+)
 
 results = {}
-between_patterns = dist.new_group()  # an older Gloo raises a failed call's error at its next barrier
+between_patterns = (
+    dist.new_group()
+)  # an older Gloo raises a failed call's error at its next barrier
 for name, function in PATTERNS.items():
     try:
         results[name] = function()

@@ -1,0 +1,114 @@
+"""Prints the Python package's tables for docs/benchmarks.md. The sides of a ratio take turns."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torchmetrics.classification import MulticlassAccuracy
+
+import ranksim
+
+HERE = Path(__file__).parent
+JOB = str(HERE / "one_metric.py")
+RANKSIM = [sys.executable, "-m", "ranksim", "run"]
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr",
+    "127.0.0.1",
+]
+ROUNDS = 3
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def command(*words: str, status: int = 0) -> Callable[[], float]:
+    def run() -> None:
+        ended = subprocess.run(
+            words, capture_output=True, text=True, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+        )
+        assert ended.returncode == status, ended.stdout + ended.stderr
+
+    return lambda: seconds_of(run)
+
+
+def medians(*sides: Callable[[], float]) -> list[float]:
+    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+def family_of(pid: int) -> list[int]:
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid, *(each for child in children for each in family_of(int(child)))]
+
+
+def peak_gib(*words: str) -> float:
+    """Proportional set size, which counts a shared page once."""
+    process, peak = subprocess.Popen(words, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        try:
+            rollups = [
+                Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family_of(process.pid)
+            ]
+            peak = max(peak, sum(int(text.split("Pss:")[1].split()[0]) for text in rollups if text))
+        except OSError:
+            continue  # one ended meanwhile
+    assert process.returncode == 0
+    return peak / 2**20
+
+
+def check(**keywords: object) -> float:
+    data = torch.rand(64, 3), torch.arange(64) % 3
+    with tempfile.TemporaryDirectory() as folder:
+        return seconds_of(
+            lambda: ranksim.check_metric(
+                lambda: MulticlassAccuracy(3), data, out=folder, **keywords
+            )
+        )
+
+
+def threaded_rate() -> float:
+    return float(subprocess.check_output([sys.executable, HERE / "threaded_cases.py"]))
+
+
+def main() -> None:
+    ours, hang, theirs = medians(
+        command(*RANKSIM, "-n", "8", JOB),
+        command(*RANKSIM, "-n", "8", JOB, "--hang", status=1),
+        command(*TORCHRUN, "--nproc-per-node", "8", JOB),
+    )
+    print(
+        f"8 ranks: ranksim-torch {ours:.1f} s, with a hang {hang:.1f} s, torchrun {theirs:.1f} s, {theirs / ours:.1f}x",
+        flush=True,
+    )
+    print(f"256 ranks: {peak_gib(*RANKSIM, '-n', '256', JOB):.2f} GiB", flush=True)
+
+    check()
+    default, four, threaded, started = medians(
+        check,
+        lambda: 100 / check(ranks=4),
+        threaded_rate,
+        command(*TORCHRUN, "--nproc-per-node", "4", JOB),
+    )
+    print(f"a default check on warm ranks: {default:.1f} s")
+    print(
+        f"cases a second on 4 ranks: check_metric {four:.0f}, the threaded group "
+        f"{threaded:.0f} ({four / threaded:.1f}x), torchrun {1 / started:.3f} "
+        f"({four * started:.0f}x)"
+    )
+
+
+if __name__ == "__main__":
+    main()

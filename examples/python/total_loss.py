@@ -1,0 +1,7 @@
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("nccl")
+losses = [[0.5, 1.5], []][dist.get_rank()]  # the last rank gets no batch
+total = torch.tensor(sum(losses)).cuda()
+dist.all_reduce(total)

@@ -1,0 +1,122 @@
+#include "sim/model/streams.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace ranksim::model {
+namespace {
+
+using Reach = std::map<StreamId, std::uint64_t>;
+
+void merge(Reach& into, const Reach& from) {
+  for (const auto& [stream, count] : from) into[stream] = std::max(into[stream], count);
+}
+
+bool covers(const Reach& clock, const Streams::Work& work) {
+  const auto found = clock.find(work.stream);
+  return found != clock.end() && found->second >= work.clock.at(work.stream);
+}
+
+bool conflict(const Streams::Access& a, const Streams::Access& b) {
+  return (a.writes || b.writes) &&
+         std::max(a.address, b.address) < std::min(a.address + a.bytes, b.address + b.bytes);
+}
+
+}  // namespace
+
+std::vector<StreamId> Streams::streams_on(Rank device) const {
+  std::vector<StreamId> found;
+  for (const auto& [id, stream] : streams_) {
+    if (stream.device == device) found.push_back(id);
+  }
+  return found;
+}
+
+void Streams::place_after(Work& work, const std::vector<StreamId>& streams) const {
+  for (const StreamId id : streams) {
+    const Stream& own = streams_.at(id);
+    for (const auto& [other_id, other] : streams_) {
+      const bool take_turns = other.device == own.device && other.kind != own.kind &&
+                              other.kind != Kind::non_blocking && own.kind != Kind::non_blocking;
+      if (other.last && (other_id == id || take_turns)) work.follows.push_back(other.last);
+    }
+  }
+  work.clock = known_;
+  for (const Handle& earlier : work.follows) merge(work.clock, earlier->clock);
+}
+
+Streams::Handle Streams::end_of(const std::vector<StreamId>& streams) {
+  auto work = std::make_shared<Work>();
+  place_after(*work, streams);
+  return unfinished_.emplace_back(work);
+}
+
+std::optional<Streams::Race> Streams::enqueue(const Handle& work,
+                                              const std::vector<StreamId>& streams) {
+  place_after(*work, streams);
+  if (auto race = find_race(*work)) return race;
+
+  Stream& home = streams_.at(streams.front());
+  work->stream = streams.front();
+  work->clock[work->stream] = ++home.length;
+  home.unknown.push_back(work);
+  for (const StreamId id : streams) streams_.at(id).last = work;
+  unfinished_.push_back(work);
+  return {};
+}
+
+std::optional<Streams::Race> Streams::find_race(const Work& work) const {
+  for (auto later = work.accesses.begin(); later != work.accesses.end(); ++later) {
+    // Calls in one group run together.
+    for (auto earlier = work.accesses.begin(); earlier != later; ++earlier) {
+      if (earlier->by != later->by && conflict(*earlier, *later)) return Race{*earlier, *later};
+    }
+    for (const auto& [id, stream] : streams_) {
+      for (auto other = stream.unknown.rbegin();
+           other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
+        for (const Access& earlier : (*other)->accesses) {
+          if (conflict(earlier, *later)) return Race{earlier, *later};
+        }
+      }
+    }
+  }
+  return {};
+}
+
+Streams::Handle Streams::mark(const std::vector<StreamId>& streams, Handle also) {
+  auto work = std::make_shared<Work>();
+  if (also) work->follows.push_back(std::move(also));
+  static_cast<void>(enqueue(work, streams));  // it touches no memory
+  return work;
+}
+
+std::size_t Streams::advance() {
+  // An item follows only earlier ones, so one pass in order does all that can be done.
+  return unfinished_.remove_if([](const Handle& work) {
+    if (work.use_count() == 1) return true;  // the end of a poll that has given up
+    std::erase_if(work->follows, [](const Handle& earlier) { return earlier->done; });
+    work->done = work->follows.empty() && (!work->attempt || work->attempt());
+    if (work->done) work->attempt = nullptr;
+    return work->done;
+  });
+}
+
+void Streams::learn(const Work& work) {
+  merge(known_, work.clock);
+  retire(known_, nullptr);
+  for (auto& [id, stream] : streams_) {
+    while (!stream.unknown.empty() && covers(known_, *stream.unknown.front()))
+      stream.unknown.pop_front();
+  }
+}
+
+void Streams::retire(const Reach& clock, const Work* except) {
+  for (const auto& [id, stream] : streams_) {
+    for (const Handle& work : stream.unknown) {
+      if (!covers(clock, *work)) break;
+      if (work.get() != except && work->retire) std::exchange(work->retire, nullptr)();
+    }
+  }
+}
+
+}  // namespace ranksim::model

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sim/model/call.hpp"
+
+namespace ranksim::model {
+
+using StreamId = std::uint64_t;
+
+// The order that CUDA gives the work of one process, and the races that it leaves open. Work is
+// done as soon as it can be. Whether it races does not depend on that, only on what orders it.
+class Streams {
+ public:
+  struct Access {
+    std::uintptr_t address;
+    std::size_t bytes;
+    bool writes;
+    std::shared_ptr<const Call> by;  // only its name and stack, if it is no call of NCCL's
+  };
+
+  struct Work {
+    std::vector<Access> accesses{};
+
+    // Called from when all that it follows is done, until it returns true. Null for a mere mark.
+    std::function<bool()> attempt{};
+
+    // Called once the host knows that it is done.
+    std::function<void()> retire{};
+
+    std::vector<std::shared_ptr<Work>> follows{};
+    bool done = false;
+
+    StreamId stream = 0;
+    std::map<StreamId, std::uint64_t> clock{};  // how much of each stream is done when it is
+  };
+  using Handle = std::shared_ptr<Work>;
+
+  struct Race {
+    Access earlier;
+    Access later;
+  };
+
+  enum class Kind : std::uint8_t {
+    legacy,    // a device's default stream, which takes turns with its blocking streams
+    blocking,  // as cudaStreamCreate makes it
+    non_blocking,
+  };
+
+  void create(StreamId id, Rank device, Kind kind) {
+    streams_.try_emplace(id, Stream{device, kind});
+  }
+  [[nodiscard]] bool has(StreamId id) const { return streams_.contains(id); }
+  [[nodiscard]] Rank device_of(StreamId id) const { return streams_.at(id).device; }
+  [[nodiscard]] std::vector<StreamId> streams_on(Rank device) const;
+
+  // Puts work at the end of the streams, which it joins. Work that races is not put there.
+  [[nodiscard]] std::optional<Race> enqueue(const Handle& work,
+                                            const std::vector<StreamId>& streams);
+
+  // An item that does nothing, and also follows `also`.
+  [[nodiscard]] Handle mark(const std::vector<StreamId>& streams, Handle also = {});
+
+  // The same for the host to wait for. It is in no stream, so it orders nothing.
+  [[nodiscard]] Handle end_of(const std::vector<StreamId>& streams);
+
+  // Does what can be done. Returns how many items that finished.
+  std::size_t advance();
+
+  // The host has seen that this work is done, and all that it enqueues from now on comes after.
+  void learn(const Work& work);
+
+  // Retires what comes before this work, as for a host callback, which sees those results.
+  void retire_before(const Work& work) { retire(work.clock, &work); }
+
+ private:
+  struct Stream {
+    Rank device;
+    Kind kind;
+    std::uint64_t length = 0;
+    Handle last{};
+    std::deque<Handle> unknown{};  // to the host
+  };
+
+  void place_after(Work& work, const std::vector<StreamId>& streams) const;
+  [[nodiscard]] std::optional<Race> find_race(const Work& work) const;
+  void retire(const std::map<StreamId, std::uint64_t>& clock, const Work* except);
+
+  std::map<StreamId, Stream> streams_;
+  std::list<Handle> unfinished_;
+  std::map<StreamId, std::uint64_t> known_;
+};
+
+}  // namespace ranksim::model

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/process/protocol.hpp"
+
+namespace ranksim::program {
+
+using model::Rank;
+using process::DeviceStep;
+using Bytes = std::vector<std::byte>;
+
+// One process's memory, as its virtual devices reach it.
+class AddressSpace {
+ public:
+  struct Allocation {
+    std::uintptr_t start;
+    std::size_t bytes;
+    DeviceStep::Memory memory;
+    Rank device;
+  };
+
+  explicit AddressSpace(pid_t process) : process_(process) {}
+
+  void add(const Allocation& allocation) {
+    allocations_.insert_or_assign(allocation.start, allocation);
+  }
+  bool remove(std::uintptr_t start) { return allocations_.erase(start) != 0; }
+
+  // The one that holds an address or ends at it. Null for ordinary memory.
+  [[nodiscard]] const Allocation* find(std::uintptr_t address) const;
+
+  // Words such as "an input that is 8 bytes too short", or nothing. With a device, the buffer must
+  // be one that the device's kernels can use.
+  [[nodiscard]] std::optional<std::string> problem_with(const char* role, std::uintptr_t address,
+                                                        std::size_t bytes,
+                                                        std::optional<Rank> device) const;
+
+  // Zeros, if the process has ended. Throws if the system does not let us look.
+  [[nodiscard]] Bytes read(std::uintptr_t address, std::size_t bytes);
+
+  // Memory that the host can read is written as late as it may be: on `publish`, or when a device
+  // next uses it.
+  void write(std::uintptr_t address, Bytes bytes);
+  void publish(std::uintptr_t address, std::size_t bytes);
+
+  // How many there have been to memory that the host can read.
+  [[nodiscard]] std::uint64_t writes() const { return writes_; }
+
+ private:
+  bool transfer(std::uintptr_t address, std::byte* data, std::size_t bytes, bool writes) const;
+
+  pid_t process_;
+  std::uint64_t writes_ = 0;
+  std::map<std::uintptr_t, Allocation> allocations_;
+  std::list<std::pair<std::uintptr_t, Bytes>> unpublished_;
+};
+
+}  // namespace ranksim::program

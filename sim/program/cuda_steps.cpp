@@ -1,0 +1,170 @@
+// What the calls of the CUDA runtime do to the Machine.
+
+#include <fmt/core.h>
+
+#include "sim/model/hash.hpp"
+#include "sim/program/machine.hpp"
+
+namespace ranksim::program {
+namespace {
+
+using Verb = DeviceStep::Verb;
+
+Answer with(std::uint64_t number) { return {.number = static_cast<std::int64_t>(number)}; }
+
+Streams::Handle whole_device(Machine& machine, Context& context, Rank device) {
+  machine.default_stream(context, device);
+  return context.streams.end_of(context.streams.streams_on(device));
+}
+
+// Freeing waits for the device, unless it is done in a stream's order.
+Response release(Machine& machine, const Asked& asked) {
+  Context& context = asked.context;
+  const std::uintptr_t start = asked.step.to;
+  const AddressSpace::Allocation* const allocation = context.memory.find(start);
+  if (allocation == nullptr || allocation->start != start)
+    return machine.refuse(asked, asked.step.device,
+                          "on memory that it did not allocate, or has freed already");
+  const Streams::Handle idle =
+      asked.step.blocks ? whole_device(machine, context, allocation->device) : nullptr;
+  const auto then = [&context, idle, start] {
+    if (idle) context.streams.learn(*idle);
+    context.memory.remove(start);
+  };
+  return machine.await(
+      asked, [idle] { return !idle || idle->done; }, then, false);
+}
+
+std::uint64_t checksum_of(const Bytes& bytes) {
+  model::Hash hash;
+  hash.add(bytes.data(), bytes.size());
+  return hash.value();
+}
+
+Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stream) {
+  const DeviceStep& step = asked.step;
+  AddressSpace& memory = asked.context.memory;
+  const Rank rank = asked.context.streams.device_of(stream);
+  const bool copies = step.verb == Verb::copy;
+  auto problem = memory.problem_with("a destination", step.to, step.bytes, {});
+  if (!problem && copies) problem = memory.problem_with("a source", step.from, step.bytes, {});
+  if (problem) return machine.refuse(asked, rank, "with " + *problem);
+
+  // Ordinary memory is read before the call returns, and the call waits until it has been written.
+  const AddressSpace::Allocation* const source = copies ? memory.find(step.from) : nullptr;
+  const auto data =
+      std::make_shared<Bytes>(copies ? (source ? Bytes() : memory.read(step.from, step.bytes))
+                                     : Bytes(step.bytes, static_cast<std::byte>(step.value)));
+  const auto by = std::make_shared<const model::Call>(machine.call_for(asked));
+  const auto work =
+      std::make_shared<Streams::Work>(Streams::Work{{{step.to, step.bytes, true, by}}});
+  if (source != nullptr) work->accesses.push_back({step.from, step.bytes, false, by});
+
+  // Only a change that no later work of a device can have made is laid to the host.
+  const auto checksum = std::make_shared<std::uint64_t>();
+  const auto writes = std::make_shared<std::uint64_t>();
+  const bool watched = source != nullptr && source->memory == DeviceStep::Memory::pinned;
+  work->attempt = [=, &memory, from = step.from, to = step.to, bytes = step.bytes,
+                   late = source != nullptr] {
+    if (late) *data = memory.read(from, bytes);
+    if (watched) *checksum = checksum_of(*data);
+    memory.write(to, std::move(*data));
+    *writes = memory.writes();
+    return true;
+  };
+  work->retire = [=, &machine, &memory, from = step.from, to = step.to, bytes = step.bytes] {
+    memory.publish(to, bytes);
+    if (watched && memory.writes() == *writes && checksum_of(memory.read(from, bytes)) != *checksum)
+      machine.world().blame(
+          rank, {FindingKind::buffer_race,
+                 fmt::format("changed the source of {} before waiting for it", by->name()), *by});
+  };
+  if (const auto race = asked.context.streams.enqueue(work, {stream}))
+    return machine.report(rank, *race);
+  machine.advance();
+  // A plain cudaMemset need not wait, but it is over long before anything could race with it.
+  const bool waits = memory.find(step.to) == nullptr || (step.blocks && (copies || work->done));
+  return waits ? machine.await(asked, work) : with(1);
+}
+
+Response add_callback(const Asked& asked, model::StreamId stream) {
+  Context& context = asked.context;
+  const auto work = std::make_shared<Streams::Work>();
+  work->attempt = [&context, self = work.get(), name = asked.step.value,
+                   returned = std::shared_ptr<bool>()]() mutable {
+    if (!returned) {
+      context.streams.retire_before(*self);
+      returned = context.callbacks.emplace_back(name, std::make_shared<bool>(false)).second;
+    }
+    return *returned;
+  };
+  static_cast<void>(context.streams.enqueue(work, {stream}));
+  return with(1);
+}
+
+Response next_callback(Machine& machine, const Asked& asked) {
+  auto& callbacks = asked.context.callbacks;
+  if (asked.step.value != 0) {
+    *callbacks.front().second = true;
+    callbacks.pop_front();
+    machine.advance();
+  }
+  return process::Pause{.attempt = [&callbacks]() -> std::optional<Answer> {
+    if (callbacks.empty()) return {};
+    return Answer{.number = callbacks.front().first};
+  }};
+}
+
+Response serve_on_stream(Machine& machine, const Asked& asked) {
+  const DeviceStep& step = asked.step;
+  Streams& streams = asked.context.streams;
+  const std::optional<model::StreamId> stream = machine.stream_of(asked);
+  if (!stream) return machine.refuse(asked, step.device, "with a stream that does not exist");
+  if (step.verb == Verb::copy || step.verb == Verb::fill)
+    return copy_or_fill(machine, asked, *stream);
+  if (step.verb == Verb::add_callback) return add_callback(asked, *stream);
+  if (step.verb == Verb::sync_stream)
+    return machine.await(asked, streams.end_of({*stream}), step.value != 0);
+
+  const auto event = asked.context.events.find(step.handle);
+  if (event == asked.context.events.end())
+    return machine.refuse(asked, step.device, "with an event that does not exist");
+  if (step.verb == Verb::record_event) event->second = streams.mark({*stream});
+  if (step.verb == Verb::wait_for_event) static_cast<void>(streams.mark({*stream}, event->second));
+  return step.verb == Verb::sync_event && event->second
+             ? machine.await(asked, event->second, step.value != 0)
+             : with(1);
+}
+
+}  // namespace
+
+Response serve_cuda(Machine& machine, const Asked& asked) {
+  const DeviceStep& step = asked.step;
+  Context& context = asked.context;
+  switch (step.verb) {
+    case Verb::count_devices: return with(static_cast<std::uint64_t>(machine.devices()));
+    case Verb::allocate:
+      context.memory.add({step.to, step.bytes, step.memory, step.device});
+      return with(1);
+    case Verb::release: return release(machine, asked);
+    case Verb::locate: {
+      const AddressSpace::Allocation* const found = context.memory.find(step.to);
+      return Answer{
+          .number = found == nullptr ? 1 : 2 + static_cast<int>(found->memory) + 4 * found->device};
+    }
+    case Verb::create_stream: {
+      const std::uint64_t id = machine.new_handle();
+      context.streams.create(
+          id, step.device, step.value != 0 ? Streams::Kind::non_blocking : Streams::Kind::blocking);
+      return with(id);
+    }
+    case Verb::create_event:
+      return with(context.events.try_emplace(machine.new_handle()).first->first);
+    case Verb::sync_device:
+      return machine.await(asked, whole_device(machine, context, step.device));
+    case Verb::next_callback: return next_callback(machine, asked);
+    default: return serve_on_stream(machine, asked);
+  }
+}
+
+}  // namespace ranksim::program

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ranksim::program {
+
+// What it takes to start a program with the stand-ins in front of its libraries.
+
+// Throws InputError if there is no such program.
+[[nodiscard]] std::string locate_program(const std::string& name);
+
+// Why the stand-ins cannot get in front of this program, if that shows in its file.
+[[nodiscard]] std::optional<std::string> obstacle_in(const std::string& file);
+
+// Throws std::runtime_error if the stand-ins are not to be found.
+[[nodiscard]] std::map<std::string, std::string> standin_variables(const std::string& server);
+
+[[nodiscard]] std::map<std::string, std::string> torchrun_variables(int rank, int ranks,
+                                                                    const std::string& run_id);
+
+}  // namespace ranksim::program

@@ -1,0 +1,234 @@
+// A call's way from its thread, through its group and its streams, into the World.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/model/elements.hpp"
+#include "sim/program/communicators.hpp"
+
+namespace ranksim::program {
+namespace {
+
+using model::CallKind;
+
+// NCCL's calls give one count and no sizes.
+model::Buffers buffers_for(const DeviceStep& step, std::size_t members) {
+  const CallKind kind = step.signature.kind;
+  const bool sends_to_each =
+      kind == CallKind::reduce_scatter || kind == CallKind::scatter || kind == CallKind::all_to_all;
+  const bool gets_from_each =
+      kind == CallKind::all_gather || kind == CallKind::gather || kind == CallKind::all_to_all;
+  const std::size_t bytes = step.signature.bytes();
+  return {reinterpret_cast<const std::byte*>(step.from),
+          reinterpret_cast<std::byte*>(step.to),
+          bytes * (sends_to_each ? members : 1),
+          bytes * (gets_from_each ? members : 1),
+          step.signature.dtype,
+          step.signature.dtype};
+}
+
+std::uintptr_t number_of(const std::byte* address) {
+  return reinterpret_cast<std::uintptr_t>(address);
+}
+
+}  // namespace
+
+Response Communicators::hold_call(const Asked& asked, Comm& comm) {
+  const DeviceStep& step = asked.step;
+  const std::size_t members = group_of(comm).ranks.size();
+  Held held{step.handle, 0, std::make_shared<model::Call>(machine_.call_for(asked)),
+            buffers_for(step, members)};
+  model::Call& call = *held.call;
+  call.group = *comm.group;
+  call.member = comm.member;
+  if (call.kind == CallKind::all_to_all) call.count *= members;
+  const auto refuse = [&](const std::string& problem) {
+    return machine_.refuse(asked, comm.device, problem, &call);
+  };
+
+  if (call.dtype >= DType::boolean)
+    return machine_.refuse(asked, comm.device, "with a data type that does not exist");
+  if (call.op == Op::premul_sum) {
+    const auto scalar = scalars_.find(static_cast<std::uint64_t>(step.value));
+    if (scalar == scalars_.end() || scalar->second.comm != step.handle ||
+        scalar->second.dtype != call.dtype)
+      return refuse("with an op that was not made for this communicator and data type");
+    held.scalar = scalar->second;
+  }
+  model::Buffers used = held.given;
+  if (const auto problem = machine_.world().problem_with(call, used)) return refuse(*problem);
+  held.reads = used.send_bytes != 0;
+  held.writes = used.recv_bytes != 0;
+  const AddressSpace& memory = asked.context.memory;
+  auto problem = memory.problem_with("an input", step.from, used.send_bytes, comm.device);
+  if (!problem) problem = memory.problem_with("an output", step.to, used.recv_bytes, comm.device);
+  if (problem) return refuse("with " + *problem);
+
+  // NCCL makes the communicator's device current, so the default stream is that device's.
+  const auto stream = step.stream <= DeviceStep::kLegacyStream
+                          ? machine_.default_stream(asked.context, comm.device)
+                          : machine_.stream_of(asked);
+  if (!stream) return refuse("with a stream that does not exist");
+  if (const Rank device = asked.context.streams.device_of(*stream); device != comm.device)
+    return refuse(fmt::format("with a stream of device {}, though its communicator is on device {}",
+                              device, comm.device));
+  held.stream = *stream;
+  brackets_[asked.thread].calls.push_back(std::move(held));
+  return end_step(asked, 1);
+}
+
+Response Communicators::split(const Asked& asked, Comm& parent) {
+  model::CallExtras extras;
+  extras.color = asked.step.numbers.at(0);
+  extras.key = asked.step.numbers.at(1);
+  Held held{asked.step.handle, machine_.new_handle(),
+            std::make_shared<model::Call>(machine_.call_for(asked, extras))};
+  held.call->kind = CallKind::split;
+  held.call->group = *parent.group;
+  held.call->member = parent.member;
+  if (const auto problem = machine_.world().problem_with(*held.call, held.given))
+    return machine_.refuse(asked, parent.device, *problem);
+  asked.context.streams.create(held.stream, parent.device, Streams::Kind::non_blocking);
+  const std::uint64_t made = held.made = machine_.new_handle();
+  comms_.emplace(made,
+                 Comm{parent.device, asked.step.value != 0 ? asked.step.blocks : parent.blocks});
+  brackets_[asked.thread].calls.push_back(std::move(held));
+  return end_step(asked, static_cast<std::int64_t>(made));
+}
+
+// Outside a group, starts what the thread holds, and has it wait where NCCL would.
+Response Communicators::end_step(const Asked& asked, std::int64_t answer) {
+  Bracket& bracket = brackets_[asked.thread];
+  if (bracket.depth != 0) return Answer{.number = answer};
+  std::map<Rank, std::vector<Held>> by_rank;
+  for (Held& held : std::exchange(bracket.calls, {})) {
+    const Rank rank = comms_.at(held.comm).device;
+    if (held.made == 0) {
+      by_rank[rank].push_back(std::move(held));
+    } else {
+      static_cast<void>(
+          launch(asked.context, rank, {std::move(held)}, bracket));  // it has no buffers
+    }
+  }
+  for (auto& [rank, calls] : by_rank) {
+    if (const auto race = launch(asked.context, rank, std::move(calls), bracket))
+      return machine_.report(rank, *race);
+  }
+
+  const auto conditions = std::make_shared<std::vector<Condition>>();
+  bool blocks = true;
+  for (auto& [handle, condition] : std::exchange(bracket.conditions, {})) {
+    conditions->push_back(std::move(condition));
+    if (Comm& comm = comms_.at(handle); !comm.blocks) {
+      comm.in_progress = conditions;
+      blocks = false;
+    }
+  }
+  if (!blocks) return Answer{.number = -answer};
+  const auto hold = [conditions] {
+    return std::all_of(conditions->begin(), conditions->end(),
+                       [](const Condition& each) { return each(); });
+  };
+  return machine_.await(asked, hold, {}, false, answer);
+}
+
+std::optional<Streams::Race> Communicators::launch(Context& context, Rank rank,
+                                                   std::vector<Held> calls, Bracket& bracket) {
+  const auto work = std::make_shared<Streams::Work>();
+  std::vector<model::StreamId> streams;
+  std::set<std::uint64_t> connecting;
+  for (const Held& held : calls) {
+    Comm& comm = comms_.at(held.comm);
+    const model::Call& call = *held.call;
+    if (held.reads)
+      work->accesses.push_back(
+          {number_of(held.given.send), held.given.send_bytes, false, held.call});
+    if (held.writes)
+      work->accesses.push_back(
+          {number_of(held.given.recv), held.given.recv_bytes, true, held.call});
+    if (std::find(streams.begin(), streams.end(), held.stream) == streams.end())
+      streams.push_back(held.stream);
+    if (comm.last && comm.last != work) work->follows.push_back(comm.last);
+    comm.last = work;
+
+    // The first collective, and the first message to or from each peer, wait on the host to
+    // connect.
+    const bool is_new = comm.connections
+                            .emplace(is_p2p(call.kind) ? call.kind : CallKind::barrier,
+                                     is_p2p(call.kind) ? call.peer : 0)
+                            .second;
+    if (is_new || held.made != 0) connecting.insert(held.comm);
+    if (held.made != 0) connecting.insert(held.made);
+  }
+  work->retire = [&context, accesses = work->accesses] {
+    for (const Streams::Access& access : accesses)
+      context.memory.publish(access.address, access.bytes);
+  };
+  // A device has one order of calls, whatever their streams.
+  work->attempt = [=, this, &context, turn = state_of(rank).launched, ticket = model::Ticket{0},
+                   calls = std::move(calls)]() mutable {
+    model::World& world = machine_.world();
+    if (world.status(rank) == model::Status::parked ||
+        (ticket == 0 && turn != state_of(rank).posted))
+      return false;
+    if (ticket == 0) ticket = post(context, rank, calls);
+    if (ticket == 0 || !world.can_answer(rank, ticket)) return false;
+    world.wait(rank, ticket, {});
+    deliver(context, rank, calls);
+    return true;
+  };
+  if (auto race = context.streams.enqueue(work, streams)) return race;
+  ++state_of(rank).launched;
+  for (const std::uint64_t handle : connecting)
+    bracket.conditions.emplace_back(handle, [work] { return work->done; });
+  return {};
+}
+
+model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>& calls) {
+  model::World& world = machine_.world();
+  RankState& state = state_of(rank);
+  const bool grouped = calls.front().made == 0;
+  if (grouped) world.group_start(rank, calls.front().call->site);
+  model::Ticket ticket = 0;
+  for (Held& held : calls) {
+    model::Call call = *held.call;
+    if (held.scalar) {
+      const Bytes value = held.scalar->value.empty()
+                              ? context.memory.read(held.scalar->address, size_of(call.dtype))
+                              : held.scalar->value;
+      model::CallExtras extras = call.extra();
+      extras.scale = model::visit_dtype(call.dtype, [&]<class T>(T) {
+        return static_cast<double>(model::load<T>(value.data()));
+      });
+      call.extras = std::make_shared<const model::CallExtras>(std::move(extras));
+    }
+    if (held.reads)
+      held.input = context.memory.read(number_of(held.given.send), held.given.send_bytes);
+    held.output.resize(held.writes ? held.given.recv_bytes : 0);
+    model::Buffers buffers = held.given;
+    buffers.send = held.input.data();
+    buffers.recv = held.writes ? held.output.data() : held.input.data();
+    for (const std::uint64_t word : call.words()) state.trace.add(word);
+    state.trace.add(held.input.data(), std::min<std::size_t>(held.input.size(), sizeof(double)));
+    ticket = world.post(rank, call, buffers);
+  }
+  if (grouped) ticket = world.group_end(rank, calls.front().call->site);
+  ++state.posted;
+  machine_.note_progress();
+  return state.last_ticket = ticket;
+}
+
+void Communicators::deliver(Context& context, Rank rank, std::vector<Held>& calls) {
+  for (Held& held : calls) {
+    if (held.writes) context.memory.write(number_of(held.given.recv), std::move(held.output));
+    if (const model::Reply& reply = machine_.world().reply(rank);
+        held.made != 0 && reply.member >= 0) {
+      comms_.at(held.made).group = reply.group;
+      comms_.at(held.made).member = reply.member;
+    }
+  }
+  machine_.note_progress();
+}
+
+}  // namespace ranksim::program

@@ -1,0 +1,111 @@
+#include "sim/program/machine.hpp"
+
+#include <fmt/core.h>
+
+namespace ranksim::program {
+namespace {
+
+// Polls that have failed this often and this long, with no progress anywhere, become a wait.
+constexpr std::uint64_t kMostFailedPolls = 200;
+constexpr std::chrono::seconds kLongestPolling(1);
+
+// Streams that no call creates have ids above every handle.
+constexpr model::StreamId kFirstDefaultStream = model::StreamId{1} << 62;
+constexpr model::StreamId kFirstThreadStream = model::StreamId{1} << 63;
+
+}  // namespace
+
+model::StreamId Machine::default_stream(Context& context, Rank device) {
+  const model::StreamId id = kFirstDefaultStream + static_cast<model::StreamId>(device);
+  context.streams.create(id, device, Streams::Kind::legacy);
+  return id;
+}
+
+std::optional<model::StreamId> Machine::stream_of(const Asked& asked) {
+  const DeviceStep& step = asked.step;
+  if (step.stream <= DeviceStep::kLegacyStream) return default_stream(asked.context, step.device);
+  if (step.stream != DeviceStep::kPerThreadStream)
+    return asked.context.streams.has(step.stream) ? std::optional(step.stream) : std::nullopt;
+  const auto id = kFirstThreadStream +
+                  static_cast<model::StreamId>(asked.thread) * process::kMostProcessRanks +
+                  static_cast<model::StreamId>(step.device);
+  asked.context.streams.create(id, step.device, Streams::Kind::blocking);
+  return id;
+}
+
+model::Call Machine::call_for(const Asked& asked, model::CallExtras extras) {
+  extras.caller.name = asked.step.name;
+  extras.caller.stack = asked.stack;
+  return {asked.step.signature,
+          model::kWorldGroup,
+          0,
+          0,
+          sites_.of(asked.stack),
+          std::make_shared<const model::CallExtras>(std::move(extras))};
+}
+
+Response Machine::refuse(const Asked& asked, Rank rank, std::string_view problem,
+                         const model::Call* call) {
+  model::Fault fault{FindingKind::invalid_call,
+                     fmt::format("called {} {}", asked.step.name, problem)};
+  if (call != nullptr) {
+    fault.call = *call;
+  } else {
+    fault.at = asked.stack;
+  }
+  world_.park(rank, std::move(fault));
+  return process::Pause{};
+}
+
+Response Machine::report(Rank rank, const Streams::Race& race) {
+  world_.park(rank, {FindingKind::buffer_race,
+                     fmt::format("used the {} of {} in {}, with nothing to order the two\n"
+                                 "Put them on one stream, outside one group, or wait for the first "
+                                 "with an event or a sync.",
+                                 race.earlier.writes ? "output" : "input", race.earlier.by->name(),
+                                 race.later.by->name()),
+                     *race.earlier.by, race.later.by->stack()});
+  return process::Pause{};
+}
+
+bool Machine::polls_in_vain() {
+  const auto now = std::chrono::steady_clock::now();
+  if (std::exchange(polled_at_, progress_) != progress_) {
+    failed_polls_ = 0;
+    polled_since_ = now;
+  }
+  return ++failed_polls_ > kMostFailedPolls && now - polled_since_ > kLongestPolling;
+}
+
+Response Machine::await(const Asked& asked, std::function<bool()> is_over,
+                        std::function<void()> then, bool polls, std::int64_t answer) {
+  const auto attempt = [=, this, thread = asked.thread]() -> std::optional<Answer> {
+    if (!is_over()) return {};
+    waiting_.erase(thread);
+    if (then) then();
+    return Answer{.number = answer};
+  };
+  advance();
+  if (auto at_once = attempt()) return *at_once;
+  polls = polls && !polls_in_vain();
+  if (!polls) waiting_[asked.thread] = {asked.step.name, asked.stack};
+  return process::Pause{.attempt = attempt, .polls = polls};
+}
+
+Response Machine::await(const Asked& asked, const Streams::Handle& work, bool polls) {
+  return await(
+      asked, [work] { return work->done; },
+      [work, &streams = asked.context.streams] { streams.learn(*work); }, polls);
+}
+
+void Machine::advance() {
+  // Starting one rank's call can finish another's, which an earlier pass has gone by.
+  for (bool moved = true; moved;) {
+    const std::uint64_t calls = world_.calls();
+    moved = false;
+    for (auto& [process, context] : contexts_) moved |= context.streams.advance() != 0;
+    moved |= calls != world_.calls();
+  }
+}
+
+}  // namespace ranksim::program

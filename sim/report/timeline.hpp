@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ranksim/outcome.hpp"
+
+namespace ranksim::report {
+
+struct Timeline {
+  std::string svg;  // in which the i-th call links to "#call<i>"
+  std::vector<std::pair<const Lane*, const Lane::Step*>> calls;
+};
+
+// A lane for each set of ranks that agree, with the finding's calls marked and its waits as arrows.
+[[nodiscard]] Timeline draw_timeline(const std::vector<Lane>& lanes, const Finding& finding);
+
+}  // namespace ranksim::report

@@ -1,0 +1,112 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/command.hpp"
+
+namespace ranksim {
+namespace {
+
+using ::testing::HasSubstr;
+
+class Exec : public test::CommandTest {
+ protected:
+  Ended exec(const std::string& words) { return shell("ranksim exec --json report.json " + words); }
+  Ended habit(const std::string& words) { return exec("-- '" RANKSIM_HABITS "' " + words); }
+  nlohmann::json report() { return nlohmann::json::parse(read("report.json")); }
+};
+
+struct Fault {
+  const char* habit;
+  const char* kind;
+  const char* words;
+};
+
+TEST_F(Exec, EachWrongHabitIsNamedAtItsLineAndItsMendedFormIsClean) {
+  for (const auto& [name, kind, words] : {
+           Fault{"count", "count_mismatch", "gpu.sum(gpu.rank == 0"},
+           Fault{"short", "invalid_call", "too short: it has 32 bytes, and the count needs 36"},
+           Fault{"wrong_device", "invalid_call", "an input on device 0"},
+           Fault{"send_first", "deadlock", "ncclSend(gpu.in"},
+           Fault{"ungrouped", "deadlock", "before it has made the call of rank 1"},
+           Fault{"open_group", "invalid_call", "ncclGroupStart();"},
+           Fault{"unordered_streams", "buffer_race", "cudaMemcpyAsync(gpu.pinned, gpu.in"},
+           Fault{"early_write", "buffer_race", "changed the source of cudaMemcpyAsync"},
+           Fault{"early_read", "rank_error", "the program exited with status 1: wrong result"},
+           Fault{"no_poll", "invalid_call", "not ready"},
+           Fault{"endless_poll", "missing_rank", "rank 1 ended without calling ncclAllReduce"},
+           Fault{"barrier", "missing_rank", "call 2 on group world"},
+           Fault{"lone_finalize", "missing_rank", "waited in ncclCommFinalize for rank 1"},
+       }) {
+    SCOPED_TRACE(name);
+    const Ended faulty = habit(name);
+    EXPECT_EQ(faulty.exit_code, 1);
+    EXPECT_EQ(report()["findings"][0]["kind"], kind) << faulty.out;
+    EXPECT_THAT(faulty.out, HasSubstr(words));
+    const Ended mended = habit(name + std::string(" mended"));
+    EXPECT_EQ(mended.exit_code, 0) << mended.out;
+    EXPECT_TRUE(report()["findings"].empty());
+  }
+}
+
+TEST_F(Exec, EveryCallGivesItsResultAndTheOutputComesThrough) {
+  const Ended ended = habit("every_call");
+  EXPECT_EQ(ended.exit_code, 0) << ended.out;
+  EXPECT_THAT(ended.out, ::testing::StartsWith("trying every_call\nclean"));
+}
+
+TEST_F(Exec, OneSeedGivesOneReport) {
+  for (const char* name : {"every_call", "send_first", "barrier"}) {
+    habit(name);
+    const std::string first = read("report.json");
+    habit(name);
+    EXPECT_EQ(read("report.json"), first);
+  }
+}
+
+TEST_F(Exec, WhatIsNotModelledIsUndecidedByName) {
+  const Ended ended = habit("graph");
+  EXPECT_EQ(ended.exit_code, 3);
+  EXPECT_THAT(ended.out, HasSubstr("cudaStreamBeginCapture"));
+  EXPECT_THAT(exec("-- true").out, HasSubstr("undecided: the program made no communicator"));
+}
+
+TEST_F(Exec, ABinaryFromNvccLoadsAndAStaticOneIsToldHowToLink) {
+  if (shell("command -v nvcc").exit_code != 0) GTEST_SKIP() << "there is no nvcc";
+  ASSERT_EQ(
+      shell("nvcc -g -c '" RANKSIM_SOURCE_DIR "/tests/program/kernel.cu' && nvcc -cudart shared "
+                                              "kernel.o -o shared && nvcc kernel.o -o static")
+          .exit_code,
+      0);
+  EXPECT_THAT(exec("-- ./shared").out,
+              HasSubstr("kernel.cu:8 used what is not modelled: a kernel launch"));
+  const Ended ended = exec("-- ./static");
+  EXPECT_EQ(ended.exit_code, 3);
+  EXPECT_THAT(ended.out, HasSubstr("-cudart shared"));
+}
+
+TEST_F(Exec, ARankThatTheKernelKillsIsNamedAndNothingIsLeft) {
+  const Ended ended =
+      exec(R"(--procs -- sh -c 'test $RANK = 0 || kill -9 $$; echo $$ >pid; exec sleep 600')");
+  EXPECT_THAT(ended.out, HasSubstr("rank 1 was killed by signal 9"));
+  EXPECT_NE(shell("test -e /proc/$(cat pid)").exit_code, 0);
+}
+
+TEST_F(Exec, BadInputGetsOneLine) {
+  EXPECT_EQ(exec("-- ./absent").err, "error: ./absent: no such program, or it is not executable\n");
+  EXPECT_THAT(exec("-n 2000 -- true").err, HasSubstr("1024"));
+}
+
+// This exercises our NCCL calls, and is no run on GPUs.
+TEST_F(Exec, OurNcclBackEndAgreesOnEachFixedTwin) {
+  const Ended ended = shell(R"(
+    for name in $(ranksim list | cut -d' ' -f1 | grep -v all_reduce_loop); do for n in 2 4; do
+      ranksim exec --procs --ranks $n -- "$RANKSIM" run $name --fixed --backend nccl --json $name-$n.json >log &&
+        grep -q '"outcome":"agrees","hardware":false' $name-$n.json && echo $name || { cat log; exit 1; }
+    done; done)");
+  EXPECT_EQ(ended.exit_code, 0) << ended.out << ended.err;
+  EXPECT_EQ(std::count(ended.out.begin(), ended.out.end(), '\n'), 30);
+}
+
+}  // namespace
+}  // namespace ranksim
