@@ -41,7 +41,8 @@ def _of_confusions(name: str) -> m.Metric:
 
 def _all() -> Iterator[Configuration]:
     yield from each(m, "Accuracy Precision Recall CohenKappa MatthewsCorrCoef", s.DECISIONS)
-    yield from each(m, "Accuracy TopKCategoricalAccuracy Entropy MutualInformation", s.MULTICLASS)
+    yield from each(m, "Accuracy Entropy MutualInformation", s.MULTICLASS)
+    yield from each(m, "TopKCategoricalAccuracy", s.MULTICLASS, k=2)
     yield from each(m, "Precision Recall", s.MULTICLASS, average=True)
     yield from each(
         m, "Accuracy Precision Recall", (s.whole(2, 3), s.MULTILABEL[1]), is_multilabel=True

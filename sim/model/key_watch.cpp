@@ -17,12 +17,15 @@ const Key* key_in(const Call& call, const std::string& slot) {
   return found == keys.end() ? nullptr : &*found;
 }
 
-// As when ranks take turns to contribute, each from a line of its own.
-bool some_member_gives_zeros(Meeting calls, std::span<const Port> ports) {
-  return reduces(calls[0]->kind) && std::any_of(ports.begin(), ports.end(), [&](const Port& port) {
-           return std::all_of(port.send, port.send + calls[0]->bytes(),
-                              [](std::byte byte) { return byte == std::byte{0}; });
-         });
+// As when ranks take turns to contribute, each from a line of its own. The other ops have many
+// values that count for nothing, so any of their inputs may be one.
+bool some_member_may_idle(Meeting calls, std::span<const Port> ports) {
+  if (!reduces(calls[0]->kind)) return false;
+  if (calls[0]->op != Op::sum && calls[0]->op != Op::avg) return true;
+  return std::any_of(ports.begin(), ports.end(), [&](const Port& port) {
+    return std::all_of(port.send, port.send + calls[0]->bytes(),
+                       [](std::byte byte) { return byte == std::byte{0}; });
+  });
 }
 
 // "rank3" on member 3 and "rank4" on member 4 are one key.
@@ -55,8 +58,8 @@ void KeyWatch::add(Meeting calls, std::span<const Port> ports, std::uint64_t rou
     if (std::find(keys.begin(), keys.end(), nullptr) != keys.end()) continue;
     const bool binds = first.selects || first.stores;
     if (!binds && !reduces(calls[0]->kind)) continue;
-    follow(tracks_[{first.slot, root}], keys, calls,
-           !binds && some_member_gives_zeros(calls, ports), round);
+    follow(tracks_[{first.slot, root}], keys, calls, !binds && some_member_may_idle(calls, ports),
+           round);
   }
   if (!reduces(calls[0]->kind)) return;  // the other calls may carry their values' names along
 
@@ -65,10 +68,12 @@ void KeyWatch::add(Meeting calls, std::span<const Port> ports, std::uint64_t rou
   const bool apart = std::any_of(calls.begin(), calls.end(), [&](const Call* call) {
     return std::string_view(call->site.function) != first.function;
   });
+  if (!apart && !calls[0]->extra().caller.keys.empty()) return;  // the keys say more
   std::vector<Key> lines;
+  lines.reserve(calls.size());
   for (const Call* call : calls) lines.push_back({"", location_of(call->site), apart});
   std::transform(lines.begin(), lines.end(), keys.begin(), [](const Key& key) { return &key; });
-  follow(tracks_[{"", root}], keys, calls, some_member_gives_zeros(calls, ports), round);
+  follow(tracks_[{"", root}], keys, calls, some_member_may_idle(calls, ports), round);
 }
 
 void KeyWatch::follow(Track& track, std::span<const Key* const> keys, Meeting calls, bool lopsided,

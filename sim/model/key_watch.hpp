@@ -44,7 +44,7 @@ class KeyWatch {
     Clash first;
     std::map<std::pair<std::size_t, std::string>, int> balance;  // against member 0
     bool all_bind = true;      // each key picked its value, or had the result filed under it
-    bool all_lopsided = true;  // in each, some member gave only zeros
+    bool all_lopsided = true;  // in each, some member may have given nothing
   };
 
   struct Track {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "sim/model/rank_text.hpp"
+#include "sim/process/threads.hpp"
 #include "sim/program/communicators.hpp"
 
 namespace ranksim::program {
@@ -59,21 +60,25 @@ void Communicators::blame_gatherings() {
 
 // A rank seems to have ended when its thread is waiting for something else.
 void Communicators::explain_shared_thread(Finding& finding) const {
+  constexpr std::string_view kEnded = " ended ";
   for (Side& side : finding.sides) {
     if (!side.call.empty() || !side.note.starts_with("ended")) continue;
-    const auto waiting =
-        machine_.waiting().find(ranks_[static_cast<std::size_t>(side.ranks.front())].driver);
-    if (waiting == machine_.waiting().end()) continue;
+    const pid_t thread = ranks_[static_cast<std::size_t>(side.ranks.front())].driver;
+    if (process::activity_of(thread, thread) == process::Activity::gone) continue;
+    if (const std::size_t at = finding.message.find(kEnded); at != std::string::npos)
+      finding.message.replace(at, kEnded.size(), " went on ");
+    const auto waiting = machine_.waiting().find(thread);
+    if (waiting == machine_.waiting().end()) {
+      side.note = "its thread waits outside NCCL, after this call";
+      continue;
+    }
     std::tie(side.call, side.stack) = waiting->second;
     side.note = "its thread waits here";
     const auto shares_it = [&](const Side& other) {
       return &other != &side &&
              ranks_[static_cast<std::size_t>(other.ranks.front())].driver == waiting->first;
     };
-    if (std::none_of(finding.sides.begin(), finding.sides.end(), shares_it)) {
-      finding.message.replace(finding.message.find(" ended "), sizeof " ended", " went on ");
-      continue;
-    }
+    if (std::none_of(finding.sides.begin(), finding.sides.end(), shares_it)) continue;
     finding.kind = FindingKind::deadlock;
     finding.message =
         fmt::format("deadlock: a thread waits in {} before it has made the call of {}", side.call,

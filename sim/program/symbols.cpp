@@ -12,6 +12,20 @@
 
 namespace ranksim::program {
 
+namespace {
+
+// Without its arguments and template arguments.
+std::string bare_name(std::string function) {
+  constexpr std::string_view kUnnamed = "(anonymous namespace)::";
+  for (std::size_t at = 0; (at = function.find(kUnnamed)) != std::string::npos;)
+    function.erase(at, kUnnamed.size());
+  if (function.ends_with("operator()") || function.find("}::operator()") != std::string::npos)
+    return "a lambda";
+  return function.substr(0, function.find_first_of("<("));
+}
+
+}  // namespace
+
 class Symbols::Reader {
  public:
   explicit Reader(const std::string& module) {
@@ -41,7 +55,7 @@ class Symbols::Reader {
       const bool library = line == 0 || file.starts_with("/usr/include/") ||
                            file.find("/include/c++/") != std::string::npos ||
                            file.find("/cuda_runtime") != std::string::npos;
-      frames.push_back({file, line, function.substr(0, function.find('(', 1)), {}, library});
+      frames.push_back({file, line, bare_name(function), {}, library});
     }
     read_line();
     read_line();

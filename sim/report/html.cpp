@@ -15,7 +15,7 @@ namespace ranksim::report {
 namespace {
 
 constexpr std::size_t kMostCards = 8;
-constexpr std::size_t kMostBars = 48;
+constexpr std::size_t kMostBars = 16;
 constexpr std::size_t kMostSegments = 24;
 constexpr std::size_t kLongestHtmlText = 400;
 
@@ -73,7 +73,7 @@ std::string card_of(const Side& side, std::span<const int> ranks, std::string_vi
                      escaped(facts, kLongestHtmlText), stack);
 }
 
-// A bar for each rank, cut into its batches. Past a few dozen ranks, a bar stands for a run of
+// A bar for each rank, cut into its batches. With many ranks, a bar stands for a run of
 // them.
 std::string shard_bars(const std::vector<std::vector<std::size_t>>& shards) {
   const auto rows_of = [](const auto& sizes) {

@@ -48,14 +48,18 @@ class Drawing {
       boxes_ += fmt::format(R"(<text class=dim x="0" y="{}">Further ranks are not drawn.</text>)",
                             (height += 14) - 6);
     timeline_.svg = fmt::format(
-        R"(<svg id=timeline width="{}" height="{}"><marker id=tip viewBox="0 0 8 8" refX="7" refY="4" markerWidth="5" markerHeight="5" orient="auto"><path d="M0 0 8 4 0 8z"/></marker>{}{}</svg>)",
-        x_of(columns_ + 1) + 20, height, lines_, boxes_);
+        R"(<svg id=timeline viewBox="0 0 {0} {1}" style="width:100%;max-width:{0}px;min-width:{2}px"><marker id=tip viewBox="0 0 8 8" refX="7" refY="4" markerWidth="5" markerHeight="5" orient="auto"><path d="M0 0 8 4 0 8z"/></marker>{3}{4}</svg>)",
+        width(), height, width() * 2 / 3, lines_, boxes_);
     return std::move(timeline_);
   }
 
  private:
   static int x_of(std::size_t column) { return kLeft + static_cast<int>(column) * kColumnWidth; }
   static int y_of(std::size_t row) { return kTop + static_cast<int>(row) * kLaneHeight; }
+
+  [[nodiscard]] int width() const {
+    return x_of(columns_) + (finding_.kind == FindingKind::deadlock ? 70 : kColumnWidth);
+  }
 
   [[nodiscard]] const Side* side_in(const Lane& lane) const {
     const auto found =
@@ -117,11 +121,11 @@ class Drawing {
     const int middle = y_of(row) + kBoxHeight / 2;
     boxes_ +=
         fmt::format(R"(<text x="0" y="{}">{}</text>)", middle + (lane.ranks.size() > 1 ? -3 : 4),
-                    escaped(model::name_ranks(lane.ranks), 19));
+                    escaped(model::name_ranks(lane.ranks), 15));
     if (lane.ranks.size() > 1)
       boxes_ += fmt::format(R"(<text class=dim x="0" y="{}">{} in all</text>)", middle + 14,
                             lane.ranks.size());
-    lines_ += fmt::format(R"(<path d="M{} {}H{}"/>)", kLeft - 12, middle, x_of(columns_ + 1));
+    lines_ += fmt::format(R"(<path d="M{} {}H{}"/>)", kLeft - 12, middle, width());
     const std::optional<std::size_t> faulty = faulty_step(lane);
     for (std::size_t i = 0; i < lane.steps.size(); ++i) {
       const Lane::Step& step = lane.steps[i];

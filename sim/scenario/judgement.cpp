@@ -89,6 +89,7 @@ class Evaluation {
     tolerance_ = standard_.tolerance.value_or(
         default_tolerance(std::max(unmatched, coarsest_epsilon(expected)),
                           static_cast<int>(trial.outcome.results.size())));
+    if (!standard_.tolerance) tolerance_.absolute *= standard_.scale;
     const std::span<const Result> results = held_results(trial);
     const auto differs_from = [&](const Result& other) {
       return [&](const Result& result) {
@@ -101,7 +102,7 @@ class Evaluation {
     Spread references{expected};
     add_reordered_references(references);
     if (peers_agree && lists_rows(references, tolerance_)) {
-      if (is_permutation(results[0], expected, tolerance_)) return;
+      if (has_same_rows(results[0], references, tolerance_)) return;
     } else if (peers_agree) {
       if (!standard_.tolerance && reference.coarsest_epsilon > 0) {
         for (Result& jittered : jittered_references(expected))

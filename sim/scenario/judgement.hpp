@@ -39,6 +39,9 @@ struct Standard {
   // How far past the range of the jittered references a result may lie, in widths of that range.
   double jitter_margin = 0;
 
+  // Of the data, for the absolute part of the default tolerance.
+  double scale = 1;
+
   // For advice, in the user's language.
   const char* how_to_skip_comparison = "";
   const char* how_to_set_tolerance = "";

@@ -81,19 +81,51 @@ bool ranges_touch(const Sample& a, const Sample& b, detail::Tolerance tolerance)
   return highest_low <= lowest_high || is_close(highest_low, lowest_high, tolerance);
 }
 
+constexpr std::size_t kDeepestRows = 3;
+
+// A result's values, sorted, in sets that share the subscript at one depth. At depth 0 there is one
+// set.
+std::vector<std::vector<Scalar>> sets_of(const Result& result, std::size_t depth) {
+  std::map<std::string_view, std::vector<Scalar>> by_subscript;
+  for (const auto& [path, value] : result.entries()) {
+    std::string_view rest = depth == 0 ? std::string_view() : path;
+    for (std::size_t level = 1; level < depth; ++level)
+      rest.remove_prefix(std::min(rest.find('[', 1), rest.size()));
+    by_subscript[rest.substr(0, rest.find(']'))].push_back(value);
+  }
+  std::vector<std::vector<Scalar>> sets;
+  for (auto& [subscript, values] : by_subscript) {
+    std::sort(values.begin(), values.end(), ascending_with_nans_last);
+    sets.push_back(std::move(values));
+  }
+  std::sort(sets.begin(), sets.end(), [](const auto& a, const auto& b) {
+    return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),
+                                        ascending_with_nans_last);
+  });
+  return sets;
+}
+
+bool is_permutation(const Result& a, const Result& b, detail::Tolerance tolerance,
+                    std::size_t depth = 0) {
+  const auto x = sets_of(a, depth);
+  const auto y = sets_of(b, depth);
+  return std::equal(
+      x.begin(), x.end(), y.begin(), y.end(), [&](const auto& ours, const auto& theirs) {
+        return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(),
+                          [&](Scalar p, Scalar q) { return is_close(p, q, tolerance); });
+      });
+}
+
 }  // namespace
 
-bool is_permutation(const Result& a, const Result& b, detail::Tolerance tolerance) {
-  const auto sorted_values = [](const Result& result) {
-    std::vector<Scalar> values;
-    for (const Result::Entry& entry : result.entries()) values.push_back(entry.value);
-    std::sort(values.begin(), values.end(), ascending_with_nans_last);
-    return values;
-  };
-  const std::vector<Scalar> x = sorted_values(a);
-  const std::vector<Scalar> y = sorted_values(b);
-  return std::equal(x.begin(), x.end(), y.begin(), y.end(),
-                    [&](Scalar p, Scalar q) { return is_close(p, q, tolerance); });
+bool has_same_rows(const Result& result, const Spread& runs, detail::Tolerance tolerance) {
+  for (std::size_t depth = 0; depth <= kDeepestRows; ++depth) {
+    const auto like_first = [&](const Result& run) {
+      return is_permutation(run, runs[0], tolerance, depth);
+    };
+    if (std::all_of(runs.begin(), runs.end(), like_first) && !like_first(result)) return false;
+  }
+  return true;
 }
 
 bool lists_rows(const Spread& runs, detail::Tolerance tolerance) {

@@ -13,8 +13,10 @@ using Spread = std::vector<Result>;
 // does.
 [[nodiscard]] bool lists_rows(const Spread& runs, detail::Tolerance tolerance);
 
-// Whether two results hold the same values, in any order.
-[[nodiscard]] bool is_permutation(const Result& a, const Result& b, detail::Tolerance tolerance);
+// For such runs: whether a result holds their values in some order, and keeps together the values
+// that they keep together, as a row's label and its score.
+[[nodiscard]] bool has_same_rows(const Result& result, const Spread& runs,
+                                 detail::Tolerance tolerance);
 
 // Whether each entry lies within the range that the runs cover at its path.
 [[nodiscard]] bool lies_within(const Result& result, const Spread& runs,

@@ -35,7 +35,7 @@ TEST_F(Exec, EachWrongHabitIsNamedAtItsLineAndItsMendedFormIsClean) {
            Fault{"early_read", "rank_error", "the program exited with status 1: wrong result"},
            Fault{"no_poll", "invalid_call", "not ready"},
            Fault{"endless_poll", "missing_rank", "rank 1 ended without calling ncclAllReduce"},
-           Fault{"barrier", "missing_rank", "call 2 on group world"},
+           Fault{"barrier", "missing_rank", "its thread waits outside NCCL"},
            Fault{"lone_finalize", "missing_rank", "waited in ncclCommFinalize for rank 1"},
        }) {
     SCOPED_TRACE(name);
@@ -75,7 +75,7 @@ TEST_F(Exec, ABinaryFromNvccLoadsAndAStaticOneIsToldHowToLink) {
   if (shell("command -v nvcc").exit_code != 0) GTEST_SKIP() << "there is no nvcc";
   ASSERT_EQ(
       shell("nvcc -g -c '" RANKSIM_SOURCE_DIR "/tests/program/kernel.cu' && nvcc -cudart shared "
-                                              "kernel.o -o shared && nvcc kernel.o -o static")
+            "kernel.o -o shared && nvcc kernel.o -o static")
           .exit_code,
       0);
   EXPECT_THAT(exec("-- ./shared").out,

@@ -150,6 +150,21 @@ def test_a_right_function_is_not_blamed(name):
     assert ranksim.check(*FAIR[name], cases=40).verdict == "clean"
 
 
+def test_columns_that_are_gathered_in_different_orders_are_wrong():
+    def pairs(batches):
+        parts = gathered([row for batch in batches for row in batch])
+        return {
+            "scores": [row for part in parts for row in part],
+            "labels": [-row for part in parts[::-1] for row in part],
+        }
+
+    assert "wrong result" in str(failure_of(pairs, list(range(1, 9))))
+
+
+def test_tiny_values_are_compared_at_their_own_scale():
+    failure_of(functools.partial(mean_of_means, fixed=False), LOSSES * 1e-9)
+
+
 def test_a_lost_row_of_text_is_shown_as_text():
     assert "gets 'a'" in str(
         failure_of(lambda batches: [row for batch in batches for row in batch], list("abc"))

@@ -147,6 +147,29 @@ def test_a_script_for_cuda_runs_on_the_cpu(simulate):
     ).assert_clean()
 
 
+def test_sync_batch_norm_equals_batch_norm_over_all_rows(simulate):
+    simulate("""
+        torch.manual_seed(0)
+        rows, weights = torch.rand(6, 2, 3, requires_grad=True), torch.rand(6, 2, 3)
+        plain, synced = torch.nn.BatchNorm1d(2), torch.nn.SyncBatchNorm(2)
+        own = rows.detach()[rank::size].requires_grad_()
+        (plain(rows) * weights).sum().backward()
+        (synced(own) * weights[rank::size]).sum().backward()
+        torch.testing.assert_close(own.grad, rows.grad[rank::size])
+        torch.testing.assert_close(synced.running_var, plain.running_var)
+    """).assert_clean()
+
+
+def test_a_futures_callback_runs_though_nobody_waits_for_it(simulate):
+    simulate("""
+        total = torch.ones(1)
+        work = dist.all_reduce(total, async_op=True)
+        work.get_future().then(lambda _: total.div_(size))
+        work.wait()
+        assert total == 1
+    """).assert_clean()
+
+
 def test_a_program_gets_the_rules_that_it_asks_for(simulate):
     exchange = "work = dist.isend(torch.ones(1), 1 - rank)\ndist.recv(torch.ones(1), 1 - rank)\nwork.wait()"
     batched = """

@@ -119,6 +119,21 @@ CROSSED = {
         state.hits, state.seen = torch.ones(1), torch.ones(1)
         state.sync()
     """,
+    "meters": """
+        from torchmetrics import MeanMetric
+        meters = {name: MeanMetric() for name in sorted(("loss", "hits"), reverse=rank == 1)}
+        results = {name: meter.compute() for name, meter in meters.items()}
+    """,
+    "class ids": """
+        counts = dict(sorted({3: 5, 4: 6}.items(), reverse=rank == 1))
+        for label in counts:
+            dist.all_reduce(torch.tensor(counts[label]))
+    """,
+    "objects": """
+        stats = {"loss": 1.5, "hits": 2.5}
+        for name in sorted(stats, reverse=rank == 1):
+            dist.all_gather_object([None] * size, stats[name])
+    """,
     "two functions": """
         def loss(): dist.all_reduce(torch.ones(1))
         def accuracy(): dist.all_reduce(torch.ones(1))
@@ -133,6 +148,18 @@ LEGAL = {
         def follow(): dist.all_reduce(torch.zeros(1))
         for turn in range(4):
             lead() if turn % size == rank else follow()
+    """,
+    "taking turns in a maximum": """
+        for turn in range(4):
+            if turn % size == rank:
+                dist.all_reduce(best := torch.ones(1), dist.ReduceOp.MAX)
+            else:
+                dist.all_reduce(idle := torch.full((1,), -torch.inf), dist.ReduceOp.MAX)
+    """,
+    "objects that carry their names": """
+        stats = {"loss": 1.5, "hits": 2.5}
+        for name in sorted(stats, reverse=rank == 1):
+            dist.all_gather_object([None] * size, {name: stats[name]})
     """,
     "files in each rank's own order": """
         files, done = {"a": [1.0, 2.0], "b": [3.0, 5.0]}, {}
@@ -171,6 +198,17 @@ def test_ranks_may_differ_in_their_words_and_lines(simulate, name):
     simulate(LEGAL[name]).assert_clean()
 
 
+def test_gradients_of_different_layers_in_one_call_are_a_warning(simulate):
+    ran = simulate("""
+        layers = torch.nn.ModuleList(torch.nn.Linear(1, 1, bias=False) for _ in range(3))
+        layers[1 + rank](layers[0](torch.ones(1))).backward()
+        for name, parameter in layers.named_parameters():
+            if parameter.grad is not None:
+                dist.all_reduce(parameter.grad)
+    """)
+    assert (ran.code, ran.kinds) == (0, ["order_mismatch"])
+
+
 def test_variables_in_crossed_order_are_a_warning(simulate):
     ran = simulate("""
         loss, hits = torch.ones(1), torch.ones(1)
@@ -195,7 +233,16 @@ PENDING = """
 
 @pytest.mark.parametrize(
     "use",
-    ["x.sum()", "x[:, 0].add_(1)", "x[1, 2] = 0", "print(x)", "x[[1]]", "torch.zeros(4, out=x[1])"],
+    [
+        "x.sum()",
+        "x[:, 0].add_(1)",
+        "x[1, 2] = 0",
+        "print(x)",
+        "torch.save(x, os.devnull)",
+        "x.type_as(torch.ones(1).double())",
+        "x[[1]]",
+        "torch.zeros(4, out=x[1])",
+    ],
 )
 def test_the_use_of_a_pending_tensor_is_caught_at_its_line(simulate, use):
     ran = simulate(PENDING.format(use))
@@ -207,7 +254,7 @@ def test_the_use_of_a_pending_tensor_is_caught_at_its_line(simulate, use):
 
 def test_the_rest_of_a_pending_tensor_may_be_used(simulate):
     uses = (
-        "x[0].sum(); x[2] = 1; x[::2].mul_(2); x.shape; len(x); x.view(-1); x.new_ones(1); "
+        "x[0].sum(); x[2] = 1; x[::2].mul_(2); x.shape; len(x); x.type(); x[0].to(x); x.view(-1); x.new_ones(1); "
         "torch.zeros_like(x); x[[0]]"
     )
     simulate(PENDING.format(uses)).assert_clean()
@@ -259,7 +306,7 @@ def test_each_fault_is_one_finding_of_its_kind(simulate, body, kind):
     [
         ("dist.all_reduce(torch.ones(2).to_sparse())", "sparse"),
         ("dist.rpc.init_rpc('worker')", "init_rpc"),
-        ("torch.cuda.set_device(0)\ntorch.nn.SyncBatchNorm(2)(torch.ones(2, 2))", "GPU"),
+        ("torch.cuda.FloatTensor(1)", "not modelled"),
     ],
 )
 def test_what_is_not_modelled_is_undecided_by_name(simulate, body, words):

@@ -39,7 +39,9 @@ class Campaign:
         self._code, self._settings = code, settings
         dataset = Dataset(data)
         self._subject = Subject(functions.pack(code).data, is_metric, settings.shards, dataset)
-        self._bench = Bench(functions.pack(self._subject), settings, dataset.epsilon(), place)
+        self._bench = Bench(
+            functions.pack(self._subject), settings, dataset.epsilon(), dataset.scale(), place
+        )
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
         self._owner = Owner(functions.name_of(code), test or None, dataset.digest())
         crews = functions.warm_crews(settings.ranks[1], settings.options.rules)

@@ -11,7 +11,7 @@ import torch
 
 PRESENTATIONS = ("given", "python", "numpy", "numpy32", "tensor", "tensor32", "tensor64")
 
-_JITTER_STEPS = 4  # in units of the last place
+_JITTER_STEPS = 4  # in units of float32's last place; narrower types move by one of theirs
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -70,6 +70,24 @@ class Dataset:
                 leaf = type(leaf).__name__
             digest.update(ascii(leaf).encode())
         return digest.hexdigest()
+
+    def scale(self) -> float:
+        """The largest magnitude of its floats, if that is below 1, and else 1."""
+        floats = (
+            torch.as_tensor(leaf, dtype=torch.float64)
+            for leaf in leaves(self._data)
+            if _epsilon_of(leaf)
+        )
+        return (
+            min(
+                max(
+                    (float(each.nan_to_num().abs().max()) for each in floats if each.numel()),
+                    default=1.0,
+                ),
+                1.0,
+            )
+            or 1.0
+        )
 
     def epsilon(self) -> float:
         """Of the narrowest float type in it, or 0 if it has no floats."""
@@ -157,7 +175,7 @@ def jittered(batch: Any, seed: int) -> Any:
     salt = np.uint64(random.Random(seed).getrandbits(64) | 1)
 
     def move(leaf: Any) -> Any:
-        epsilon = max(_epsilon_of(leaf), _epsilon_of(0.0))
+        epsilon = max(_epsilon_of(leaf), _epsilon_of(0.0) * _JITTER_STEPS)
         if not _epsilon_of(leaf):
             return leaf
         values = (
@@ -168,9 +186,7 @@ def jittered(batch: Any, seed: int) -> Any:
         # Equal values move alike, so that ties remain ties.
         with np.errstate(all="ignore"):
             noise = (values.view(np.uint64) // np.uint64(2**29) * salt >> np.uint64(40)) / 2**23 - 1
-            moved = np.where(
-                values % 1 == 0, values, values * (1 + noise * epsilon * _JITTER_STEPS)
-            )
+            moved = np.where(values % 1 == 0, values, values * (1 + noise * epsilon))
         if isinstance(leaf, torch.Tensor):
             return torch.from_numpy(np.asarray(moved)).to(leaf.dtype)
         return moved.astype(leaf.dtype)[()] if hasattr(leaf, "dtype") else float(moved)

@@ -33,6 +33,7 @@ class Bench:
     payload: Payload
     settings: Settings
     epsilon: float
+    scale: float
     place: stacks.Stack  # of the call of the check
     needs_group: bool = True
 
@@ -68,6 +69,7 @@ class Trials:
             tolerance,
             self._case.seed,
             settings.options.strict,
+            self._bench.scale,
         )
 
     def jobs(self, seed: int, **options: Any) -> list[Job]:

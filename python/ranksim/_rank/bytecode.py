@@ -3,6 +3,7 @@
 import dis
 import functools
 import inspect
+import itertools
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -32,6 +33,8 @@ class CallContext:
     # and that one cannot. With each, the variables whose values are filed under it afterwards.
     filed_under: dict[str, frozenset[str]]
 
+    in_call: tuple[str, ...]  # the variables of the call's own statement
+    partners: dict[str, tuple[str, ...]]  # in `for name, value in ...`, each has the other
     global_names: tuple[str, ...]
 
 
@@ -85,6 +88,18 @@ def _loop_variables(before: list[_Statement], offset: int) -> list[str]:
     return names
 
 
+def _partners(before: list[_Statement]) -> dict[str, tuple[str, ...]]:
+    partners: dict[str, tuple[str, ...]] = {}
+    for index, statement in enumerate(before):
+        if statement.loop_end is not None:
+            targets = itertools.takewhile(
+                lambda each: each.stored and not each.loaded, before[index + 1 :]
+            )
+            names = tuple(str(each.stored) for each in targets)
+            partners.update(dict.fromkeys(names, names))
+    return partners
+
+
 @functools.cache
 def context_at(code: CodeType, offset: int) -> CallContext:
     statements = _statements(code)
@@ -93,7 +108,8 @@ def context_at(code: CodeType, offset: int) -> CallContext:
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     if not code.co_flags & inspect.CO_OPTIMIZED:
         parameters = ()
-    names = [*parameters, *_loop_variables(before, offset), *(onward[0].loaded if onward else ())]
+    in_call = tuple(onward[0].loaded) if onward else ()
+    names = [*parameters, *_loop_variables(before, offset), *in_call]
     filed: dict[str, set[str]] = {name: set() for name in names}
 
     sources: dict[str, set[str]] = {}  # of the variables that are assigned after the call
@@ -109,5 +125,7 @@ def context_at(code: CodeType, offset: int) -> CallContext:
     return CallContext(
         frozenset(parameters),
         {name: frozenset(used) for name, used in filed.items()},
+        in_call,
+        _partners(before),
         code.co_names,
     )

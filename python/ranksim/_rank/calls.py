@@ -12,7 +12,9 @@ import torch
 from ranksim._rank import buffers, keys, origins, pending, sent, session, stacks, watch
 
 Caller = tuple[str, stacks.Stack, list[keys.Key], str, str, bool]
-Tensors: TypeAlias = torch.Tensor | list[torch.Tensor] | None  # a list stands for its elements, joined
+Tensors: TypeAlias = (
+    torch.Tensor | list[torch.Tensor] | None
+)  # a list stands for its elements, joined
 
 _REDUCTIONS = ("all_reduce", "reduce", "reduce_scatter")
 _MESSAGES = ("send", "recv")
@@ -130,7 +132,10 @@ class Calls:
         written, stack = (stacks.call_and_stack if link.thorough else stacks.call_and_caller)(frame)
         name = written or name
         pickled = "object" in name
-        if like is None or pickled or not link.thorough:
+        if like is None or not link.thorough:
             return name, stack, [], "", "", pickled
         compared = self.size > 1 and kind not in _MESSAGES
+        if pickled:
+            gathers = compared and "gather" in kind
+            return name, stack, keys.keys_for_objects(frame, like) if gathers else [], "", "", True
         return name, stack, keys.keys_for(frame, like) if compared else [], *origins.of(like), False

@@ -1,6 +1,8 @@
 """The ranks' clock: the real one, plus whatever sleep the simulator has skipped."""
 
 import os
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -43,7 +45,14 @@ def _from_time_module(name: str) -> object:
 
 
 def _has_company() -> bool:
-    """Whether the rank may be waiting for a thread or a child of its own, on the real clock."""
+    """Whether the rank may be waiting for a thread or a child of its own, on the real clock.
+
+    An alarm, and a caller that reads `datetime.now`, go by the real clock too.
+    """
+    if signal.getitimer(signal.ITIMER_REAL)[0] or {"now", "utcnow"} & set(
+        sys._getframe(2).f_code.co_names
+    ):
+        return True
     threads = [each for each in threading.enumerate() if type(each).__name__ != "TMonitor"]
     if len(threads) > 1:  # tqdm's monitor aside
         return True

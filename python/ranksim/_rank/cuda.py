@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim._rank import pending, session, stacks
+from ranksim._rank import batch_norm, pending, session, stacks
 from ranksim._rank.patching import replace
 
 DEVICE_METHODS = frozenset({"cuda", "to", "_parse_to", "pin_memory", "record_stream", "__get__"})
@@ -61,17 +61,31 @@ def _outside_caller() -> Any:
     return frame if outside else None
 
 
+def _claim(attribute: object) -> object:
+    """What a tensor tells the user's own code about its device, where the truth would not do."""
+    if attribute is not torch._C.TensorBase.is_cuda and attribute is not torch._C.TensorBase.device:
+        return None
+    caller = _outside_caller()
+    if caller is None or stacks.owner_of(caller.f_code.co_filename) is not stacks.Owner.USER:
+        return None
+    if attribute is torch._C.TensorBase.is_cuda:
+        return True
+    line = linecache.getline(caller.f_code.co_filename, caller.f_lineno).strip()
+    return (
+        torch.device("cuda", _current) if line.startswith("assert") and "cpu" not in line else None
+    )
+
+
 def to_cpu(func: Any, name: str, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
     """The same tensor operation, for the CPU."""
     if name == "__get__":
-        if pretending and func.__self__ is torch._C.TensorBase.is_cuda:
-            caller = _outside_caller()
-            if caller and stacks.owner_of(caller.f_code.co_filename) is stacks.Owner.USER:
-                return lambda _: True, args, kwargs
-        return func, args, kwargs
+        answer = _claim(func.__self__) if pretending else None
+        return func if answer is None else lambda _: answer, args, kwargs
     if name in ("cuda", "pin_memory", "record_stream"):
         _on_cpu("cuda" if name == "cuda" else "cpu")
         return lambda tensor, *_, **__: tensor, args, kwargs
+    if "pin_memory" in kwargs:
+        kwargs = {**kwargs, "pin_memory": False}
     if "device" in kwargs:
         kwargs = {**kwargs, "device": _on_cpu(kwargs["device"])}
     return func, tuple(map(_on_cpu, args)) if name in ("to", "_parse_to") else args, kwargs
@@ -144,6 +158,7 @@ def _stand_ins() -> dict[str, Any]:
         return lambda *_, **__: value
 
     idle = "init empty_cache reset_peak_memory_stats set_rng_state set_rng_state_all set_stream"
+    idle += " reset_max_memory_allocated reset_max_memory_cached reset_accumulated_memory_stats"
     zero = "memory_allocated max_memory_allocated memory_reserved max_memory_reserved"
     return {
         **dict.fromkeys(idle.split(), giving(None)),
@@ -222,9 +237,12 @@ def install() -> None:
     _stand_in_class(torch.cuda, "Stream", _Stream)
     _stand_in_class(torch.cuda, "device", contextlib.nullcontext)
 
+    replace(torch.nn.SyncBatchNorm, "forward", active)(batch_norm.forward)
+    ddp = torch.nn.parallel.DistributedDataParallel
+    replace(ddp, "_passing_sync_batchnorm_handle", active)(lambda *_: None)
     replace(torch, "load", active)(_load)
     replace(torch, "set_default_device", active)(lambda original, device: original(_on_cpu(device)))
-    replace(torch.nn.parallel.DistributedDataParallel, "__init__", active)(_plain_ddp)
+    replace(ddp, "__init__", active)(_plain_ddp)
     for name in ("init_process_group", "new_group"):
         replace(c10d, name, active)(_without("device_id"))
     replace(dist.device_mesh, "init_device_mesh", active)(_mesh)

@@ -11,7 +11,7 @@ from ranksim._rank import bytecode, stacks
 
 Key = tuple[str, str, bool, bool]  # slot, text, selects and stores, as in sim/model/caller.hpp
 
-_MOST_FRAMES = 6
+_MOST_FRAMES = 8
 _LARGEST_MAPPING = 4096
 _LONGEST_TEXT = 200
 _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's value
@@ -19,31 +19,71 @@ _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's va
 
 def keys_for(frame: FrameType, tensor: torch.Tensor) -> list[Key]:
     keys: list[Key] = []
-    looked_at = 0
-    for each in stacks.frames_from(frame):
-        owner = stacks.owner_of(each.f_code.co_filename)
-        if owner >= stacks.Owner.LIBRARY:
-            keys += _keys_in(each, tensor, owner is stacks.Owner.USER, looked_at == 0)
-            looked_at += 1
-            if looked_at == _MOST_FRAMES:
-                break
+    carriers = {id(tensor)}  # and the objects whose methods made the call
+    frames = [each for each in stacks.frames_from(frame) if _owner(each) >= stacks.Owner.LIBRARY]
+    for depth, each in enumerate(frames[:_MOST_FRAMES]):
+        keys += _keys_in(each, tensor, carriers, innermost=depth == 0)
+        if "self" in each.f_locals:
+            carriers.add(id(each.f_locals["self"]))
     return keys
 
 
-def _keys_in(frame: FrameType, tensor: torch.Tensor, own: bool, innermost: bool) -> Iterator[Key]:
-    code = frame.f_code
-    context = bytecode.context_at(code, frame.f_lasti)
-    variables = dict(frame.f_locals)
-    if own:
-        variables = {n: frame.f_globals[n] for n in context.global_names if n in frame.f_globals}
-        variables.update(frame.f_locals)
-    place = stacks.text_of(f"{code.co_filename}:{code.co_firstlineno}:")
-    mappings = dict(_mappings_in(variables))
+def keys_for_objects(frame: FrameType, pickled: torch.Tensor) -> list[Key]:
+    """A key that travels within the object leaves nothing to mix up."""
+    caller = next(
+        (each for each in stacks.frames_from(frame) if _owner(each) > stacks.Owner.CALLS), None
+    )
+    if caller is None or pickled.dtype is not torch.uint8:
+        return []
+    context = bytecode.context_at(caller.f_code, caller.f_lasti)
+    variables = _variables_of(caller, context)
+    mappings = [
+        each
+        for name, each in _mappings_in(variables, ())
+        if name.partition(".")[0] in context.in_call
+    ]
+    words = {name: word for name in context.in_call if isinstance(word := variables.get(name), str)}
+    return [
+        (_place_of(caller) + name, _show(word), True, False)
+        for name, word in words.items()
+        if any(word in each for each in mappings)
+        and stacks.text_of(word).encode() not in pickled.numpy().tobytes()
+    ]
+
+
+def _owner(frame: FrameType) -> stacks.Owner:
+    return stacks.owner_of(frame.f_code.co_filename)
+
+
+def _place_of(frame: FrameType) -> str:
+    return stacks.text_of(f"{frame.f_code.co_filename}:{frame.f_code.co_firstlineno}:")
+
+
+def _variables_of(frame: FrameType, context: bytecode.CallContext) -> dict[str, Any]:
+    names = context.global_names if _owner(frame) is stacks.Owner.USER else ()
+    return {
+        **{name: frame.f_globals[name] for name in names if name in frame.f_globals},
+        **frame.f_locals,
+    }
+
+
+def _keys_in(
+    frame: FrameType, tensor: torch.Tensor, carriers: set[int], innermost: bool
+) -> Iterator[Key]:
+    context = bytecode.context_at(frame.f_code, frame.f_lasti)
+    variables = _variables_of(frame, context)
+    own, place = _owner(frame) is stacks.Owner.USER, _place_of(frame)
+    mappings = dict(_mappings_in(variables, ("self", *context.in_call)))
     holders = [name for name, value in variables.items() if value is tensor]
+
+    def carries(value: object) -> bool:
+        return id(value) in carriers or (
+            isinstance(value, torch.nn.Parameter) and value.grad is tensor
+        )
 
     for name, mapping in mappings.items():
         for key, value in mapping.items():
-            if value is tensor:
+            if carries(value):
                 yield f"{place}{name}[]", _show(key), True, False
                 break
     if own and (passed := [name for name in holders if name in context.filed_under]):
@@ -51,20 +91,31 @@ def _keys_in(frame: FrameType, tensor: torch.Tensor, own: bool, innermost: bool)
 
     for name, filed in context.filed_under.items():
         word = variables.get(name)
-        if not isinstance(word, str | enum.Enum):
+        is_name = isinstance(word, str | enum.Enum)
+        if not is_name and type(word) is not int:
             continue
         selects = any(_is_value(mapping.get(word), tensor) for mapping in mappings.values())
-        stores = bytecode.RESULT in filed or not filed.isdisjoint(holders)
-        if selects or stores or (own and innermost and name in context.parameters):
+        selects |= is_name and any(
+            carries(variables.get(each)) for each in context.partners.get(name, ())
+        )
+        stores = is_name and (bytecode.RESULT in filed or not filed.isdisjoint(holders))
+        if selects or stores or (is_name and own and innermost and name in context.parameters):
             yield place + name, _show(word), selects, stores
 
 
-def _mappings_in(variables: Mapping[str, Any]) -> Iterator[tuple[str, dict[Any, Any]]]:
-    attributes = getattr(variables.get("self"), "__dict__", None)
-    if type(attributes) is dict:
-        yield "self", attributes
-        variables = {**variables, **{f"self.{name}": value for name, value in attributes.items()}}
-    for name, value in variables.items():
+def _mappings_in(
+    variables: Mapping[str, Any], objects: tuple[str, ...]
+) -> Iterator[tuple[str, dict[Any, Any]]]:
+    """The dicts among the variables and within `self`, and the attributes of the named objects."""
+    found = dict(variables)
+    for name in objects:
+        is_plain = type(variables.get(name)).__module__ not in ("builtins", "torch")
+        if is_plain and type(attributes := getattr(variables[name], "__dict__", None)) is dict:
+            found.update(
+                {f"{name}.{key}": value for key, value in attributes.items()},
+                **{f"{name}.": attributes},
+            )
+    for name, value in found.items():
         if (
             issubclass(type(value), dict)
             and 0 < len(value) <= _LARGEST_MAPPING

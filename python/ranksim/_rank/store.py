@@ -83,6 +83,11 @@ class SimulatedStore(dist.Store):
     def clone(self) -> "SimulatedStore":
         return self
 
+    def queue_push(self, *_: object, **__: object) -> None:
+        session.active().unsupported("a queue in the store")
+
+    queue_pop = queue_len = queue_push
+
     # The names under which C++ looks for them.
     deleteKey = delete_key
     getNumKeys = num_keys

@@ -11,8 +11,6 @@ from torch.overrides import TorchFunctionMode
 from ranksim._rank import cuda, origins, pending
 from ranksim._rank.patching import replace
 
-_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
-
 # These use no element of their tensors.
 _BLIND = frozenset(
     [
@@ -83,6 +81,15 @@ def needed() -> None:
         _pushed = True
         _Watch().__enter__()
         replace(torch, "from_numpy")(_from_numpy)
+        replace(torch.Tensor, "_reduce_ex_internal")(_pickled)
+
+
+def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
+    if pending.by_storage:
+        with torch._C.DisableTorchFunction():
+            for each in _tensors_in(tensor):
+                pending.note_access(each, writes=False)
+    return original(tensor, *args)
 
 
 def _from_numpy(original: Any, array: Any) -> torch.Tensor:
@@ -95,19 +102,23 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
-        if cuda.on_cpu and (name in cuda.DEVICE_METHODS or "device" in kwargs):
+        if cuda.on_cpu and (
+            name in cuda.DEVICE_METHODS or "device" in kwargs or "pin_memory" in kwargs
+        ):
             func, args, kwargs = cuda.to_cpu(func, name, args, kwargs)
         result = func(*args, **kwargs)
         if type(result) is torch.Tensor:
             origins.note(result, name, args, kwargs, sys._getframe(1))
         if pending.by_storage and name not in _BLIND:
-            _note_accesses(func, name, args, kwargs, result)
+            with torch._C.DisableTorchFunction():
+                _note_accesses(func, name, args, kwargs, result)
         return result
 
 
 def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
-    if type(values) in _PLAIN_TENSORS:
-        if values.layout is torch.strided and torch._C._has_storage(values):
+    if isinstance(values, torch.Tensor):
+        is_plain = type(values).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        if is_plain and values.layout is torch.strided and torch._C._has_storage(values):
             yield values
     elif isinstance(values, list | tuple):
         for each in values:
@@ -136,5 +147,11 @@ def _note_accesses(func: Any, name: str, args: Any, kwargs: Any, result: Any) ->
             continue  # it only made a view
         elif is_first and name == "__getitem__":
             pending.note_access(tensor, writes=False, index=args[1])
-        elif not (is_first and name.startswith("new_")) and not name.endswith(("_like", "_as")):
+        elif not _gives_only_its_form(name, is_first, len(args) + len(kwargs)):
             pending.note_access(tensor, writes=False)
+
+
+def _gives_only_its_form(name: str, is_first: bool, arguments: int) -> bool:
+    if is_first:
+        return name.startswith("new_") or name.endswith("_like") or (name, arguments) == ("type", 1)
+    return name == "to" or name.endswith("_as")

@@ -92,13 +92,15 @@ class LazyFuture(torch.futures.Future):
         self.wait()
         return super().value()
 
+    # The real library runs a callback on a thread of its own, and nobody need wait for it.
+
     def then(self, callback: Callable[[Any], Any]) -> "torch.futures.Future[Any]":
-        if torch.futures.Future.done(self):
-            return super().then(callback)
-        chained = LazyFuture(self.wait, self.done)
-        chained.conclusion = lambda: chained.set_result(callback(self))
-        self.add_done_callback(lambda _: chained._conclude())
-        return chained
+        self.wait()
+        return super().then(callback)
+
+    def add_done_callback(self, callback: Callable[[Any], None]) -> None:
+        self.wait()
+        super().add_done_callback(callback)
 
 
 def _torch_will_wait() -> bool:
