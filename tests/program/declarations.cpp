@@ -24,6 +24,7 @@ namespace {
 template <class Result, class... Arguments>
 constexpr auto shape_of(Result (* /*function*/)(Arguments...)) {
   return std::array{sizeof(Result),
+                    // NOLINTNEXTLINE(bugprone-sizeof-expression): it is the pointer that is passed.
                     (sizeof(Arguments) + (std::is_pointer_v<Arguments> ? 1000 : 0))...};
 }
 

@@ -21,7 +21,8 @@ def test_the_readmes_script_gives_the_readmes_report(command, tmp_path):
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_each_link_leads_somewhere(page):
-    for link in (part.partition(")")[0] for part in page.read_text().split("](")[1:]):
+    prose = "".join(page.read_text().split("`")[::2])
+    for link in (part.partition(")")[0] for part in prose.split("](")[1:]):
         file, _, anchor = link.partition("#")
         target = page.parent / file if file else page
         assert target.exists(), link

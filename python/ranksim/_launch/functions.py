@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import io
 import marshal
@@ -28,6 +29,7 @@ _forkers: dict[int, Forker] = {}  # by process, since a forked child cannot use 
 
 
 def name_of(function: object) -> str:
+    function = function.func if isinstance(function, functools.partial) else function
     return str(getattr(function, "__name__", type(function).__name__))
 
 

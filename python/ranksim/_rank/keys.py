@@ -11,7 +11,8 @@ from ranksim._rank import bytecode, stacks
 
 Key = tuple[str, str, bool, bool]  # slot, text, selects and stores, as in sim/model/caller.hpp
 
-_MOST_FRAMES = 8
+_MOST_FRAMES = 16
+_MOST_LIBRARY_FRAMES = 8
 _LARGEST_MAPPING = 4096
 _LONGEST_TEXT = 200
 _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's value
@@ -22,7 +23,8 @@ def keys_for(frame: FrameType, tensor: torch.Tensor) -> list[Key]:
     carriers = {id(tensor)}  # and the objects whose methods made the call
     frames = [each for each in stacks.frames_from(frame) if _owner(each) >= stacks.Owner.LIBRARY]
     for depth, each in enumerate(frames[:_MOST_FRAMES]):
-        keys += _keys_in(each, tensor, carriers, innermost=depth == 0)
+        if depth < _MOST_LIBRARY_FRAMES or _owner(each) is stacks.Owner.USER:
+            keys += _keys_in(each, tensor, carriers, innermost=depth == 0)
         if "self" in each.f_locals:
             carriers.add(id(each.f_locals["self"]))
     return keys
