@@ -50,7 +50,7 @@ lint:  ## Check the format, and run clang-tidy, ruff and mypy
 	.venv/bin/mypy
 	clang-format --dry-run --Werror $(SOURCES)
 	cmake --preset lint -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -Dnanobind_DIR=$$(.venv/bin/python -m nanobind --cmake_dir)
-	run-clang-tidy -quiet -p build/lint -j $(JOBS) '^(?!.*/nanobind/)'
+	run-clang-tidy -quiet -p build/lint -j $(JOBS) '^(?!.*nanobind)'
 
 format:
 	clang-format -i $(SOURCES)

@@ -140,7 +140,7 @@ std::pair<Outcome, std::vector<PyCase>> search(std::pair<int, int> ranks, std::s
 }  // namespace
 
 void bind_search(nb::module_& module) {
-  nb::class_<scenario::Standard>(module, "Standard");
+  const nb::class_<scenario::Standard> standard(module, "Standard");
   module.def("standard", &standard_for, "result_on"_a, "tolerance"_a.none(), "seed"_a, "strict"_a,
              "scale"_a);
   module.def("judge", [](nb::handle given, const scenario::Standard& standard) {

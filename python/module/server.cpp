@@ -20,7 +20,7 @@ Trial run_ranks(Server& server, int ranks, std::uint64_t seed, bool strict, doub
                      .sum_order = sum_order,
                      .strict = strict,
                      .timeout_s = timeout_s};
-  if (jitter) plan.jitter = std::make_from_tuple<model::Jitter>(*jitter);
+  if (jitter) plan.jitter = {std::get<0>(*jitter), std::get<1>(*jitter), std::get<2>(*jitter)};
   for (const nb::bytes& job : jobs) plan.jobs.push_back(from_bytes(job));
   const nb::gil_scoped_release released;
   return process::run_processes(server, plan);

@@ -84,7 +84,7 @@ void KeyWatch::follow(Track& track, std::span<const Key* const> keys, Meeting ca
     return;
   }
   if (!track.open) {
-    Clash& clash = track.open.emplace().first;
+    Clash& clash = track.open.emplace(Stretch()).first;
     clash.round = round;
     for (const Call* call : calls) clash.calls.push_back(*call);
     for (const Key* key : keys) clash.texts.push_back(key->text);

@@ -103,18 +103,10 @@ std::size_t Streams::advance() {
 
 void Streams::learn(const Work& work) {
   merge(known_, work.clock);
-  retire(known_, nullptr);
   for (auto& [id, stream] : streams_) {
-    while (!stream.unknown.empty() && covers(known_, *stream.unknown.front()))
-      stream.unknown.pop_front();
-  }
-}
-
-void Streams::retire(const Reach& clock, const Work* except) {
-  for (const auto& [id, stream] : streams_) {
-    for (const Handle& work : stream.unknown) {
-      if (!covers(clock, *work)) break;
-      if (work.get() != except && work->retire) std::exchange(work->retire, nullptr)();
+    for (; !stream.unknown.empty() && covers(known_, *stream.unknown.front());
+         stream.unknown.pop_front()) {
+      for (const auto& action : std::exchange(stream.unknown.front()->on_retiring, {})) action();
     }
   }
 }

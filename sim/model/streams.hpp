@@ -33,7 +33,7 @@ class Streams {
     std::function<bool()> attempt{};
 
     // Called once the host knows that it is done.
-    std::function<void()> retire{};
+    std::vector<std::function<void()>> on_retiring{};
 
     std::vector<std::shared_ptr<Work>> follows{};
     bool done = false;
@@ -77,9 +77,6 @@ class Streams {
   // The host has seen that this work is done, and all that it enqueues from now on comes after.
   void learn(const Work& work);
 
-  // Retires what comes before this work, as for a host callback, which sees those results.
-  void retire_before(const Work& work) { retire(work.clock, &work); }
-
  private:
   struct Stream {
     Rank device;
@@ -91,7 +88,6 @@ class Streams {
 
   void place_after(Work& work, const std::vector<StreamId>& streams) const;
   [[nodiscard]] std::optional<Race> find_race(const Work& work) const;
-  void retire(const std::map<StreamId, std::uint64_t>& clock, const Work* except);
 
   std::map<StreamId, Stream> streams_;
   std::list<Handle> unfinished_;

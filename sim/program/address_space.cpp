@@ -69,18 +69,38 @@ void AddressSpace::write(std::uintptr_t address, Bytes bytes) {
   if (allocation == nullptr || allocation->memory == DeviceStep::Memory::device) {
     transfer(address, bytes.data(), bytes.size(), true);
   } else {
-    ++writes_;
     unpublished_.emplace_back(address, std::move(bytes));
   }
 }
 
 void AddressSpace::publish(std::uintptr_t address, std::size_t bytes) {
+  const auto overlap = [](std::uintptr_t a, std::size_t a_bytes, std::uintptr_t b,
+                          std::size_t b_bytes) {
+    return std::max(a, b) < std::min(a + a_bytes, b + b_bytes);
+  };
   unpublished_.remove_if([&](auto& held) {
-    auto& [start, data] = held;
-    const bool overlaps = std::max(start, address) < std::min(start + data.size(), address + bytes);
-    if (overlaps) transfer(start, data.data(), data.size(), true);
-    return overlaps;
+    if (!overlap(held.first, held.second.size(), address, bytes)) return false;
+    transfer(held.first, held.second.data(), held.second.size(), true);
+    watches_.remove_if([&](const std::weak_ptr<Watch>& each) {
+      const auto watch = each.lock();
+      if (watch && overlap(watch->address, watch->content.size(), held.first, held.second.size()))
+        watch->content.clear();
+      return !watch || watch->content.empty();
+    });
+    return true;
   });
+}
+
+std::function<bool()> AddressSpace::watch(std::uintptr_t address, const Bytes& content) {
+  const Allocation* const allocation = find(address);
+  if (allocation == nullptr || allocation->memory == DeviceStep::Memory::device) return {};
+  const auto watch = std::make_shared<Watch>(Watch{address, content});
+  watches_.remove_if([](const std::weak_ptr<Watch>& each) { return each.expired(); });
+  watches_.push_back(watch);
+  return [this, watch] {
+    Bytes now(watch->content.size());
+    return transfer(watch->address, now.data(), now.size(), false) && now != watch->content;
+  };
 }
 
 }  // namespace ranksim::program

@@ -3,8 +3,10 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -51,14 +53,20 @@ class AddressSpace {
   void write(std::uintptr_t address, Bytes bytes);
   void publish(std::uintptr_t address, std::size_t bytes);
 
-  // How many there have been to memory that the host can read.
-  [[nodiscard]] std::uint64_t writes() const { return writes_; }
+  // The result says whether the host has since changed this input of a device's. It is empty for
+  // memory that the host cannot reach.
+  [[nodiscard]] std::function<bool()> watch(std::uintptr_t address, const Bytes& content);
 
  private:
+  struct Watch {
+    std::uintptr_t address;
+    Bytes content;  // emptied when a device writes there
+  };
+
   bool transfer(std::uintptr_t address, std::byte* data, std::size_t bytes, bool writes) const;
 
   pid_t process_;
-  std::uint64_t writes_ = 0;
+  std::list<std::weak_ptr<Watch>> watches_;
   std::map<std::uintptr_t, Allocation> allocations_;
   std::list<std::pair<std::uintptr_t, Bytes>> unpublished_;
 };

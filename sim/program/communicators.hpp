@@ -19,6 +19,12 @@ class Communicators {
 
   Response serve(const Asked& asked);
 
+  // For a step of the CUDA runtime that would read the output of a call in an open group.
+  std::optional<Response> stop_early_read(const Asked& asked);
+
+  // Whether the thread that used the rank last has ended.
+  [[nodiscard]] bool is_abandoned(Rank rank) const;
+
   [[nodiscard]] bool were_used() const { return !comms_.empty(); }
 
   // Whether every device that has a communicator has a call that is stuck, and so for good.
@@ -112,7 +118,7 @@ class Communicators {
   Response end_step(const Asked& asked, std::int64_t answer);
   std::optional<Streams::Race> launch(Context& context, Rank rank, std::vector<Held> calls,
                                       Bracket& bracket);
-  model::Ticket post(Context& context, Rank rank, std::vector<Held>& calls);
+  model::Ticket post(Context& context, Rank rank, std::vector<Held>& calls, Streams::Work& work);
   void deliver(Context& context, Rank rank, std::vector<Held>& calls);
 
   // hangs.cpp

@@ -1,8 +1,5 @@
 // What the calls of the CUDA runtime do to the Machine.
 
-#include <fmt/core.h>
-
-#include "sim/model/hash.hpp"
 #include "sim/program/machine.hpp"
 
 namespace ranksim::program {
@@ -35,12 +32,6 @@ Response release(Machine& machine, const Asked& asked) {
       asked, [idle] { return !idle || idle->done; }, then, false);
 }
 
-std::uint64_t checksum_of(const Bytes& bytes) {
-  model::Hash hash;
-  hash.add(bytes.data(), bytes.size());
-  return hash.value();
-}
-
 Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stream) {
   const DeviceStep& step = asked.step;
   AddressSpace& memory = asked.context.memory;
@@ -60,24 +51,12 @@ Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stre
       std::make_shared<Streams::Work>(Streams::Work{{{step.to, step.bytes, true, by}}});
   if (source != nullptr) work->accesses.push_back({step.from, step.bytes, false, by});
 
-  // Only a change that no later work of a device can have made is laid to the host.
-  const auto checksum = std::make_shared<std::uint64_t>();
-  const auto writes = std::make_shared<std::uint64_t>();
-  const bool watched = source != nullptr && source->memory == DeviceStep::Memory::pinned;
-  work->attempt = [=, &memory, from = step.from, to = step.to, bytes = step.bytes,
-                   late = source != nullptr] {
-    if (late) *data = memory.read(from, bytes);
-    if (watched) *checksum = checksum_of(*data);
+  work->attempt = [=, &machine, &memory, self = work.get(), from = step.from, to = step.to,
+                   bytes = step.bytes, late = source != nullptr] {
+    if (late) *data = machine.read_input(memory, from, bytes, rank, by, *self);
     memory.write(to, std::move(*data));
-    *writes = memory.writes();
+    self->on_retiring.emplace_back([=, &memory] { memory.publish(to, bytes); });
     return true;
-  };
-  work->retire = [=, &machine, &memory, from = step.from, to = step.to, bytes = step.bytes] {
-    memory.publish(to, bytes);
-    if (watched && memory.writes() == *writes && checksum_of(memory.read(from, bytes)) != *checksum)
-      machine.world().blame(
-          rank, {FindingKind::buffer_race,
-                 fmt::format("changed the source of {} before waiting for it", by->name()), *by});
   };
   if (const auto race = asked.context.streams.enqueue(work, {stream}))
     return machine.report(rank, *race);
@@ -93,7 +72,7 @@ Response add_callback(const Asked& asked, model::StreamId stream) {
   work->attempt = [&context, self = work.get(), name = asked.step.value,
                    returned = std::shared_ptr<bool>()]() mutable {
     if (!returned) {
-      context.streams.retire_before(*self);
+      context.streams.learn(*self);  // the callback may tell the host
       returned = context.callbacks.emplace_back(name, std::make_shared<bool>(false)).second;
     }
     return *returned;

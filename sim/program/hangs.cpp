@@ -16,6 +16,11 @@ bool Communicators::are_all_stuck() const {
   });
 }
 
+bool Communicators::is_abandoned(Rank rank) const {
+  const pid_t thread = ranks_[static_cast<std::size_t>(rank)].driver;
+  return thread != 0 && process::activity_of(thread, thread) == process::Activity::gone;
+}
+
 std::uint64_t Communicators::trace_hash() const {
   model::Hash all;
   for (const RankState& rank : ranks_) all.add(rank.trace.value());
@@ -64,7 +69,7 @@ void Communicators::explain_shared_thread(Finding& finding) const {
   for (Side& side : finding.sides) {
     if (!side.call.empty() || !side.note.starts_with("ended")) continue;
     const pid_t thread = ranks_[static_cast<std::size_t>(side.ranks.front())].driver;
-    if (process::activity_of(thread, thread) == process::Activity::gone) continue;
+    if (is_abandoned(side.ranks.front())) continue;
     if (const std::size_t at = finding.message.find(kEnded); at != std::string::npos)
       finding.message.replace(at, kEnded.size(), " went on ");
     const auto waiting = machine_.waiting().find(thread);

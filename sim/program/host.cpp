@@ -92,6 +92,7 @@ class ProgramRun {
                                                              {step.name, asked.stack}));
       return turns_.respond(actor, process::Pause{});
     }
+    if (auto stopped = nccl_.stop_early_read(asked)) return turns_.respond(actor, *stopped);
     turns_.respond(actor, step.verb < DeviceStep::Verb::unique_id ? serve_cuda(machine_, asked)
                                                                   : nccl_.serve(asked));
     machine_.advance();
@@ -166,11 +167,11 @@ class ProgramRun {
       outcome.reason = lacks_.begin()->second;
       return;
     }
-    if (timed_out_ && !world_.is_doomed() && !nccl_.are_all_stuck()) blame_stall();
+    if (timed_out_ && !world_.is_doomed() && !nccl_.are_all_stuck()) blame_stall(false);
     nccl_.diagnose(outcome);
     scenario::settle_verdict(outcome, plan_.strict);
     if (outcome.verdict == Verdict::clean && !running_.empty()) {
-      blame_stall();
+      blame_stall(true);
       world_.diagnose(outcome = {});
       outcome.verdict = Verdict::finding;
     }
@@ -188,13 +189,15 @@ class ProgramRun {
     }
   }
 
-  void blame_stall() {
+  // Unless `everyone`, only the ranks that could still make a call.
+  void blame_stall(bool everyone) {
     const std::string what =
         timed_out_ ? fmt::format("made no call for {} s\nIf it is only slow, raise --timeout.",
                                  plan_.timeout_s)
                    : "has threads that wait for one another outside NCCL";
     for (Rank rank = 0; rank < plan_.ranks; ++rank) {
-      if (!timed_out_ || !nccl_.is_waiting(rank)) world_.blame(rank, {FindingKind::stalled, what});
+      if (everyone || !(nccl_.is_waiting(rank) || nccl_.is_abandoned(rank)))
+        world_.blame(rank, {FindingKind::stalled, what});
     }
   }
 

@@ -78,6 +78,29 @@ Response Communicators::hold_call(const Asked& asked, Comm& comm) {
   return end_step(asked, 1);
 }
 
+std::optional<Response> Communicators::stop_early_read(const Asked& asked) {
+  const DeviceStep& step = asked.step;
+  if (step.verb != DeviceStep::Verb::copy) return {};
+  for (const Held& held : brackets_[asked.thread].calls) {
+    const std::uintptr_t output = number_of(held.given.recv);
+    if (!held.writes || std::max(output, step.from) >=
+                            std::min(output + held.given.recv_bytes, step.from + step.bytes))
+      continue;
+    std::vector<Frame> access = asked.stack;
+    const Stack& opened_at = brackets_[asked.thread].opened_at;
+    access.insert(access.end(), opened_at.begin(), opened_at.begin() + (opened_at.empty() ? 0 : 1));
+    machine_.world().park(
+        comms_.at(held.comm).device,
+        {FindingKind::buffer_race,
+         fmt::format("copied the output of {} while its group was still open\nThe call starts only "
+                     "at ncclGroupEnd, and no stream sync covers it before.",
+                     held.call->name()),
+         *held.call, access});
+    return process::Pause{};
+  }
+  return {};
+}
+
 Response Communicators::split(const Asked& asked, Comm& parent) {
   model::CallExtras extras;
   extras.color = asked.step.numbers.at(0);
@@ -147,6 +170,8 @@ std::optional<Streams::Race> Communicators::launch(Context& context, Rank rank,
     if (held.writes)
       work->accesses.push_back(
           {number_of(held.given.recv), held.given.recv_bytes, true, held.call});
+    if (held.scalar && held.scalar->value.empty())
+      work->accesses.push_back({held.scalar->address, size_of(call.dtype), false, held.call});
     if (std::find(streams.begin(), streams.end(), held.stream) == streams.end())
       streams.push_back(held.stream);
     if (comm.last && comm.last != work) work->follows.push_back(comm.last);
@@ -161,21 +186,22 @@ std::optional<Streams::Race> Communicators::launch(Context& context, Rank rank,
     if (is_new || held.made != 0) connecting.insert(held.comm);
     if (held.made != 0) connecting.insert(held.made);
   }
-  work->retire = [&context, accesses = work->accesses] {
-    for (const Streams::Access& access : accesses)
-      context.memory.publish(access.address, access.bytes);
-  };
   // A device has one order of calls, whatever their streams.
-  work->attempt = [=, this, &context, turn = state_of(rank).launched, ticket = model::Ticket{0},
-                   calls = std::move(calls)]() mutable {
+  work->attempt = [=, this, &context, self = work.get(), turn = state_of(rank).launched,
+                   ticket = model::Ticket{0}, calls = std::move(calls)]() mutable {
     model::World& world = machine_.world();
     if (world.status(rank) == model::Status::parked ||
         (ticket == 0 && turn != state_of(rank).posted))
       return false;
-    if (ticket == 0) ticket = post(context, rank, calls);
+    if (ticket == 0) ticket = post(context, rank, calls, *self);
     if (ticket == 0 || !world.can_answer(rank, ticket)) return false;
     world.wait(rank, ticket, {});
     deliver(context, rank, calls);
+    self->on_retiring.emplace_back([&context, self] {
+      for (const Streams::Access& access : self->accesses) {
+        if (access.writes) context.memory.publish(access.address, access.bytes);
+      }
+    });
     return true;
   };
   if (auto race = context.streams.enqueue(work, streams)) return race;
@@ -185,7 +211,8 @@ std::optional<Streams::Race> Communicators::launch(Context& context, Rank rank,
   return {};
 }
 
-model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>& calls) {
+model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>& calls,
+                                  Streams::Work& work) {
   model::World& world = machine_.world();
   RankState& state = state_of(rank);
   const bool grouped = calls.front().made == 0;
@@ -204,7 +231,8 @@ model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>
       call.extras = std::make_shared<const model::CallExtras>(std::move(extras));
     }
     if (held.reads)
-      held.input = context.memory.read(number_of(held.given.send), held.given.send_bytes);
+      held.input = machine_.read_input(context.memory, number_of(held.given.send),
+                                       held.given.send_bytes, rank, held.call, work);
     held.output.resize(held.writes ? held.given.recv_bytes : 0);
     model::Buffers buffers = held.given;
     buffers.send = held.input.data();

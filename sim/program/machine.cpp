@@ -5,9 +5,11 @@
 namespace ranksim::program {
 namespace {
 
-// Polls that have failed this often and this long, with no progress anywhere, become a wait.
-constexpr std::uint64_t kMostFailedPolls = 200;
-constexpr std::chrono::seconds kLongestPolling(1);
+// Polls that have failed with no progress anywhere become a wait: soon if they spin, and else
+// later.
+constexpr std::uint64_t kSpinningPolls = 10000;
+constexpr std::chrono::seconds kLongestSpinning(1);
+constexpr std::chrono::seconds kLongestPolling(10);
 
 // Streams that no call creates have ids above every handle.
 constexpr model::StreamId kFirstDefaultStream = model::StreamId{1} << 62;
@@ -44,6 +46,21 @@ model::Call Machine::call_for(const Asked& asked, model::CallExtras extras) {
           std::make_shared<const model::CallExtras>(std::move(extras))};
 }
 
+Bytes Machine::read_input(AddressSpace& memory, std::uintptr_t address, std::size_t bytes,
+                          Rank rank, const std::shared_ptr<const model::Call>& by,
+                          Streams::Work& work) {
+  Bytes input = memory.read(address, bytes);
+  if (auto changed = memory.watch(address, input)) {
+    work.on_retiring.emplace_back([=, this] {
+      if (changed())
+        world_.blame(
+            rank, {FindingKind::buffer_race,
+                   fmt::format("changed the input of {} before waiting for it", by->name()), *by});
+    });
+  }
+  return input;
+}
+
 Response Machine::refuse(const Asked& asked, Rank rank, std::string_view problem,
                          const model::Call* call) {
   model::Fault fault{FindingKind::invalid_call,
@@ -74,11 +91,12 @@ bool Machine::polls_in_vain() {
     failed_polls_ = 0;
     polled_since_ = now;
   }
-  return ++failed_polls_ > kMostFailedPolls && now - polled_since_ > kLongestPolling;
+  return now - polled_since_ >
+         (++failed_polls_ > kSpinningPolls ? kLongestSpinning : kLongestPolling);
 }
 
-Response Machine::await(const Asked& asked, std::function<bool()> is_over,
-                        std::function<void()> then, bool polls, std::int64_t answer) {
+Response Machine::await(const Asked& asked, const std::function<bool()>& is_over,
+                        const std::function<void()>& then, bool polls, std::int64_t answer) {
   const auto attempt = [=, this, thread = asked.thread]() -> std::optional<Answer> {
     if (!is_over()) return {};
     waiting_.erase(thread);

@@ -55,14 +55,18 @@ class Machine {
   // A Call that has the step's name and stack.
   [[nodiscard]] model::Call call_for(const Asked& asked, model::CallExtras extras = {});
 
+  // Reads the input of a call or a copy, and has its work check that the host leaves it alone.
+  Bytes read_input(AddressSpace& memory, std::uintptr_t address, std::size_t bytes, Rank rank,
+                   const std::shared_ptr<const model::Call>& by, Streams::Work& work);
+
   // These stop the thread for good.
   Response refuse(const Asked& asked, Rank rank, std::string_view problem,
                   const model::Call* call = nullptr);
   Response report(Rank rank, const Streams::Race& race);
 
   // Answers once `is_over` holds, after `then`. A poll may fail first.
-  Response await(const Asked& asked, std::function<bool()> is_over, std::function<void()> then,
-                 bool polls, std::int64_t answer = 1);
+  Response await(const Asked& asked, const std::function<bool()>& is_over,
+                 const std::function<void()>& then, bool polls, std::int64_t answer = 1);
   Response await(const Asked& asked, const Streams::Handle& work, bool polls = false);
 
   // Does all the work that can be done.

@@ -101,14 +101,23 @@ class Evaluation {
     const bool peers_agree = std::none_of(results.begin(), results.end(), differs_from(results[0]));
     Spread references{expected};
     add_reordered_references(references);
-    if (peers_agree && lists_rows(references, tolerance_)) {
-      if (has_same_rows(results[0], references, tolerance_)) return;
-    } else if (peers_agree) {
+    const auto on_every_rank = [&](auto fits) {
+      return std::all_of(results.begin(), results.end(), fits);
+    };
+    if (lists_rows(references, tolerance_)) {
+      if (on_every_rank(
+              [&](const Result& own) { return has_same_rows(own, references, tolerance_); }))
+        return;
+    } else {
+      // Rounding may differ from rank to rank. The order of the batches excuses only what all have.
+      if (!peers_agree) references = {expected};
       if (!standard_.tolerance && reference.coarsest_epsilon > 0) {
         for (Result& jittered : jittered_references(expected))
           references.push_back(std::move(jittered));
       }
-      if (lies_within(results[0], references, tolerance_)) return;
+      if (on_every_rank(
+              [&](const Result& own) { return lies_within(own, references, tolerance_); }))
+        return;
     }
     if (repeatable && (trial.used_rng || reference.used_rng) && chance_explains(results)) return;
     trial.outcome.findings.insert(trial.outcome.findings.begin(), describe(trial, expected));

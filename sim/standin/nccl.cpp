@@ -142,7 +142,8 @@ RANKSIM_EXPORT NcclResult ncclCommSplit(Handle comm, int color, int key, Handle*
   return result_of(answer, color == model::kNoColor ? nullptr : made);
 }
 RANKSIM_EXPORT NcclResult ncclCommShrink(Handle comm, int* gone, int count, Handle* made,
-                                         Config* config, int /*flags*/) {
+                                         Config* config, int flags) {
+  if (flags != 0) unsupported("ncclCommShrink with NCCL_SHRINK_ABORT");
   return result_of(ask({.verb = Verb::shrink,
                         .name = __func__,
                         .handle = number_of(comm),

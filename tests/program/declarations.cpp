@@ -20,13 +20,16 @@
 namespace ranksim::standin {
 namespace {
 
+// NOLINTBEGIN(bugprone-sizeof-expression): it is the pointers that are passed.
+
 // What the calling convention sees of a function.
 template <class Result, class... Arguments>
 constexpr auto shape_of(Result (* /*function*/)(Arguments...)) {
   return std::array{sizeof(Result),
-                    // NOLINTNEXTLINE(bugprone-sizeof-expression): it is the pointer that is passed.
                     (sizeof(Arguments) + (std::is_pointer_v<Arguments> ? 1000 : 0))...};
 }
+
+// NOLINTEND(bugprone-sizeof-expression)
 
 #define RANKSIM_SAME(name) \
   static_assert(shape_of(decltype(&::name){}) == shape_of(decltype(&standin::name){}));

@@ -34,7 +34,7 @@ struct Gpu {
     expect(cudaSetDevice(rank) == cudaSuccess);
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
-    cudaMallocHost(&pinned, kBytes);
+    cudaMallocHost(&pinned, 2 * kBytes);
     const std::vector<float> values(2 * kCount, static_cast<float>(rank + 1));
     for (float** buffer : {&in, &out}) {
       cudaMalloc(buffer, 2 * kBytes);
@@ -181,7 +181,13 @@ const std::map<std::string, Habit> kHabits{
        ncclGroupStart();
        gpu.sum();
        if (mended) ncclGroupEnd();
-       expect(gpu.result() == 3);
+     })},
+    {"read_in_group", on_threads([](Gpu& gpu) {
+       ncclGroupStart();
+       gpu.sum();
+       if (mended) ncclGroupEnd();
+       static_cast<void>(gpu.result());
+       if (!mended) ncclGroupEnd();
      })},
     {"early_read", on_threads([](Gpu& gpu) {
        gpu.sum();
@@ -193,6 +199,7 @@ const std::map<std::string, Habit> kHabits{
        cudaMemcpyAsync(gpu.in, gpu.pinned, kBytes, cudaMemcpyHostToDevice, gpu.stream);
        if (mended) cudaStreamSynchronize(gpu.stream);
        gpu.pinned[0] = 5;
+       cudaMemcpyAsync(gpu.pinned + kCount, gpu.in, kBytes, cudaMemcpyDeviceToHost, gpu.stream);
        cudaStreamSynchronize(gpu.stream);
      })},
     {"no_poll", on_threads(

@@ -125,6 +125,12 @@ FAIR = {
         ],
         list("abcdefgh"),
     ),
+    "each rank's own rows first": (
+        lambda batches: sorted(
+            rows_of_all(batches), key=lambda row: all(row not in batch for batch in batches)
+        ),
+        list(range(8)),
+    ),
     "a random sample": (
         lambda batches: gathered(random.choice(rows_of_all(batches)))[0],
         LOSSES.tolist(),

@@ -158,7 +158,7 @@ TEST_F(OnGloo, UnderMpirunEachProcessIsARank) {
   EXPECT_EQ(report.at("ranks"), 3);
   EXPECT_EQ(report.at("real").at("outcome"), "agrees");
   EXPECT_EQ(report_of(mpirun + "run send_cycle --timeout 2", 1).at("real").at("sides").size(), 3U);
-  EXPECT_FALSE(std::filesystem::exists(folder / ".ranksim"));
+  EXPECT_EQ(shell("find .ranksim -mindepth 1").out, "");
 }
 
 TEST_F(OnGloo, TorchrunsAndSlurmsVariablesServeAndOnlyRank0Speaks) {
