@@ -36,7 +36,7 @@ test-python:
 
 test-full: test  ## Also an older torch, the heavy frameworks, and every way of installing
 	scripts/python-env .venv accelerate evaluate lightning
-	.venv/bin/python -m pytest tests/python/test_frameworks.py tests/python/test_known_scripts.py
+	.venv/bin/python -m pytest -m "" -k "frameworks or evaluate or reads_its_rank"
 	scripts/python-env build/old-torch torch==2.6.0 torcheval
 	build/old-torch/bin/python -m pytest
 	tests/use_from_outside.sh fetched $(CURDIR) $(CURDIR)/build -GNinja
@@ -44,7 +44,7 @@ test-full: test  ## Also an older torch, the heavy frameworks, and every way of 
 
 lint:  ## Check the format, and run clang-tidy, ruff and mypy
 	@scripts/install-packages build test bench clang
-	scripts/python-env .venv
+	@test -x .venv/bin/ruff || scripts/python-env .venv
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy

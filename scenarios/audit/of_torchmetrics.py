@@ -210,7 +210,8 @@ def _signals() -> Iterator[Configuration]:
         "CompleteIntersectionOverUnion DistanceIntersectionOverUnion "
         "GeneralizedIntersectionOverUnion IntersectionOverUnion MeanAveragePrecision"
     )
-    yield from each(detection, boxes, s.DETECTIONS)
+    if hasattr(detection, "IntersectionOverUnion"):  # with torchvision
+        yield from each(detection, boxes, s.DETECTIONS)
     yield from each(shape, "ProcrustesDisparity", (s.uniform(5, 2), s.uniform(5, 2)))
     yield from each(multimodal, "LipVertexError", (s.uniform(5, 3), s.uniform(5, 3)), [0, 1])
 
@@ -222,7 +223,8 @@ def _text() -> Iterator[Configuration]:
         s.SENTENCES,
     )
     yield from each(text, "EditDistance", s.SENTENCES, reduction="none")
-    yield from each(text, "ROUGEScore", s.SENTENCES, rouge_keys=("rouge1", "rougeL"))
+    if hasattr(text, "ROUGEScore"):  # with nltk
+        yield from each(text, "ROUGEScore", s.SENTENCES, rouge_keys=("rouge1", "rougeL"))
     yield from each(text, "BLEUScore SacreBLEUScore", s.TRANSLATIONS, n_gram=1)
     yield from each(text, "CHRFScore ExtendedEditDistance TranslationEditRate", s.TRANSLATIONS)
     yield from each(text, "Perplexity", s.TOKENS)

@@ -205,7 +205,8 @@ void check_header(const Field& root, const std::string& path, std::string_view w
     throw OtherKindOfFile(
         fmt::format("kind: a script's case runs with: ranksim-torch replay {}", shell_word(path)));
   if (word == "function")
-    throw OtherKindOfFile("kind: a Python function's case runs with ranksim.check(..., case=FILE)");
+    throw OtherKindOfFile(
+        "kind: a Python function's case runs when you give case=FILE to its check or check_metric");
   kind.expected("scenario, script or function");
 }
 

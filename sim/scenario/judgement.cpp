@@ -227,6 +227,7 @@ class Evaluation {
                      wrong.size() < results.size()
                          ? "Every rank that returns the result needs the reduced value."
                          : "Reduce sums and counts, with each row counted once, and divide last."};
+    finding.notes.emplace_back("Each rank is shown at its last call; the cause may lie before it.");
     const auto held = value_at(results[static_cast<std::size_t>(wrong.front())], path.value_or(""));
     const auto right = value_at(expected, path.value_or(""));
     if (held && right && is_close(*held, *right, {.relative = 1e-3})) {

@@ -11,7 +11,7 @@ PROGRAMS = Path(__file__).parent / "programs"
     ("package", "flags", "arguments"),
     [
         ("torchmetrics", "-n 2", ""),
-        ("ignite", "", "nccl"),
+        pytest.param("ignite", "", "nccl", marks=pytest.mark.full),
         ("accelerate", "-n 2", ""),
         ("lightning", "-n 2", ""),
         ("lightning", "", ""),

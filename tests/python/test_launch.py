@@ -56,6 +56,7 @@ def test_files_left_open_are_written_and_exit_handlers_run(simulate, tmp_path):
     assert (tmp_path / "left-open-1").read_text() == "at exit"
 
 
+@pytest.mark.full
 def test_a_library_that_reads_its_rank_on_import_gets_the_right_one(start, tmp_path):
     packages = tmp_path / "site-packages"
     packages.mkdir()

@@ -233,7 +233,12 @@ class Campaign:
 
     def _dressed(self, outcome: _core.Outcome, case: RowCase, title: str) -> _core.Outcome:
         outcome.case_text = f"{title}: {case.describe()}"
+        if outcome.headline and '["second compute"]' in outcome.headline[1]:
+            self._notices.append(
+                "the first compute is right, so look for state that compute changes in place, or that reset leaves"
+            )
         if outcome.case_file:
+            outcome.replay_command = f"run this check again, or give it case={outcome.case_file!r}"
             expected = Trials(
                 self._bench, case, functions.fresh_runs(self._settings.options.rules, prints=False)
             ).expected()[1]

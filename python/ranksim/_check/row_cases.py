@@ -96,7 +96,7 @@ def _describe_batch(batch: Batch) -> str:
     rows = ", ".join(map(str, batch.rows[:_MOST_SHOWN])) + ", ..." * (len(batch.rows) > _MOST_SHOWN)
     text = f"row{'s' * (len(batch.rows) > 1)} [{rows}]" if batch.rows else "an empty batch"
     text += f" as {batch.presentation}" * (batch.presentation != "given")
-    return text + " after the first compute" * batch.second_round
+    return text + " (given after the first compute)" * batch.second_round
 
 
 @dataclass(frozen=True)
