@@ -9,7 +9,7 @@ from ranksim._rank import debugger, session, stacks
 # What torch says when it is asked for a device or a back end that is not here.
 _NOT_HERE = re.compile(
     r"NVIDIA driver|not compiled with CUDA|No CUDA GPUs|'CUDA' backend|to be on GPU|"
-    r"torch.cuda.\w+ not available|"
+    r"torch.cuda.\w+ not available|Cannot re-initialize CUDA|"
     r"No backend type associated|find the default backend|CUDA error|"
     r"[Qq]ueue.* not (implemented|supported)|only works with GPU"
 )
