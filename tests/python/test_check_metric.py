@@ -109,6 +109,23 @@ def test_the_life_cycle_is_varied():
     assert "AssertionError: Scalars are not close" in ran.stdout
 
 
+class OwnRowsFirst:
+    def __init__(self):
+        self.rows = []
+
+    def update(self, values):
+        self.rows += values.tolist()
+
+    def compute(self):
+        parts, rank = [None] * dist.get_world_size(), dist.get_rank()
+        dist.all_gather_object(parts, self.rows)
+        return [row for part in parts[rank:] + parts[:rank] for row in part]
+
+
+def test_rows_may_be_listed_in_another_order_than_their_rounds():
+    ranksim.check_metric(OwnRowsFirst, torch.arange(2.0), ranks=2, cases=60)
+
+
 def test_a_metric_in_place_of_its_maker_is_refused():
     with pytest.raises(TypeError, match="lambda: MyMetric"):
         ranksim.check_metric(classification.BinaryAccuracy(), BINARY)

@@ -213,6 +213,16 @@ def test_nccl_without_gpus_is_undecided(simulate):
     assert (ran.code, "finds 0" in ran.report["reason"]) == (3, True)
 
 
+def test_real_cuda_is_undecided_after_a_library_has_probed_for_it(start, tmp_path):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "probe.py").write_text("import torch\ntorch.cuda.is_available()")
+    (tmp_path / "job.py").write_text("import probe, torch\ntorch.cuda.FloatTensor(1)")
+    process = start("-n", 2, "job.py", env={**os.environ, "PYTHONPATH": str(packages)})
+    text = process.communicate()[0]
+    assert (process.returncode, "not modelled" in text) == (3, True), text
+
+
 def test_the_debugger_opens_at_the_failing_call(start, script):
     job = script("def sync(secret):\n    dist.all_reduce(torch.ones(rank + 1))\nsync(40 + rank)")
     process = start("run", "-n", 2, "--pdb", 1, job, stdin=subprocess.PIPE)

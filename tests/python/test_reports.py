@@ -306,9 +306,8 @@ def test_each_fault_is_one_finding_of_its_kind(simulate, body, kind):
     [
         ("dist.all_reduce(torch.ones(2).to_sparse())", "sparse"),
         ("dist.rpc.init_rpc('worker')", "init_rpc"),
-        ("torch.cuda.FloatTensor(1)", "not modelled"),
     ],
 )
 def test_what_is_not_modelled_is_undecided_by_name(simulate, body, words):
     ran = simulate(body)
-    assert (ran.code, words in str(ran.report["reason"])) == (3, True), ran.text
+    assert (ran.code, words in ran.report["reason"]) == (3, True), ran.text

@@ -27,6 +27,7 @@ class Share:
     batches: tuple[Batch, ...]
     life_cycle: str = "once"
     repeats: bool = False  # no rank has a batch for the second round, so it takes the first's again
+    reordered: bool = False  # the second compute sees the batches in their order, across rounds
     jitter: int | None = None
     on_gpu: bool = False
     raw: bool = False  # the result is wanted as it is, and not flattened
@@ -66,6 +67,9 @@ class Subject:
         if self.is_metric:
             make = (lambda: _made_on_gpu(code)) if share.on_gpu else (lambda: _checked(code()))
             results = life_cycle.live(make, rounds, share.life_cycle == "reset", _kept)
+            if share.reordered and share.life_cycle == "continue":
+                together = [self._cut(each, share) for each in share.batches]
+                results[1:] = life_cycle.live(make, [together], False, _kept)
         else:
             results = [_kept(code(rounds[0] if self.shards else rounds[0][0]))]
         if share.raw:

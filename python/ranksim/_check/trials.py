@@ -121,7 +121,7 @@ class Trials:
             batches = [
                 dataclasses.replace(batches[0], rows=tuple(batches[0].rows[i] for i in order))
             ]
-        share = self._case.share(batches, jitter=jitter and jitter[0])
+        share = self._case.share(batches, reordered=bool(order), jitter=jitter and jitter[0])
         return self._answer(self._run_alone(share, seed, jitter))
 
     def _run_alone(self, share: Share, seed: int, jitter: Jitter | None) -> _core.Trial:
