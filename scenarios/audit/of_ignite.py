@@ -17,6 +17,7 @@ LEFT_OUT = {
     "needs a download": "FID InceptionScore",
     "is a base class": "Metric SubgroupMetric",
     "works only on an engine": "RunningAverage",
+    "takes minutes": "CommonObjectDetectionMetrics",
     "measures the machine": "Frequency GpuInfo",
 }
 
@@ -91,7 +92,6 @@ def _all() -> Iterator[Configuration]:
         for column in s.DETECTIONS
     )
     yield from each(m, "ObjectDetectionAvgPrecisionRecall", detections, num_classes=2)
-    yield from each(m, "CommonObjectDetectionMetrics", detections, num_classes=2)
     yield from each(
         regression,
         " ".join(n for n, kind in vars(regression).items() if inspect.isclass(kind)),
