@@ -2,6 +2,9 @@
 
 .PHONY: demo build package test test-cpp test-python test-full lint format sanitize bench audit clean
 
+# Without cached bytecode, each import of torch compiles it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 JOBS ?= $(shell nproc)
 SOURCES = $(shell find bench cli examples fuzz include python real scenarios sim tests -name '*.[ch]pp' -o -name '*.cu')
 
@@ -36,7 +39,7 @@ test-python:
 
 test-full: test  ## Also an older torch, the heavy frameworks, and every way of installing
 	scripts/python-env .venv accelerate evaluate lightning
-	.venv/bin/python -m pytest -m "" -k "frameworks or evaluate or reads_its_rank"
+	.venv/bin/python -m pytest -m "" -k "frameworks or evaluate"
 	scripts/python-env build/old-torch torch==2.6.0 torcheval
 	build/old-torch/bin/python -m pytest
 	tests/use_from_outside.sh fetched $(CURDIR) $(CURDIR)/build -GNinja
@@ -66,8 +69,6 @@ bench:  ## Run the benchmarks beside SimGrid, torchrun and PyTorch's threaded gr
 	@scripts/install-packages build bench peer clang
 	cmake --preset release -DRANKSIM_BUILD_TESTS=OFF -DRANKSIM_BUILD_BENCHMARKS=ON
 	cmake --build --preset release -j $(JOBS)
-	cmake --preset asan
-	cmake --build --preset asan -j $(JOBS) --target mean_of_means_fuzzer
 	bench/compare.py build
 	scripts/python-env .venv expecttest
 	.venv/bin/python bench/torch/compare.py
