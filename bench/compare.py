@@ -14,11 +14,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
 ROUNDS = 5
-SMPI = Path(__file__).parent / "smpi"
+HERE = Path(__file__).parent
+SMPI = HERE / "smpi"
 SMPI_STEPS = {8: 5000, 64: 600, 1024: 30, 16384: 3}
 
 # Tuned for simulation speed: no network or compute model, small stacks, and binomial trees.
@@ -109,28 +111,44 @@ def measure_scale(build: Path) -> None:
         print(f"| `ranksim {arguments}` | {seconds:.1f} | {mib:,.0f} |", flush=True)
 
 
+def build_fuzzer(build: Path, folder: Path) -> Path:
+    output_of("cmake", "--install", build, "--prefix", folder / "prefix")
+    settings = [f"-DCMAKE_PREFIX_PATH={folder}/prefix", "-DCMAKE_CXX_COMPILER=clang++"]
+    output_of(
+        "cmake", "-S", HERE / "libfuzzer", "-B", folder, "-DCMAKE_BUILD_TYPE=Release", *settings
+    )
+    output_of("cmake", "--build", folder)
+    return folder / "fuzzer"
+
+
 def measure_search(build: Path) -> None:
     print("\n| Search | Cases a second | Ratio to one job |\n|---|---|---|")
-    cases = 500_000
+    cases = 1_000_000
     with tempfile.TemporaryDirectory() as out:
         search = f"fuzz mean_of_means --fixed --ranks 1-4 --out {out} --cases"
+        fuzzer = build_fuzzer(build, Path(out, "fuzzer"))
+
+        def two_commands() -> float:
+            """What the machine gives two processes that share nothing."""
+            parts = [f"{search} {cases} --part {part}/2" for part in (1, 2)]
+            with ThreadPoolExecutor(2) as pool:
+                return cases / max(pool.map(lambda part: measure_command(build, part, 0)[0], parts))
 
         def under_libfuzzer() -> float:
             runs = cases // 10
-            program = build / "asan/tests/libfuzzer/mean_of_means_fuzzer"
             start = time.monotonic()
-            command = [str(program), f"-runs={runs}", "-seed=1", "--ranks=1-4", f"--out={out}"]
+            command = [str(fuzzer), f"-runs={runs}", "-seed=1", "--ranks=1-4", f"--out={out}"]
             subprocess.run(command, check=True, capture_output=True, cwd=out)
             return runs / (time.monotonic() - start)
 
-        rates = in_turns(
-            lambda: cases / measure_command(build, f"{search} {cases}", 0)[0],
-            lambda: cases / measure_command(build, f"{search} {cases} -j 2", 0)[0],
-            under_libfuzzer,
-        )
-        for name, rate in zip(
-            ["One job", "`-j 2`", "libFuzzer, ASan and UBSan"], rates, strict=True
-        ):
+        sides = {
+            "One job": lambda: cases / measure_command(build, f"{search} {cases}", 0)[0],
+            "`-j 2`": lambda: cases / measure_command(build, f"{search} {cases} -j 2", 0)[0],
+            "Two commands at once, with `--part`": two_commands,
+            "libFuzzer, ASan and UBSan": under_libfuzzer,
+        }
+        rates = in_turns(*sides.values())
+        for name, rate in zip(sides, rates, strict=True):
             print(f"| {name} | {rate:,.0f} | {rate / rates[0]:.2f}x |")
 
         print("\n| Cases | Peak MiB |\n|---|---|")

@@ -1,6 +1,9 @@
 """Prints the Python package's tables for docs/benchmarks.md. The sides of a ratio take turns."""
 
+import contextlib
 import os
+import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -54,17 +57,21 @@ def family_of(pid: int) -> list[int]:
     return [pid, *(each for child in children for each in family_of(int(child)))]
 
 
+def kib_of(pid: int) -> int:
+    """Proportional set size, which counts a shared page once, and page tables."""
+    text = "".join(Path(f"/proc/{pid}", name).read_text() for name in ("smaps_rollup", "status"))
+    return sum(map(int, re.findall(r"^(?:Pss|VmPTE):\s*(\d+)", text, re.MULTILINE)))
+
+
 def peak_gib(*words: str) -> float:
-    """Proportional set size, which counts a shared page once."""
+    """The simulator is stopped for each reading, which is slow, so that the ranks stand still."""
     process, peak = subprocess.Popen(words, stdout=subprocess.DEVNULL), 0
     while process.poll() is None:
-        try:
-            rollups = [
-                Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family_of(process.pid)
-            ]
-            peak = max(peak, sum(int(text.split("Pss:")[1].split()[0]) for text in rollups if text))
-        except OSError:
-            continue  # one ended meanwhile
+        with contextlib.suppress(OSError):  # one had just ended
+            process.send_signal(signal.SIGSTOP)
+            peak = max(peak, sum(map(kib_of, family_of(process.pid))))
+        process.send_signal(signal.SIGCONT)
+        time.sleep(2)
     assert process.returncode == 0
     return peak / 2**20
 
