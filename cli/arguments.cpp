@@ -117,6 +117,7 @@ class Parser {
     add_value("--shards", "2+3,,0",
               "Each rank's batch sizes: an empty field is no batch, and 0 is an empty batch",
               [this](Text text) { arguments_.shards = text; });
+    add_share_gpu();
     add_scenario_flags();
   }
 
@@ -143,6 +144,7 @@ class Parser {
   void add_replay() {
     add_command(Command::replay, "replay", "Run a saved case again");
     add_subject("CASE", "A case file");
+    add_share_gpu();
     add_scenario_flags();
   }
 
@@ -158,7 +160,8 @@ class Parser {
     add_value("--random", "N", "Add N generated legal programs", [this](Text text) {
       arguments_.random_programs = parse_count("--random", text, 0, 1000000);
     });
-    add_common_flags();
+    add_share_gpu();
+    add_fiber_flags();
   }
 
   void add_exec() {
@@ -187,14 +190,29 @@ class Parser {
                                                         "Change a parameter of the scenario")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
+    add_fiber_flags();
+  }
+
+  void add_fiber_flags() {
+    add_value("--stack-kib", "N", "Each rank's stack (default 8192, down to 256 for many ranks)",
+              [this](Text text) {
+                options().stack_bytes = parse_count("--stack-kib", text, 64, 1 << 20) << 10;
+              });
+    command_->add_flag_callback(
+        "--no-fork", [this] { arguments_.fork = false; },
+        "Run in this process, for a debugger; a crash then ends it");
     add_common_flags();
   }
 
-  void add_common_flags() {
-    add_value("--backend", "sim|gloo|nccl", "Also run on a real library (default sim)",
-              [this](Text text) { arguments_.backend = fuzz::parse_backend(text); });
+  void add_share_gpu() {
     command_->add_flag("--share-gpu", arguments_.share_gpu,
                        "Put two ranks on each GPU (experimental)");
+  }
+
+  void add_common_flags() {
+    add_value("--backend", "sim|gloo|nccl",
+              "For run, replay and validate: also use a real library (default sim)",
+              [this](Text text) { arguments_.backend = fuzz::parse_backend(text); });
     add_value("--seed", "N",
               "Decides the schedule, the ranks' generators and the cases (default 0)",
               [this](Text text) { arguments_.seed = parse_count("--seed", text, 0, UINT64_MAX); });
@@ -203,14 +221,8 @@ class Parser {
     command_->add_flag("--strict", options().strict, "Count warnings as errors");
     add_value("--timeout", "S", "Seconds without a call that make a stall or a hang (default 60)",
               [this](Text text) { options().timeout_s = fuzz::parse_seconds("--timeout", text); });
-    add_value("--stack-kib", "N", "Each rank's stack (default 8192, down to 256 for many ranks)",
-              [this](Text text) {
-                options().stack_bytes = parse_count("--stack-kib", text, 64, 1 << 20) << 10;
-              });
-    command_->add_flag_callback(
-        "--no-fork", [this] { arguments_.fork = false; },
-        "Run in this process, for a debugger; a crash then ends it");
-    add_value("--out", "DIR", "Where a search keeps its cases (default .ranksim)",
+    add_value("--out", "DIR",
+              "Where cases are kept, and a launcher's processes meet (default .ranksim)",
               [this](Text text) { options().out = parse_path("--out", text); });
     add_value("--json", "FILE", "Also write the report as JSON",
               [this](Text text) { arguments_.json_file = parse_path("--json", text); });

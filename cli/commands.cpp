@@ -55,10 +55,7 @@ class CaseRunner {
         return publish(outcome, arguments_);
       });
     }
-    if (input.ranks() > real::kMostRealRanks) {
-      throw InputError(fmt::format("a real run takes up to {} ranks, not {}", real::kMostRealRanks,
-                                   input.ranks()));
-    }
+    scenario::check_process_ranks(input.ranks());
     Outcome outcome = subject.outcome(input);
     annotate(outcome);
     if (launcher_) missing_ = launcher_->obstacle_to(input.ranks());

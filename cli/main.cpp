@@ -4,18 +4,28 @@
 #include "cli/output.hpp"
 #include "cli/validate.hpp"
 
+namespace ranksim::cli {
+namespace {
+
+int dispatch(const Arguments& arguments) {
+  switch (arguments.command) {
+    case Command::run: return run_command(arguments);
+    case Command::fuzz: return fuzz_command(arguments);
+    case Command::replay: return replay_command(arguments);
+    case Command::validate: return validate_command(arguments);
+    case Command::exec: return exec_command(arguments);
+    case Command::list: break;
+  }
+  return list_command();
+}
+
+}  // namespace
+}  // namespace ranksim::cli
+
 int ranksim::main(int argc, const char* const* argv) {
-  return cli::guarded([&]() -> int {
-    const std::optional<cli::Arguments> arguments = cli::parse_arguments(argc, argv);
-    if (!arguments) return cli::kClean;
-    switch (arguments->command) {
-      case cli::Command::run: return cli::run_command(*arguments);
-      case cli::Command::fuzz: return cli::fuzz_command(*arguments);
-      case cli::Command::replay: return cli::replay_command(*arguments);
-      case cli::Command::validate: return cli::validate_command(*arguments);
-      case cli::Command::exec: return cli::exec_command(*arguments);
-      case cli::Command::list: break;
-    }
-    return cli::list_command();
+  std::optional<cli::Arguments> arguments;
+  return cli::guarded(arguments, [&]() -> int {
+    arguments = cli::parse_arguments(argc, argv);
+    return arguments ? cli::dispatch(*arguments) : cli::kClean;
   });
 }

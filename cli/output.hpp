@@ -15,7 +15,9 @@ enum ExitCode : int { kClean = 0, kFinding = 1, kBadInput = 2, kUndecided = 3 };
 int publish(const Outcome& outcome, const Arguments& arguments);
 int publish(const report::ValidationReport& report, const Arguments& arguments);
 
-// Runs a command, and turns what it throws into a one-line message and an exit code.
-int guarded(const std::function<int()>& command);
+// Runs a command, and turns what it throws into a one-line message and an exit code. Once the
+// arguments are known, an undecided end is written to the report files too, in place of older
+// reports.
+int guarded(const std::optional<Arguments>& arguments, const std::function<int()>& command);
 
 }  // namespace ranksim::cli

@@ -162,9 +162,9 @@ std::vector<int> rank_counts(const Arguments& arguments, const real::Launcher& l
   std::vector<int> counts;
   for (int ranks = arguments.rank_range->fewest; ranks <= arguments.rank_range->most; ++ranks)
     counts.push_back(ranks);
-  if (counts.empty() || counts.back() > real::kMostRealRanks) {
+  if (counts.empty() || counts.back() > scenario::kMostProcessRanks) {
     throw InputError(fmt::format("--ranks takes counts from 1 to {} here, the lower one first",
-                                 real::kMostRealRanks));
+                                 scenario::kMostProcessRanks));
   }
   return counts;
 }

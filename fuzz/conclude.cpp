@@ -136,8 +136,22 @@ class Conclusion {
     const std::string& program = campaign_.sharing().program;
     if (outcome.case_file.empty() || program.empty()) return;
     outcome.replay_command = fmt::format("{} replay {}{}", scenario::shell_word(program),
-                                         scenario::shell_word(outcome.case_file),
-                                         subject_.spec().is_fixed_twin ? " --fixed" : "");
+                                         scenario::shell_word(outcome.case_file), replay_flags());
+  }
+
+  // For what the case file does not say, or says otherwise.
+  [[nodiscard]] std::string replay_flags() const {
+    const scenario::Settings& settings = subject_.settings();
+    std::string flags = subject_.spec().is_fixed_twin ? " --fixed" : "";
+    if (settings.timeout_s != scenario::Settings().timeout_s)
+      flags += fmt::format(" --timeout {}", settings.timeout_s);
+    if (settings.stack_bytes) flags += fmt::format(" --stack-kib {}", *settings.stack_bytes >> 10);
+    if (lead_.file.empty()) return flags;
+    flags +=
+        fmt::format(" --rules {}{}", name_of(settings.rules), settings.strict ? " --strict" : "");
+    for (const auto& [name, value] : campaign_.options().parameters)
+      flags += " --set " + scenario::shell_word(fmt::format("{}={}", name, to_string(value)));
+    return flags;
   }
 
   Campaign& campaign_;

@@ -15,6 +15,7 @@
 
 #include "fuzz/conclude.hpp"
 #include "fuzz/flag_values.hpp"
+#include "fuzz/tally.hpp"
 #include "sim/fiber/host.hpp"
 #include "sim/fiber/shared.hpp"
 #include "sim/fiber/supervisor.hpp"
@@ -32,6 +33,8 @@ namespace {
 struct LastInput {
   std::atomic<bool> running{false};
   std::uint64_t count = 0;
+  std::uint64_t discarded = 0;
+  std::array<char, 512> first_reason{};  // for discarding one
   std::size_t size = 0;
   std::array<std::uint8_t, std::size_t{1} << 16> bytes;
 
@@ -98,7 +101,13 @@ CheckOptions options_from(std::span<char*> arguments) {
 int supervise(fiber::Child& child) {
   const fiber::ChildEnd end = child.wait_for_exit();
   const LastInput& last = *target->last;
-  if (!last.running) return end.exit_code;
+  if (!last.running) {
+    const auto reason = too_many_discarded(last.discarded, last.count);
+    if (end.exit_code != 0 || !reason) return end.exit_code;
+    fmt::print("undecided: {}; for one, {}\n", *reason,
+               report::printable(last.first_reason.data()));
+    return 3;
+  }
 
   target->tape.start_bytes(last.view());
   scenario::Case input = target->campaign.draw(target->tape);
@@ -148,6 +157,8 @@ int fuzz_one_input(const std::uint8_t* data, std::size_t size) {
   target.tape.start_bytes(last.view());
   const Outcome outcome = target.campaign.subject().judge(target.campaign.draw(target.tape));
   if (outcome.verdict == Verdict::finding) std::abort();  // libFuzzer then keeps the input
+  if (outcome.verdict == Verdict::undecided && last.discarded++ == 0)
+    outcome.reason.copy(last.first_reason.data(), last.first_reason.size() - 1);
   last.running = false;
   return 0;
 }

@@ -11,7 +11,12 @@ namespace ranksim::fuzz {
 namespace {
 
 constexpr std::uint64_t kMostRowSeed = 0xffff;
-constexpr std::uint64_t kRowCasesAtOnce = 10;
+
+// Cases are judged in batches, which grow: a fault mostly shows early, and cores idle at a batch's
+// end.
+constexpr std::uint64_t kFewestRowCasesAtOnce = 10;
+constexpr std::uint64_t kMostRowCasesAtOnce = 50;
+
 constexpr std::chrono::seconds kShrinkRowsFor(20);
 
 bool has_rows(const RowCase& input, bool in_first_round) {
@@ -94,10 +99,11 @@ RowSearch search_rows(const RowSpace& space, std::uint64_t seed, std::uint64_t c
                       const RowJudge& judge) {
   Tape tape;
   Tally tally;
-  for (std::uint64_t first = 0; first < cases; first += kRowCasesAtOnce) {
+  for (std::uint64_t first = 0, end = 0; first < cases; first = end) {
+    end =
+        std::min(first + std::clamp(2 * first, kFewestRowCasesAtOnce, kMostRowCasesAtOnce), cases);
     std::vector<RowCase> inputs;
-    for (std::uint64_t n = first; n < std::min(first + kRowCasesAtOnce, cases); ++n)
-      inputs.push_back(nth_case(tape, space, seed, n));
+    for (std::uint64_t n = first; n < end; ++n) inputs.push_back(nth_case(tape, space, seed, n));
     std::vector<Outcome> outcomes = judge(inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (outcomes.at(i).verdict != Verdict::finding) {

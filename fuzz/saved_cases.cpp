@@ -10,9 +10,9 @@
 #include "sim/report/case_text.hpp"
 #include "sim/scenario/declaration.hpp"
 #include "sim/scenario/files.hpp"
+#include "sim/scenario/reruns.hpp"
 
 namespace ranksim::fuzz {
-namespace {}  // namespace
 
 std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
                                          const CheckOptions& options,
@@ -57,18 +57,10 @@ void note_replay(Outcome& outcome, const detail::ScenarioSpec& spec,
                  const scenario::CaseFile& saved) {
   outcome.case_file = saved.path;
   outcome.case_text = "saved case: " + report::describe_case(spec, saved.input);
-  if (saved.finding && outcome.verdict == Verdict::clean) {
-    outcome.notices.push_back(
-        fmt::format("the saved finding, {}, is gone", name_of(*saved.finding)));
-  } else if (saved.finding && outcome.verdict == Verdict::finding) {
-    const Finding& now = outcome.findings.front();
-    if (now.kind != saved.finding) {
-      outcome.notices.push_back(fmt::format("the finding has changed: it was {}, and is now {}",
-                                            name_of(*saved.finding), name_of(now.kind)));
-    } else if (!saved.message.empty() && now.message != saved.message) {
-      outcome.notices.push_back(
-          fmt::format("the message has changed: it was \"{}\"", saved.message));
-    }
+  if (saved.fixed_twin && !spec.is_fixed_twin) {
+    outcome.notices.emplace_back("the case was saved from the fixed twin; --fixed runs that one");
+  } else if (saved.finding) {
+    scenario::compare_with_saved(outcome, name_of(*saved.finding), saved.message);
   }
 }
 

@@ -35,7 +35,10 @@ bool has_mixed_types(const scenario::Case& input) {
   return false;
 }
 
-bool has_empty_rank(const scenario::Case& input) {
+bool has_empty_rank(const detail::ScenarioSpec& spec, const scenario::Case& input) {
+  if (spec.columns.empty()) return false;
+  if (spec.shards_itself)
+    return Shard(input.batches, input.parameters).rows() < static_cast<std::size_t>(input.ranks());
   for (int rank = 0; rank < input.ranks(); ++rank) {
     if (input.shard(rank).empty()) return true;
   }
@@ -105,8 +108,10 @@ void work(Campaign& campaign, Clock::time_point start, Board& board, Job& job, P
         job.found.probe = {outcome.verdict, failure_of(outcome), {}};
         return board.note_failure(n);
       }
-      job.found.tally.add(n, {input.ranks(), has_empty_rank(input), has_mixed_types(input)},
-                          outcome);
+      job.found.tally.add(
+          n,
+          {input.ranks(), has_empty_rank(campaign.subject().spec(), input), has_mixed_types(input)},
+          outcome);
       if (progress != nullptr) progress->show(n);
     }
   }

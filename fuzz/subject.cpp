@@ -5,6 +5,7 @@
 #include "sim/fiber/supervisor.hpp"
 #include "sim/scenario/backend.hpp"
 #include "sim/scenario/evaluate.hpp"
+#include "sim/scenario/judgement.hpp"
 
 namespace ranksim::fuzz {
 namespace {
@@ -92,8 +93,7 @@ Outcome Subject::outcome_of(const fiber::Crash& crash, const scenario::Case& inp
   Outcome outcome = bare_outcome_of(crash);
   if (crash.ranks != input.ranks()) {
     auto& notes = outcome.findings[0].notes;
-    notes.insert(notes.begin(),
-                 "This was the one-rank run, with all the data, that results are compared with.");
+    notes.insert(notes.begin(), scenario::kReferenceNote);
   }
   scenario::describe_run(outcome, spec(), input, settings_);
   return outcome;

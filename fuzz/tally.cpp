@@ -51,6 +51,11 @@ void Tally::add(const Tally& other) {
   }
 }
 
+std::optional<std::string> too_many_discarded(std::uint64_t discarded, std::uint64_t cases) {
+  if (static_cast<double>(discarded) <= kMostDiscarded * static_cast<double>(cases)) return {};
+  return fmt::format("{} of {} cases were discarded", discarded, cases);
+}
+
 Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t n)>& run_again) {
   Outcome outcome;
   outcome.ranks = tally.coverage.most_ranks;
@@ -69,11 +74,9 @@ Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t 
   if (tally.cases == 0) {
     outcome.verdict = Verdict::undecided;
     outcome.reason = "no case was run";
-  } else if (static_cast<double>(tally.coverage.discarded) >
-             kMostDiscarded * static_cast<double>(tally.cases)) {
+  } else if (const auto reason = too_many_discarded(tally.coverage.discarded, tally.cases)) {
     outcome.verdict = Verdict::undecided;
-    outcome.reason =
-        fmt::format("{} of {} cases were discarded", tally.coverage.discarded, tally.cases);
+    outcome.reason = *reason;
     if (tally.first_discarded != kNoCase) {
       outcome.reason += "; for one, " + run_again(tally.first_discarded).reason;
     }

@@ -32,6 +32,10 @@ struct Tally {
   std::array<std::uint64_t, static_cast<std::size_t>(FindingKind::nondeterminism) + 1> first_warned;
 };
 
+// Why a search that found nothing is undecided, if it is.
+[[nodiscard]] std::optional<std::string> too_many_discarded(std::uint64_t discarded,
+                                                            std::uint64_t cases);
+
 // The outcome of a search in which nothing failed. Its first warnings and its first discarded
 // case are run again, for their text.
 [[nodiscard]] Outcome summarise(const Tally& tally,

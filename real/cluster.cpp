@@ -1,6 +1,7 @@
 #include "real/cluster.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include "ranksim/error.hpp"
 #include "sim/model/hash.hpp"
 #include "sim/scenario/files.hpp"
+#include "sim/scenario/limits.hpp"
 #include "sim/scenario/spelling.hpp"
 
 namespace ranksim::real {
@@ -73,12 +75,17 @@ std::function<void()> within(double seconds, std::function<void()> give_up) {
 
 }  // namespace
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
 std::optional<Placement> find_placement() {
-  constexpr int kMostProcesses = 1024;
   for (const LauncherVariables& names : kLaunchers) {
     if (variable(names.rank).empty() || variable(names.size).empty()) continue;
     Placement placement;
-    placement.size = number_in_variable(names.size, 1, kMostProcesses);
+    placement.size = number_in_variable(names.size, 1, scenario::kMostProcessRanks);
     if (placement.size == 1) return {};
     placement.rank = number_in_variable(names.rank, 0, placement.size - 1);
     placement.local_rank = variable(names.local_rank).empty()
@@ -90,6 +97,8 @@ std::optional<Placement> find_placement() {
         !local_size.empty() && scenario::parse_number<int>(local_size) != placement.size;
     model::Hash job;
     for (const char* name : names.job) job.add(variable(name));
+    // Jobs on one machine each may have all the same variables.
+    if (!local_size.empty() && !placement.spans_machines) job.add(host_name());
     placement.job = fmt::format("{:016x}", job.value());
     return placement;
   }
@@ -117,7 +126,8 @@ void Cluster::greet_all(const std::string& token) {
   for (int rank = 1; rank < placement_.size; ++rank) {
     const auto check = within(patience_s_, [&] {
       throw std::runtime_error(
-          fmt::format("rank {} did not come to {}: --out must be a folder that all ranks share",
+          fmt::format("rank {} did not come to {} within --timeout: --out must be a folder that "
+                      "all ranks share",
                       rank, folder_.string()));
     });
     std::optional<std::string> echoed;
@@ -133,9 +143,9 @@ void Cluster::greet_all(const std::string& token) {
 
 void Cluster::greet_rank_0(const std::string& token) {
   const auto check = within(patience_s_, [&] {
-    throw std::runtime_error(
-        fmt::format("rank 0 did not come to {}: --out must be a folder that all ranks share",
-                    folder_.string()));
+    throw std::runtime_error(fmt::format(
+        "rank 0 did not come to {} within --timeout: --out must be a folder that all ranks share",
+        folder_.string()));
   });
   set(fmt::format("hello-{}", placement_.rank), token);
   std::string echo;

@@ -18,6 +18,8 @@ struct Placement {
   std::string job;  // tells this job from others that use the same folder at the same time
 };
 
+[[nodiscard]] std::string host_name();
+
 // Nothing unless a launcher started several processes. Throws InputError if its variables make no
 // sense.
 [[nodiscard]] std::optional<Placement> find_placement();

@@ -1,7 +1,6 @@
 #include "real/launcher.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -37,6 +36,33 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+// Tells the other processes of a launch that this one's rank moves, and hears the same of theirs.
+class Pulse {
+ public:
+  Pulse(Cluster* cluster, std::string key, double patience_s)
+      : cluster_(cluster), key_(std::move(key)), every_s_(std::min(patience_s / 8, 1.0)) {}
+
+  // Whether any rank has moved since the last time that this was true.
+  bool beats(std::uint64_t own_writes) {
+    const bool moved = std::exchange(seen_, own_writes) != own_writes;
+    if (cluster_ == nullptr || exchanged_.seconds() < every_s_) return moved;
+    exchanged_ = {};
+    if (std::exchange(told_, own_writes) != own_writes)
+      cluster_->set(key_, fmt::format("{} {}", cluster_->placement().rank, own_writes));
+    const std::optional<std::string> latest = cluster_->find(key_);
+    return std::exchange(heard_, latest) != latest || moved;
+  }
+
+ private:
+  Cluster* cluster_;
+  std::string key_;
+  double every_s_;
+  Stopwatch exchanged_;
+  std::uint64_t seen_ = 0;
+  std::uint64_t told_ = 0;
+  std::optional<std::string> heard_;
+};
+
 // The ranks that this process forked. However it is left, they are aborted and then killed.
 class Crew {
  public:
@@ -51,8 +77,7 @@ class Crew {
   }
 
   // Until all have returned, one has failed, or none has moved for too long.
-  void watch(double patience_s, const std::function<bool()>& failed_elsewhere) const {
-    std::uint64_t seen = 0;
+  void watch(double patience_s, Pulse pulse, const std::function<bool()>& failed_elsewhere) const {
     Stopwatch still;
     std::optional<Stopwatch> since_failure;
     for (Backoff backoff;
@@ -61,7 +86,7 @@ class Crew {
       InterruptGuard::check();
       std::uint64_t writes = 0;
       for (const RankProcess& rank : ranks) writes += rank.log().writes();
-      if (std::exchange(seen, writes) != writes) still = {};
+      if (pulse.beats(writes)) still = {};
       if (!since_failure &&
           (any([](const auto& rank) { return rank.has_ended(); }) || failed_elsewhere()))
         since_failure.emplace();
@@ -126,13 +151,11 @@ Launcher::Launcher(LaunchOptions options)
 // All processes give up together, and for the same reason, if one has no GPU to itself.
 void Launcher::agree_on_devices(const std::string& own_problem) {
   const Placement& own = cluster_->placement();
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
   std::string device;
   if (!devices_.empty()) {
     const int index =
         device_for(own.local_rank, options_.share_gpu, static_cast<int>(devices_.size()));
-    device = fmt::format("{} of {}", devices_[static_cast<std::size_t>(index)], host.data());
+    device = fmt::format("{} of {}", devices_[static_cast<std::size_t>(index)], host_name());
   }
   cluster_->set(fmt::format("device-{}", own.rank),
                 own_problem.empty() ? device : "!" + own_problem);
@@ -166,7 +189,8 @@ std::optional<std::string> Launcher::obstacle_to(int ranks) const {
     return fmt::format("{} ranks need as many processes, and the launcher started {}", ranks,
                        cluster_->placement().size);
   }
-  if (ranks > kMostRealRanks) return fmt::format("a real run takes up to {} ranks", kMostRealRanks);
+  if (ranks > scenario::kMostProcessRanks)
+    return fmt::format("a real run takes up to {} ranks", scenario::kMostProcessRanks);
   const int needed = options_.share_gpu ? (ranks + 1) / 2 : ranks;
   if (devices_.empty() || needed <= std::ssize(devices_)) return {};
   return fmt::format("{} ranks need {}, and this machine has {}", ranks,
@@ -200,7 +224,8 @@ Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankB
     crew.ranks.emplace_back(rank, options_.quiet,
                             [&](Log& log) { be_rank(driver_, connection, rng_seed, body, log); });
   }
-  crew.watch(patience_s, [&] { return cluster_ && store.find(prefix + "failed"); });
+  crew.watch(patience_s, {cluster_.get(), prefix + "pulse", patience_s},
+             [&] { return cluster_ && store.find(prefix + "failed"); });
 
   Launched launched{std::vector<Record>(static_cast<std::size_t>(ranks)), patience_s, 0};
   const auto record_of = [&](int rank) -> Record& {

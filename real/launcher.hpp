@@ -9,10 +9,9 @@
 #include "real/cluster.hpp"
 #include "real/library.hpp"
 #include "real/record.hpp"
+#include "sim/scenario/limits.hpp"
 
 namespace ranksim::real {
-
-inline constexpr int kMostRealRanks = 1024;
 
 struct LaunchOptions {
   Rules backend = Rules::gloo;

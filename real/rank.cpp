@@ -16,7 +16,7 @@
 #include "sim/model/sides.hpp"
 #include "sim/model/validate.hpp"
 #include "sim/scenario/backend.hpp"
-#include "sim/scenario/exception_fault.hpp"
+#include "sim/scenario/endings.hpp"
 
 namespace ranksim::real {
 namespace {
@@ -70,6 +70,7 @@ class RealRank final : public detail::Backend {
   void call(const model::Call& call, model::Buffers& buffers) override {
     if (depth_ != 0 || call.kind <= CallKind::barrier) {
       const Ticket ticket = post(call, buffers);
+      reply_.rank = -1;  // a grouped recv has no sender yet
       if (depth_ == 0) wait(ticket, call.site);
       return;
     }

@@ -1,14 +1,12 @@
 #include "real/rank_process.hpp"
 
-#include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "real/interrupts.hpp"
+#include "sim/scenario/endings.hpp"
 #include "sim/scenario/spelling.hpp"
 
 namespace ranksim::real {
@@ -47,9 +45,7 @@ Record RankProcess::record() const {
     return record;
   }
   record.stage = Record::Stage::died;
-  record.text = WIFSIGNALED(*status) ? fmt::format("died of signal {} ({})", WTERMSIG(*status),
-                                                   strsignal(WTERMSIG(*status)))
-                                     : fmt::format("exited with status {}", WEXITSTATUS(*status));
+  record.text = scenario::describe_exit(*status);
   if (const std::string words = last_words(); !words.empty()) record.text += ": " + words;
   return record;
 }

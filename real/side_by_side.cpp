@@ -10,12 +10,13 @@
 #include "sim/process/device_step.hpp"
 #include "sim/scenario/compare.hpp"
 #include "sim/scenario/evaluate.hpp"
+#include "sim/scenario/reruns.hpp"
 
 namespace ranksim::real {
 namespace {
 
 using Stage = Record::Stage;
-using Ending = RealRun::Ending;
+using Ending = detail::RealRun::Ending;
 
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
@@ -113,34 +114,11 @@ std::optional<std::string> differs_from_simulation(const Outcome& simulated,
   return {};
 }
 
-void settle(Outcome& outcome, RealRun real) {
-  if (outcome.verdict == Verdict::clean && real.ending == Ending::skipped) {
-    outcome.verdict = Verdict::undecided;
-    outcome.reason = real.message;
-  } else if (outcome.verdict == Verdict::clean && real.ending != Ending::agrees) {
-    const FindingKind kind = real.ending == Ending::hang    ? FindingKind::stalled
-                             : real.ending == Ending::crash ? FindingKind::rank_error
-                                                            : FindingKind::wrong_result;
-    outcome.verdict = Verdict::finding;
-    outcome.findings.insert(
-        outcome.findings.begin(),
-        {.kind = kind,
-         .message = fmt::format("on {}, {}", name_of(real.backend), real.message),
-         .sides = real.sides,
-         .notes = {
-             "The simulator finds no fault in this case. Look at the machine, the library, and at "
-             "state that simulated ranks share and real ones do not."}});
-  }
-  outcome.real = std::move(real);
-}
-
 }  // namespace
 
 void add_skipped_run(Outcome& simulated, Rules backend, const std::string& why) {
-  settle(simulated, {.backend = backend,
-                     .ending = Ending::skipped,
-                     .simulated = simulated.verdict,
-                     .message = why});
+  scenario::compare_with_real(simulated,
+                              {.backend = backend, .ending = Ending::skipped, .message = why});
 }
 
 double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
@@ -167,14 +145,13 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
   if (on_standins)
     simulated.notices.emplace_back(
         "this exercised our NCCL calls on the stand-ins, and was no run on GPUs");
-  RealRun real{.backend = backend,
-               .simulated = simulated.verdict,
-               .hardware = backend == Rules::nccl && !on_standins,
-               .sides = sides_of(records)};
+  detail::RealRun real{.backend = backend,
+                       .hardware = backend == Rules::nccl && !on_standins,
+                       .sides = sides_of(records)};
   const auto end_as = [&](Ending ending, std::string message) {
     real.ending = ending;
     real.message = std::move(message);
-    settle(simulated, std::move(real));
+    scenario::compare_with_real(simulated, std::move(real));
     return launched.seconds;
   };
   if (auto crash = describe_crash(records)) return end_as(Ending::crash, std::move(*crash));
@@ -200,7 +177,7 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
                           finding->message.substr(finding->message.rfind("one rank with")));
     }
   }
-  if (!wrong) return end_as(clean ? Ending::agrees : Ending::tolerated, "");
+  if (!wrong) return end_as(Ending::agrees, "");
   const auto receiver = std::find_if(records.begin(), records.end(),
                                      [](const Record& record) { return !record.received.empty(); });
   if (receiver != records.end())

@@ -29,6 +29,7 @@ ranksim_add_library(
   report/json.cpp
   report/junit.cpp
   report/printable.cpp
+  report/sources.cpp
   report/stacks.cpp
   report/table.cpp
   report/text.cpp
@@ -42,9 +43,9 @@ ranksim_add_library(
   scenario/comm.cpp
   scenario/compare.cpp
   scenario/declaration.cpp
+  scenario/endings.cpp
   scenario/evaluate.cpp
   scenario/example.cpp
-  scenario/exception_fault.cpp
   scenario/files.cpp
   scenario/grid.cpp
   scenario/host.cpp
@@ -52,6 +53,7 @@ ranksim_add_library(
   scenario/judgement.cpp
   scenario/limits.cpp
   scenario/promotion.cpp
+  scenario/reruns.cpp
   scenario/registry.cpp
   scenario/scalar.cpp
   scenario/scenario.cpp
@@ -68,6 +70,9 @@ ranksim_use_headers(ranksim_core nlohmann_json::nlohmann_json)
 # loops, vectors only join loads of fields that were just stored one by one, which stalls.
 target_compile_options(ranksim_core PRIVATE -fno-trapping-math -fno-tree-slp-vectorize)
 
+# Optimising under the sanitizers is slow, and pays only here.
+target_compile_options(ranksim_core PRIVATE $<$<CONFIG:Asan>:-O1>)
+
 ranksim_add_library(
   process
   process/client.cpp
@@ -81,6 +86,7 @@ ranksim_add_library(
   process/socket.cpp
   process/tensor_service.cpp
   process/threads.cpp
+  process/torchrun.cpp
   process/turns.cpp)
 target_link_libraries(ranksim_process PUBLIC ranksim_core)
 if(SKBUILD)

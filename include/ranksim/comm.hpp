@@ -157,7 +157,8 @@ class AsyncComm : public detail::Calls<Work> {
 // One rank's handle on a group of ranks. It is cheap to copy, and valid until its rank returns.
 class Comm : public detail::Calls<void> {
  public:
-  // Returns the rank that sent. Inside grouped calls that is not yet known for kAnySource.
+  // Returns the rank that sent. Inside grouped calls that is not yet known, and kAnySource stays
+  // itself.
   int recv(const Output& data, Peer from, const Label& label = {}) const;
 
   // `Work work = comm.async().all_reduce(data);`

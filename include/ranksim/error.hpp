@@ -8,7 +8,7 @@
 namespace ranksim {
 
 // ranksim was asked for something that it cannot do: a bad option, name or file, or a size past a
-// limit. It is never a finding. The runner prints it on one line and exits 2.
+// limit. Unless a rank throws it, it is no finding: the runner prints it on one line and exits 2.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -18,6 +18,8 @@ enum class Verdict : std::uint8_t { clean, finding, undecided };
 
 [[nodiscard]] std::string_view name_of(Verdict verdict);
 
+namespace detail {
+
 // The last few calls of ranks that made the same ones, oldest first.
 struct Lane {
   struct Step {
@@ -52,6 +54,8 @@ struct RealRun {
 
 [[nodiscard]] std::string_view name_of(RealRun::Ending ending);
 
+}  // namespace detail
+
 // What a search that found nothing has tried. Discarded cases count in `discarded` alone.
 struct Coverage {
   std::uint64_t saved_cases = 0;
@@ -70,7 +74,7 @@ struct [[nodiscard]] Outcome {
   std::vector<Finding> findings;  // the first cause first, and warnings last
   std::size_t findings_omitted = 0;
   std::vector<Side> blocked;  // ranks that are stuck only because of a finding
-  std::vector<Lane> recent_calls;
+  std::vector<detail::Lane> recent_calls;
 
   std::string scenario;
   bool fixed_twin = false;
@@ -89,7 +93,7 @@ struct [[nodiscard]] Outcome {
   std::string replay_command;
   std::vector<std::string> notices;
 
-  std::optional<RealRun> real;
+  std::optional<detail::RealRun> real;
 };
 
 // The report, as the runner prints it without colour and as `--json` writes it.

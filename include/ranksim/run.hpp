@@ -13,7 +13,7 @@ namespace ranksim {
 
 inline constexpr int kMaxRanks = 1 << 20;
 
-// Set fields by name, in this order: `{.ranks = 4, .seed = 7}`.
+// Set fields by name, in this order: `{.seed = 7, .strict = true}`.
 struct RunOptions {
   // For a scenario only. The defaults are those of its example.
   std::optional<int> ranks{};

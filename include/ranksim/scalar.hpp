@@ -79,7 +79,7 @@ class Scalar {
   friend Scalar operator-(Scalar a, Scalar b);
   friend Scalar operator*(Scalar a, Scalar b);
   friend Scalar operator/(Scalar a, Scalar b);  // true division
-  friend Scalar operator-(Scalar a) { return a * -1; }
+  friend Scalar operator-(Scalar a);
   Scalar& operator+=(Scalar other) { return *this = *this + other; }
   Scalar& operator-=(Scalar other) { return *this = *this - other; }
   Scalar& operator*=(Scalar other) { return *this = *this * other; }

@@ -41,7 +41,7 @@ struct ScenarioSpec {
   Parameters parameters;
   std::vector<std::pair<std::string, Values>> drawn_parameters;
   std::string example_shards;
-  Batch example_rows;
+  std::vector<Column> example_rows;
 };
 
 }  // namespace detail
@@ -81,7 +81,7 @@ class [[nodiscard]] Scenario {
 
   // What `run` uses unless told otherwise: batch sizes as `--shards` spells them, filled from
   // `rows` in turn.
-  Scenario example(std::string shards, Batch rows = {}) const;
+  Scenario example(std::string shards, std::vector<Column> rows = {}) const;
 
   // The corrected body, which `--fixed` runs.
   template <class Body>

@@ -45,7 +45,7 @@ class Values {
   detail::ValueSpec spec_;
 };
 
-// Both ends are included. Floats lie on a binary grid, so that their sums are exact.
+// Both ends are included, though floats keep to a binary grid so that their sums are exact.
 [[nodiscard]] Values floats(double low, double high);
 [[nodiscard]] Values integers(std::int64_t low, std::int64_t high);
 [[nodiscard]] Values bools();
@@ -54,6 +54,8 @@ class Values {
 // Numbers of your own: `draw(Choices&)` returns a bool, an integer or a float.
 template <class Draw>
 [[nodiscard]] Values drawn(Draw draw) {
+  static_assert(std::is_arithmetic_v<std::invoke_result_t<Draw&, Choices&>>,
+                "return a bool, an integer or a float, and give other types with .as({...})");
   const Scalar plainest = std::invoke_result_t<Draw&, Choices&>{};
   return Values({.kind = detail::ValueSpec::Kind::drawn,
                  .types = {plainest.type()},

@@ -1,10 +1,13 @@
 #include "python/module/module.hpp"
 
+#include <nanobind/stl/map.h>
+
 #include "fuzz/flag_values.hpp"
 #include "ranksim/rng.hpp"
-#include "sim/process/explain.hpp"
+#include "sim/process/torchrun.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/scenario/case_file.hpp"
+#include "sim/scenario/endings.hpp"
 #include "sim/scenario/files.hpp"
 #include "sim/scenario/limits.hpp"
 
@@ -26,8 +29,8 @@ void bind_inputs(nb::module_& module) {
     const RankRange range = fuzz::parse_rank_range(text);
     return std::pair(range.fewest, range.most);
   });
-  module.def("check_memory", &scenario::check_memory);
-  module.attr("MOST_RANKS") = process::kMostProcessRanks;
+  module.def("check_process_ranks", &scenario::check_process_ranks);
+  module.attr("MOST_RANKS") = scenario::kMostProcessRanks;
 }
 
 void bind_files(nb::module_& module) {
@@ -51,7 +54,9 @@ NB_MODULE(_core, module) {  // NOLINT
   nanobind::set_leak_warnings(false);  // a rank's objects last as long as its process
   module.attr("__version__") = RANKSIM_VERSION;
   module.def("derive_seed", &detail::derive_seed);
-  module.def("describe_exit", &process::describe_exit);
+  module.def("describe_exit", &scenario::describe_exit);
+  module.def("torchrun_variables", &process::torchrun_variables);
+  module.def("free_port", &process::free_port);
   module.def("printable", [](std::string_view text) { return report::printable(text); });
   python::bind_inputs(module);
   python::bind_files(module);
@@ -59,4 +64,5 @@ NB_MODULE(_core, module) {  // NOLINT
   python::bind_server(module);
   python::bind_search(module);
   python::bind_client(module);
+  python::bind_heap(module);
 }

@@ -21,6 +21,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 void bind_client(nb::module_& module);
+void bind_heap(nb::module_& module);
 void bind_outcome(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_server(nb::module_& module);

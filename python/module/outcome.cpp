@@ -1,8 +1,9 @@
 #include "python/module/module.hpp"
-#include "sim/process/explain.hpp"
 #include "sim/report/html.hpp"
 #include "sim/report/junit.hpp"
+#include "sim/report/sources.hpp"
 #include "sim/report/text.hpp"
+#include "sim/scenario/reruns.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -38,14 +39,13 @@ void lead_with(Outcome& outcome, std::string_view kind, std::string message, con
   outcome.reason.clear();
 }
 
-void set_real(Outcome& outcome, std::string_view backend, std::string_view ending, bool hardware,
-              std::string message, const PySides& sides) {
-  outcome.real = RealRun{named(backend, Rules::gloo),
-                         named(ending, RealRun::Ending::skipped),
-                         outcome.verdict,
-                         hardware,
-                         std::move(message),
-                         sides_from(sides)};
+void compare_with_real(Outcome& outcome, std::string_view backend, std::string_view ending,
+                       bool hardware, std::string message, const PySides& sides) {
+  scenario::compare_with_real(outcome, {.backend = named(backend, Rules::gloo),
+                                        .ending = named(ending, detail::RealRun::Ending::skipped),
+                                        .hardware = hardware,
+                                        .message = std::move(message),
+                                        .sides = sides_from(sides)});
 }
 
 }  // namespace
@@ -75,7 +75,8 @@ void bind_outcome(nb::module_& module) {
                              outcome.findings.front().message);
           })
       .def("lead_with", &lead_with)
-      .def("set_real", &set_real)
+      .def("compare_with_real", &compare_with_real)
+      .def("compare_with_saved", &scenario::compare_with_saved)
       .def("take_warnings",
            [](Outcome& outcome, const Outcome& earlier) {
              for (const Finding& warning : earlier.findings) {
@@ -93,7 +94,7 @@ void bind_outcome(nb::module_& module) {
            [](Outcome& outcome, std::uint64_t count) {
              if (outcome.coverage) outcome.coverage->saved_cases = count;
            })
-      .def("add_sources", &process::add_sources)
+      .def("add_sources", &report::add_sources)
       .def("text",
            [](const Outcome& outcome, bool colour) { return report::render_text(outcome, colour); })
       .def("json", [](const Outcome& outcome) { return to_json(outcome); })

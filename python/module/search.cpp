@@ -93,7 +93,7 @@ class PythonTrials final : public scenario::Trials {
 
 scenario::Standard standard_for(std::string_view result_on,
                                 std::optional<std::pair<double, double>> tolerance,
-                                std::uint64_t seed, bool strict, double scale) {
+                                std::uint64_t seed, bool strict, double largest_float) {
   // The jitter moves the data as well as the sums, and so samples the rounding without exceeding
   // it.
   constexpr double kJitterMargin = 3;
@@ -104,7 +104,7 @@ scenario::Standard standard_for(std::string_view result_on,
                               seed,
                               strict,
                               kJitterMargin,
-                              scale,
+                              largest_float,
                               "give result=\"none\"",
                               "give rtol and atol"};
   if (tolerance) standard.tolerance = {tolerance->first, tolerance->second};
@@ -142,7 +142,7 @@ std::pair<Outcome, std::vector<PyCase>> search(std::pair<int, int> ranks, std::s
 void bind_search(nb::module_& module) {
   const nb::class_<scenario::Standard> standard(module, "Standard");
   module.def("standard", &standard_for, "result_on"_a, "tolerance"_a.none(), "seed"_a, "strict"_a,
-             "scale"_a);
+             "largest_float"_a);
   module.def("judge", [](nb::handle given, const scenario::Standard& standard) {
     PythonTrials trials(given);
     Outcome outcome = scenario::judge(trials, standard);

@@ -103,9 +103,5 @@ def save(outcome: _core.Outcome, folder: str, name: str, kind: str, fields: dict
 def note_replay(outcome: _core.Outcome, root: Field) -> None:
     """Says so if the saved finding is gone or has changed."""
     outcome.case_file = root.file
-    saved = root.get("finding", lambda finding: finding["kind"].text().strip().lower(), None)
-    if saved and outcome.verdict == "clean":
-        outcome.notices = [*outcome.notices, f"the saved finding, {saved}, is gone"]
-    elif saved and outcome.headline and outcome.headline[0] != saved:
-        change = f"the finding has changed: it was {saved}, and is now {outcome.headline[0]}"
-        outcome.notices = [*outcome.notices, change]
+    if kind := root.get("finding", lambda finding: finding["kind"].text().strip().lower(), None):
+        outcome.compare_with_saved(kind, root["finding"].get("message", Field.text, ""))

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from ranksim import _core
 
-_BYTES_PER_RANK = 8 << 20
-
 
 @dataclass(frozen=True)
 class Options:
@@ -47,7 +45,5 @@ def rank_range(ranks: object) -> tuple[int, int]:
     fewest, most = _core.parse_rank_range(text)
     if fewest > most:
         raise _core.InputError(f"the rank counts {text} are the wrong way round")
-    if most > _core.MOST_RANKS:
-        raise _core.InputError(f"a run takes 1 to {_core.MOST_RANKS} process ranks, not {most}")
-    _core.check_memory(most * _BYTES_PER_RANK, most, "ranks")
+    _core.check_process_ranks(most)
     return fewest, most

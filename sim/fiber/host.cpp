@@ -12,7 +12,7 @@
 #include "sim/fiber/schedule.hpp"
 #include "sim/fiber/sentry.hpp"
 #include "sim/scenario/backend.hpp"
-#include "sim/scenario/exception_fault.hpp"
+#include "sim/scenario/endings.hpp"
 #include "sim/scenario/limits.hpp"
 
 namespace ranksim::fiber {
@@ -136,6 +136,11 @@ class Run {
     if (over_ && !was_unwinding_) return;
     found_late_fault_ = over_;
     world_.blame(pool_.current(), std::move(fault));
+  }
+
+  void blame_assertion(model::Fault fault) {
+    trial_.failed_assertion |= !over_;
+    blame_current(std::move(fault));
   }
 
  private:
@@ -385,6 +390,6 @@ bool ranksim::detail::set_assertion_catcher(AssertionCatcher catcher) {
 void ranksim::detail::note_failed_assertion(std::string_view file, int line,
                                             std::string_view message) {
   if (fiber::this_threads_run == nullptr || Backend::current == nullptr) return;
-  fiber::this_threads_run->blame_current({.what = fmt::format("failed an assertion\n{}", message),
-                                          .at = {{std::string(file), line, ""}}});
+  fiber::this_threads_run->blame_assertion({.what = fmt::format("failed an assertion\n{}", message),
+                                            .at = {{std::string(file), line, ""}}});
 }

@@ -25,12 +25,6 @@ bool differ(Meeting calls, Field field, HasOpinion has_opinion = kEveryCall) {
   return false;
 }
 
-template <class Predicate>
-bool any_call(Meeting calls, Predicate predicate) {
-  return std::any_of(calls.begin(), calls.end(),
-                     [&](const Call* call) { return call != nullptr && predicate(*call); });
-}
-
 bool labels_differ(Meeting calls) {
   return differ(
       calls, [](const Call& call) -> const std::string& { return call.extras->label; },
@@ -132,6 +126,15 @@ std::optional<SplitMismatch> find_split_mismatch(Meeting calls) {
     }
   }
   return {};
+}
+
+bool some_member_may_idle(Meeting calls, std::span<const Port> ports) {
+  if (!reduces(calls[0]->kind)) return false;
+  if (calls[0]->op != Op::sum && calls[0]->op != Op::avg) return true;
+  return std::any_of(ports.begin(), ports.end(), [&](const Port& port) {
+    return std::all_of(port.send, port.send + calls[0]->bytes(),
+                       [](std::byte byte) { return byte == std::byte{0}; });
+  });
 }
 
 }  // namespace ranksim::model

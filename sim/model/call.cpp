@@ -1,5 +1,7 @@
 #include "sim/model/call.hpp"
 
+#include "sim/model/sides.hpp"
+
 namespace ranksim::model {
 
 const CallExtras& Call::extra() const {
@@ -20,7 +22,7 @@ std::string_view Call::name() const {
 
 std::vector<Frame> Call::stack() const {
   if (!extra().caller.stack.empty()) return extras->caller.stack;
-  return {{site.file, site.line, site.function}};
+  return {frame_of(site)};
 }
 
 }  // namespace ranksim::model

@@ -17,17 +17,6 @@ const Key* key_in(const Call& call, const std::string& slot) {
   return found == keys.end() ? nullptr : &*found;
 }
 
-// As when ranks take turns to contribute, each from a line of its own. The other ops have many
-// values that count for nothing, so any of their inputs may be one.
-bool some_member_may_idle(Meeting calls, std::span<const Port> ports) {
-  if (!reduces(calls[0]->kind)) return false;
-  if (calls[0]->op != Op::sum && calls[0]->op != Op::avg) return true;
-  return std::any_of(ports.begin(), ports.end(), [&](const Port& port) {
-    return std::all_of(port.send, port.send + calls[0]->bytes(),
-                       [](std::byte byte) { return byte == std::byte{0}; });
-  });
-}
-
 // "rank3" on member 3 and "rank4" on member 4 are one key.
 bool differ_only_by_member(const std::vector<std::string>& texts) {
   const auto without_number = [&](std::size_t member) {

@@ -36,11 +36,11 @@ std::vector<const Call*> unfinished_calls(const State& state, Rank rank) {
 
 // A history does not say which meeting a call was in, but counting back from the end does: the
 // finished calls of a channel's members end together.
-std::vector<Lane::Step> steps_of(const State& state, Rank rank) {
+std::vector<detail::Lane::Step> steps_of(const State& state, Rank rank) {
   std::map<std::string, std::int64_t> next;  // 1 for a channel's first unfinished call
   for (const Call* call : unfinished_calls(state, rank)) ++next[channel_of(state, *call)];
   const auto entries = state.of(rank).history.entries();
-  std::vector<Lane::Step> steps(entries.size());
+  std::vector<detail::Lane::Step> steps(entries.size());
   for (std::size_t i = entries.size(); i-- > 0;) {
     const std::string channel = channel_of(state, entries[i]->call);
     std::int64_t& place = next[channel];
@@ -53,8 +53,8 @@ std::vector<Lane::Step> steps_of(const State& state, Rank rank) {
 
 }  // namespace
 
-std::vector<Lane> fold_histories(const State& state) {
-  std::vector<Lane> lanes;
+std::vector<detail::Lane> fold_histories(const State& state) {
+  std::vector<detail::Lane> lanes;
   std::map<std::uint64_t, std::size_t> index_of;
   for (Rank rank = 0; rank < static_cast<Rank>(state.ranks.size()); ++rank) {
     Hash key;

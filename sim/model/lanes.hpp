@@ -8,6 +8,6 @@
 namespace ranksim::model {
 
 // The ranks' recent calls, with ranks that made the same ones folded together.
-[[nodiscard]] std::vector<Lane> fold_histories(const State& state);
+[[nodiscard]] std::vector<detail::Lane> fold_histories(const State& state);
 
 }  // namespace ranksim::model

@@ -188,17 +188,15 @@ Finding describe_mismatch(const State& state, const Group& group, FindingKind ki
   if (kind == FindingKind::rng_desync) return describe_generators(state, group);
   const std::vector<const Call*> calls = group.calls();
   const Call& lowest = lowest_call(group);
-  const auto any_call = [&](auto predicate) {
-    return std::any_of(calls.begin(), calls.end(),
-                       [&](const Call* call) { return call != nullptr && predicate(*call); });
-  };
   if (kind == FindingKind::count_mismatch &&
-      any_call([](const Call& call) { return call.extra().has_splits; })) {
+      any_call(calls, [](const Call& call) { return call.extra().has_splits; })) {
     return describe_splits(state, group, find_split_mismatch(calls).value());
   }
-  const bool one_kind = !any_call([&](const Call& call) { return call.name() != lowest.name(); });
-  const bool undetectable = kind == FindingKind::order_mismatch &&
-                            !any_call([&](const Call& call) { return !look_alike(call, lowest); });
+  const bool one_kind =
+      !any_call(calls, [&](const Call& call) { return call.name() != lowest.name(); });
+  const bool undetectable =
+      kind == FindingKind::order_mismatch &&
+      !any_call(calls, [&](const Call& call) { return !look_alike(call, lowest); });
   Finding finding{
       .kind = kind,
       .message = one_kind ? fmt::format("{} in {}", in_words(kind), name_meeting(group, lowest))

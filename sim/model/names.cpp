@@ -50,7 +50,7 @@ std::string_view name_of(Verdict verdict) {
   return spelling<Verdict::undecided>(verdict, std::array{"clean", "finding", "undecided"});
 }
 
-std::string_view name_of(RealRun::Ending ending) {
+std::string_view detail::name_of(RealRun::Ending ending) {
   return spelling<RealRun::Ending::skipped>(
       ending, std::array{"agrees", "hang", "crash", "wrong_result", "tolerated", "skipped"});
 }

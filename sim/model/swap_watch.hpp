@@ -20,12 +20,13 @@ class SwapWatch {
   };
 
   // For each completed collective in which the members' lines differ.
-  std::optional<Swap> add(Meeting calls, std::uint64_t round);
+  std::optional<Swap> add(Meeting calls, std::span<const Port> ports, std::uint64_t round);
 
  private:
   struct Record {
     Signature signature;
     std::uint64_t round;
+    bool lopsided;
     std::vector<Site> sites;
   };
 

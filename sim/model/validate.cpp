@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -156,6 +158,11 @@ Problem check_buffers(CallKind kind, const Call& call, Buffers& buffers, std::si
   if (reduces(kind) && !can_reduce(rules, call.dtype, call.op)) {
     return problem("with {} on {}, which the {} rules do not have", name_of(call.op),
                    name_of(call.dtype), name_of(rules));
+  }
+  if (call.op == Op::premul_sum && !is_floating(call.dtype) &&
+      call.extra().scale != std::trunc(call.extra().scale)) {
+    return problem("with premul_sum by {}, which {} cannot hold", call.extra().scale,
+                   name_of(call.dtype));
   }
   if (kind == CallKind::all_to_all) {
     if (auto found = check_splits(call, static_cast<std::size_t>(size))) return found;

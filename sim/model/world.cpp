@@ -56,6 +56,7 @@ void World::call(Rank rank, const Call& call, Buffers& buffers) {
 
 [[gnu::noinline]] void World::call_behind_queue(Rank rank, const Call& call, Buffers& buffers) {
   const bool grouped = queues_of(rank).depth() != 0;
+  state_.of(rank).reply = {};                       // a grouped call has none yet
   if (!grouped) buffers.send_is_temporary = false;  // it outlives the wait
   const Ticket ticket = hold(rank, call, buffers);
   if (!grouped && status(rank) == Status::runnable) wait(rank, ticket, call.site);

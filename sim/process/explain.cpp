@@ -1,20 +1,13 @@
 #include "sim/process/explain.hpp"
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
-#include <set>
 
 #include "sim/model/faults.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/report/stacks.hpp"
 #include "sim/report/table.hpp"
-#include "sim/scenario/spelling.hpp"
 
 namespace ranksim::process {
 namespace {
@@ -69,33 +62,6 @@ std::vector<std::string> generator_notes(const std::map<Rank, Remarks>& remarks)
   return notes;
 }
 
-class SourceFiles {
- public:
-  void annotate(std::vector<Side>& sides) {
-    for (Side& side : sides) annotate(side);
-  }
-
-  void annotate(Side& side) {
-    for (Frame& frame : side.stack) {
-      const std::vector<std::string>& lines = lines_of(frame.file);
-      if (frame.line >= 1 && static_cast<std::size_t>(frame.line) <= lines.size())
-        frame.source = scenario::trimmed(lines[static_cast<std::size_t>(frame.line - 1)]);
-    }
-  }
-
- private:
-  const std::vector<std::string>& lines_of(const std::string& path) {
-    const auto [entry, is_new] = files_.try_emplace(path);
-    if (std::error_code ignored; is_new && std::filesystem::is_regular_file(path, ignored)) {
-      std::ifstream file(path);
-      for (std::string line; std::getline(file, line);) entry->second.push_back(line);
-    }
-    return entry->second;
-  }
-
-  std::map<std::string, std::vector<std::string>> files_;
-};
-
 }  // namespace
 
 void add_causes(Outcome& outcome, const std::map<Rank, Remarks>& remarks) {
@@ -120,27 +86,10 @@ void drop_consequences(Outcome& outcome) {
   });
 }
 
-void add_sources(Outcome& outcome) {
-  SourceFiles files;
-  for (Finding& finding : outcome.findings) files.annotate(finding.sides);
-  files.annotate(outcome.blocked);
-  for (Lane& lane : outcome.recent_calls) {
-    for (Lane::Step& step : lane.steps) files.annotate(step.call);
-  }
-  if (outcome.real) files.annotate(outcome.real->sides);
-}
-
 std::string describe_lack(std::string_view who, const Unsupported& lack) {
   const std::string where = report::location_of(lack.stack);
   return fmt::format("{}{}{} used what is not modelled: {}", who, where.empty() ? "" : " at ",
                      where, lack.what);
-}
-
-std::string describe_exit(int status) {
-  if (!WIFSIGNALED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  const int signal = WTERMSIG(status);
-  return fmt::format("was killed by signal {} ({}){}", signal, strsignal(signal),
-                     signal == SIGKILL ? ", as the kernel does when memory runs out" : "");
 }
 
 }  // namespace ranksim::process

@@ -10,6 +10,7 @@
 #include "ranksim/error.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/process/explain.hpp"
+#include "sim/scenario/endings.hpp"
 
 namespace ranksim::process {
 namespace {
@@ -37,7 +38,7 @@ class Gatherer {
       if (server_.launcher_status.value_or(0) != 0)
         return {{},
                 outcome_with(FindingKind::rank_error,
-                             "the script " + describe_exit(*server_.launcher_status))};
+                             "the script " + scenario::describe_exit(*server_.launcher_status))};
       if (server_.launcher_status && seats_.empty()) return {};
       if (auto event = server_.next_event(std::chrono::milliseconds(50))) {
         handle(event->actor, event->request);
@@ -65,7 +66,8 @@ class Gatherer {
     } else if (const auto* exited = std::get_if<Exited>(&*request)) {
       if (exited->rank != kNoRank)
         throw std::runtime_error(fmt::format("the process of rank {} {} before it could start",
-                                             exited->rank, describe_exit(exited->status)));
+                                             exited->rank,
+                                             scenario::describe_exit(exited->status)));
       server_.launcher_status = exited->status;
     } else {
       failure_ = serve_outsider(actor, *request);
@@ -74,9 +76,7 @@ class Gatherer {
 
   void seat(Actor& actor) {
     const Join& join = actor.identity;
-    if (spawned_ && join.ranks > kMostProcessRanks)
-      throw InputError(
-          fmt::format("a run takes 1 to {} process ranks, not {}", kMostProcessRanks, join.ranks));
+    if (spawned_ && count_ == 0) scenario::check_process_ranks(join.ranks);
     if (count_ == 0) count_ = join.ranks;
     if (!spawned_) {
       if (join.rank < count_) seats_[join.rank] = &actor;

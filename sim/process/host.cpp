@@ -11,6 +11,7 @@
 #include "sim/process/tensor_service.hpp"
 #include "sim/process/threads.hpp"
 #include "sim/process/turns.hpp"
+#include "sim/scenario/endings.hpp"
 #include "sim/scenario/host.hpp"
 
 namespace ranksim::process {
@@ -48,7 +49,7 @@ class ProcessRun {
       standing = turns_.advance(service_.progress() + endings_);
       if (standing == Turns::Standing::stalled) break;
       if (standing == Turns::Standing::at_rest && !other_threads_stir()) break;
-      if (auto event = server_.next_event(turns_.patience())) handle(event->actor, event->request);
+      if (auto event = server_.next_event(Turns::kLookEvery)) handle(event->actor, event->request);
     }
     if (standing == Turns::Standing::stalled) blame_stalled();
     return conclude();
@@ -120,7 +121,8 @@ class ProcessRun {
       return;
     }
     if (exited.rank >= static_cast<Rank>(ranks_.size())) return;
-    if (exited.status != 0) world_.park(exited.rank, {.what = describe_exit(exited.status)});
+    if (exited.status != 0)
+      world_.park(exited.rank, {.what = scenario::describe_exit(exited.status)});
     finish_rank(exited.rank);
   }
 

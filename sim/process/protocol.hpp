@@ -9,6 +9,7 @@
 #include "sim/model/operation.hpp"
 #include "sim/model/pending_buffers.hpp"
 #include "sim/process/device_step.hpp"
+#include "sim/scenario/limits.hpp"
 
 // What the threads of a program say to the server, and what it says back. A thread sends a request
 // and blocks until the answer comes, which is how the server has one run at a time.
@@ -16,10 +17,10 @@ namespace ranksim::process {
 
 using model::Rank;
 using model::Ticket;
+using scenario::kMostProcessRanks;
 using Stack = std::vector<Frame>;
 
 inline constexpr Rank kNoRank = -1;
-inline constexpr int kMostProcessRanks = 1024;
 
 // Memory of the client. Ranges can overlap only if they lie in one block.
 struct Range {

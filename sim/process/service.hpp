@@ -35,20 +35,6 @@ struct Asker {
   Rank rank;
 };
 
-// Turns the calls of one kind of program into steps of a World. It lasts for one run.
-class Service {
- public:
-  virtual ~Service() = default;
-
-  virtual Response serve(Request& request, const Asker& asker) = 0;
-
-  // Grows whenever a rank gets somewhere, and not when it only polls.
-  [[nodiscard]] virtual std::uint64_t progress() const = 0;
-
-  // A hash of each rank's calls that does not depend on the schedule.
-  [[nodiscard]] virtual std::uint64_t trace_hash() const = 0;
-};
-
 // Gives calls their sites, whose strings must outlive the World.
 class Sites {
  public:

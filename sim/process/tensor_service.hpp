@@ -12,15 +12,15 @@ namespace ranksim::process {
 
 // Serves ranks that make calls on their own memory, as PyTorch programs do. Their buffers come with
 // each call, and go back when they wait.
-class TensorService final : public Service {
+class TensorService {
  public:
   explicit TensorService(model::World& world);
 
-  Response serve(Request& request, const Asker& asker) override;
-  [[nodiscard]] std::uint64_t progress() const override {
+  Response serve(Request& request, const Asker& asker);
+  [[nodiscard]] std::uint64_t progress() const {
     return world_.calls() + settled_ + store_.changes();
   }
-  [[nodiscard]] std::uint64_t trace_hash() const override;
+  [[nodiscard]] std::uint64_t trace_hash() const;
 
  private:
   struct Loan {

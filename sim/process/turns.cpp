@@ -10,7 +10,6 @@ namespace {
 using namespace std::chrono_literals;
 using State = Actor::State;
 
-constexpr auto kLookEvery = 2ms;
 constexpr int kLooksToBeOutside = 2;
 
 // A thread may be spinning on something that only another can bring about.
@@ -78,7 +77,6 @@ Turns::Standing Turns::advance(std::uint64_t progress) {
     progressed_s_ = now_s_;
     idle_rounds_ = 0;
   }
-  patience_ = kLookEvery;
   if (running_ != nullptr) watch_running();
   if (running_ != nullptr) return Standing::moving;
   if (ready_.empty()) retry_paused();

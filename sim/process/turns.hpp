@@ -34,7 +34,7 @@ class Turns {
   Standing advance(std::uint64_t progress);
 
   // How long to wait for the next event.
-  [[nodiscard]] std::chrono::milliseconds patience() const { return patience_; }
+  static constexpr std::chrono::milliseconds kLookEvery{2};
 
   [[nodiscard]] const std::vector<Actor*>& actors() const { return actors_; }
   [[nodiscard]] bool went_outside() const { return went_outside_; }
@@ -55,7 +55,6 @@ class Turns {
   std::vector<Actor*> actors_;
   std::vector<Actor*> ready_;
   Actor* running_ = nullptr;
-  std::chrono::milliseconds patience_{0};
   bool went_outside_ = false;
 
   Clock::time_point turn_began_;

@@ -6,9 +6,9 @@ ranksim_add_library(
   cuda_steps.cpp
   hangs.cpp
   host.cpp
-  launch.cpp
   launches.cpp
   machine.cpp
+  standins.cpp
   symbols.cpp)
 target_link_libraries(ranksim_program PUBLIC ranksim_process)
 target_compile_definitions(

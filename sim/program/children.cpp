@@ -29,6 +29,7 @@ std::vector<pid_t> children_of(pid_t process) {
 
 pid_t start_child(const std::vector<std::string>& words,
                   const std::map<std::string, std::string>& variables, std::array<int, 3> streams) {
+  std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, how the child ended would be lost
   std::fflush(nullptr);
   const pid_t parent = getpid();
   const pid_t child = fork();

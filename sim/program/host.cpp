@@ -11,12 +11,16 @@
 #include "ranksim/error.hpp"
 #include "sim/process/explain.hpp"
 #include "sim/process/threads.hpp"
+#include "sim/process/torchrun.hpp"
 #include "sim/process/turns.hpp"
 #include "sim/program/children.hpp"
 #include "sim/program/communicators.hpp"
-#include "sim/program/launch.hpp"
+#include "sim/program/standins.hpp"
 #include "sim/program/symbols.hpp"
+#include "sim/report/sources.hpp"
+#include "sim/scenario/endings.hpp"
 #include "sim/scenario/host.hpp"
+#include "sim/scenario/limits.hpp"
 
 namespace ranksim::program {
 namespace {
@@ -48,7 +52,8 @@ class ProgramRun {
     for (Rank rank = 0; rank < (plan_.process_per_rank ? plan_.ranks : 1); ++rank) start(rank);
     while (true) {
       static_cast<void>(turns_.advance(machine_.progress()));
-      if (auto event = server_.next_event(turns_.patience())) handle(event->actor, event->request);
+      if (auto event = server_.next_event(process::Turns::kLookEvery))
+        handle(event->actor, event->request);
       if (Clock::now() - scanned_ > kScanEvery && is_over()) return conclude();
     }
   }
@@ -59,7 +64,7 @@ class ProgramRun {
   void start(Rank rank) {
     auto variables = standin_variables(server_.address());
     if (plan_.process_per_rank)
-      variables.merge(torchrun_variables(rank, plan_.ranks, fmt::format("ranksim-{}", getpid())));
+      variables.merge(process::torchrun_variables(rank, plan_.ranks, 1, port_));
     std::array<process::Descriptor, 3> ends;
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       std::array<int, 2> pipe{-1, -1};
@@ -152,7 +157,7 @@ class ProgramRun {
         continue;
       }
       world_.blame(rank,
-                   {.what = process::describe_exit(status) + (last.empty() ? "" : ": " + last)});
+                   {.what = scenario::describe_exit(status) + (last.empty() ? "" : ": " + last)});
     }
   }
 
@@ -205,12 +210,13 @@ class ProgramRun {
     Outcome outcome;
     server_.flush_output();
     diagnose(outcome);
-    process::add_sources(outcome);
+    report::add_sources(outcome);
     outcome.scenario = plan_.words.front();
     outcome.seed = plan_.seed;
     outcome.ranks = plan_.ranks;
     outcome.calls = world_.calls();
     outcome.trace_hash = nccl_.trace_hash();
+    if (turns_.went_outside()) outcome.notices.emplace_back(process::kOutsideNotice);
     if (!outcome.findings.empty() && !symbols_.shortfall().empty())
       outcome.notices.push_back(symbols_.shortfall());
     return outcome;
@@ -225,6 +231,7 @@ class ProgramRun {
   Communicators nccl_;
   process::Turns turns_;
 
+  int port_ = plan_.process_per_rank ? process::free_port() : 0;
   std::map<pid_t, Rank> running_;
   std::map<Rank, int> failures_;  // statuses
   std::map<Rank, std::string> lacks_;
@@ -238,9 +245,7 @@ class ProgramRun {
 }  // namespace
 
 Outcome run_program(const Plan& plan) {
-  if (plan.ranks > process::kMostProcessRanks)
-    throw InputError(fmt::format("a program takes 1 to {} ranks, not {}",
-                                 process::kMostProcessRanks, plan.ranks));
+  scenario::check_process_ranks(plan.ranks);
   if (const auto obstacle = obstacle_in(locate_program(plan.words.front()))) {
     Outcome outcome;
     outcome.verdict = Verdict::undecided;

@@ -18,6 +18,11 @@ constexpr int kReportVersion = 1;
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
+// As in a case file, what a reader with doubles would round is a string.
+Json seed_json(std::uint64_t seed) {
+  return seed >> 53 == 0 ? Json(seed) : Json(std::to_string(seed));
+}
+
 template <class Items, class Convert>
 Json array_of(const Items& items, Convert convert) {
   Json array = Json::array();
@@ -43,6 +48,8 @@ Json side_json(const Side& side) {
   json["group"] = text_or_null(side.group);
   json["note"] = text_or_null(side.note);
   json["stack"] = array_of(side.stack, frame_json);
+  if (side.access_frames != 0) json["access_frames"] = side.access_frames;
+  if (side.waits_for) json["waits_for"] = *side.waits_for;
   return json;
 }
 
@@ -54,8 +61,8 @@ Json finding_json(const Finding& finding) {
           {"notes", finding.notes}};
 }
 
-Json lane_json(const Lane& lane) {
-  const auto step_json = [](const Lane::Step& step) {
+Json lane_json(const detail::Lane& lane) {
+  const auto step_json = [](const detail::Lane::Step& step) {
     Json json = side_json(step.call);
     json["times"] = step.times;
     json["finished"] = step.finished;
@@ -73,7 +80,7 @@ Json coverage_json(const Coverage& coverage) {
           {"with_mixed_types", coverage.with_mixed_types}};
 }
 
-Json real_json(const RealRun& real) {
+Json real_json(const detail::RealRun& real) {
   return {{"outcome", name_of(real.ending)},
           {"hardware", real.hardware},
           {"simulated", name_of(real.simulated)},
@@ -109,7 +116,7 @@ Json outcome_json(const Outcome& outcome) {
              {"rules", name_of(outcome.rules)},
              {"scenario", text_or_null(outcome.scenario)},
              {"fixed", outcome.fixed_twin},
-             {"seed", outcome.seed},
+             {"seed", seed_json(outcome.seed)},
              {"ranks", outcome.ranks},
              {"cases", outcome.cases},
              {"calls", outcome.calls},

@@ -1,6 +1,6 @@
 #include "sim/report/stacks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -42,6 +42,11 @@ std::string call_text(const Side& side) {
   if (!side.arguments.empty()) text += " " + side.arguments;
   if (!side.label.empty()) text += fmt::format(" \"{}\"", printable(side.label, kLongestLabel));
   return text;
+}
+
+std::string data_of(const Side& side) {
+  if (!side.dtype) return {};
+  return fmt::format("{}[{}]", name_of(*side.dtype), fmt::join(side.shape, ","));
 }
 
 std::vector<Frame> access_stack(const Side& side) {

@@ -10,6 +10,9 @@ namespace ranksim::report {
 // "all_reduce sum", with its label if it has one.
 [[nodiscard]] std::string call_text(const Side& side);
 
+// "float32[2,3]". Empty for a side that is in no call with data.
+[[nodiscard]] std::string data_of(const Side& side);
+
 // The two parts of a side's stack. Only a race has an access.
 [[nodiscard]] std::vector<Frame> access_stack(const Side& side);
 [[nodiscard]] std::vector<Frame> call_stack(const Side& side);

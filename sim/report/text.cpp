@@ -30,11 +30,6 @@ constexpr std::string_view kYellow = "1;33";
 constexpr std::string_view kBold = "1";
 constexpr std::string_view kDim = "2";
 
-std::string data_of(const Side& side) {
-  if (!side.dtype) return {};
-  return fmt::format("{}[{}]", name_of(*side.dtype), fmt::join(side.shape, ","));
-}
-
 std::vector<Row> rows_of(const std::vector<Side>& sides, std::size_t most) {
   const bool subgroups = std::any_of(sides.begin(), sides.end(), [](const Side& side) {
     return !side.group.empty() && side.group != "world";
@@ -142,13 +137,13 @@ class Writer {
   }
 
   // Where the simulator said clean, a real run that disagrees is among the findings already.
-  void write_real(const RealRun& real, bool undecided) {
-    const bool agrees = real.ending == RealRun::Ending::agrees;
+  void write_real(const detail::RealRun& real, bool undecided) {
+    const bool agrees = real.ending == detail::RealRun::Ending::agrees;
     const bool told = real.simulated != Verdict::finding ||
-                      (real.ending == RealRun::Ending::skipped && undecided);
+                      (real.ending == detail::RealRun::Ending::skipped && undecided);
     if (told && !agrees) return;
     std::string detail = printable(real.message, kLongestLine);
-    if (real.ending == RealRun::Ending::tolerated)
+    if (real.ending == detail::RealRun::Ending::tolerated)
       detail = "it happened to pass, which refutes nothing";
     line(fmt::format("{} {}{}{}",
                      paint(kBold, fmt::format("real {}{}:", name_of(real.backend),

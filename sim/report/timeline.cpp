@@ -27,10 +27,10 @@ bool holds(const std::vector<int>& ranks, int rank) {
 
 class Drawing {
  public:
-  Drawing(const std::vector<Lane>& lanes, const Finding& finding)
+  Drawing(const std::vector<detail::Lane>& lanes, const Finding& finding)
       : finding_(finding), all_lanes_(lanes.size()) {
     for (const bool involved : {true, false}) {
-      for (const Lane& lane : lanes) {
+      for (const detail::Lane& lane : lanes) {
         if ((side_in(lane) != nullptr) == involved && lanes_.size() < kMostDrawnLanes)
           lanes_.push_back(&lane);
       }
@@ -61,7 +61,7 @@ class Drawing {
     return x_of(columns_) + (finding_.kind == FindingKind::deadlock ? 70 : kColumnWidth);
   }
 
-  [[nodiscard]] const Side* side_in(const Lane& lane) const {
+  [[nodiscard]] const Side* side_in(const detail::Lane& lane) const {
     const auto found =
         std::find_if(finding_.sides.begin(), finding_.sides.end(),
                      [&](const Side& side) { return holds(side.ranks, lane.ranks.front()); });
@@ -70,13 +70,13 @@ class Drawing {
 
   // Calls that met share a column. Crossed orders cannot all be lined up, so the passes are few.
   void place_steps() {
-    for (const Lane* lane : lanes_) places_.emplace_back(lane->steps.size());
+    for (const detail::Lane* lane : lanes_) places_.emplace_back(lane->steps.size());
     std::map<std::string, std::size_t> wanted;
     for (std::size_t pass = 0; pass < 3; ++pass) {
       for (std::size_t row = 0; row < lanes_.size(); ++row) {
         std::size_t next = 0;
         for (std::size_t i = 0; i < lanes_[row]->steps.size(); ++i) {
-          const Lane::Step& step = lanes_[row]->steps[i];
+          const detail::Lane::Step& step = lanes_[row]->steps[i];
           std::size_t& column = wanted[step.meeting];
           places_[row][i] =
               std::max(step.finished || i + 1 == places_[row].size() ? column : 0, next);
@@ -89,7 +89,7 @@ class Drawing {
   }
 
   // The first unfinished step that the finding names, or else the last such step.
-  [[nodiscard]] std::optional<std::size_t> faulty_step(const Lane& lane) const {
+  [[nodiscard]] std::optional<std::size_t> faulty_step(const detail::Lane& lane) const {
     const Side* const side = side_in(lane);
     std::optional<std::size_t> found;
     for (std::size_t i = 0;
@@ -117,7 +117,7 @@ class Drawing {
   }
 
   void draw_lane(std::size_t row) {
-    const Lane& lane = *lanes_[row];
+    const detail::Lane& lane = *lanes_[row];
     const int middle = y_of(row) + kBoxHeight / 2;
     boxes_ +=
         fmt::format(R"(<text x="0" y="{}">{}</text>)", middle + (lane.ranks.size() > 1 ? -3 : 4),
@@ -128,12 +128,10 @@ class Drawing {
     lines_ += fmt::format(R"(<path d="M{} {}H{}"/>)", kLeft - 12, middle, width());
     const std::optional<std::size_t> faulty = faulty_step(lane);
     for (std::size_t i = 0; i < lane.steps.size(); ++i) {
-      const Lane::Step& step = lane.steps[i];
+      const detail::Lane::Step& step = lane.steps[i];
       boxes_ += fmt::format(R"(<a href="#call{}" class="{} {}">)", timeline_.calls.size(),
                             step.finished ? "" : "open", faulty == i ? "fault" : "");
-      std::string detail = step.call.dtype ? fmt::format("{}[{}] ", name_of(*step.call.dtype),
-                                                         fmt::join(step.call.shape, ","))
-                                           : "";
+      std::string detail = step.call.dtype ? data_of(step.call) + " " : "";
       if (step.times > 1) detail += fmt::format("×{} ", step.times);
       if (step.call.group != "world") detail += step.call.group;
       draw_box(places_[row][i], row, call_text(step.call), detail);
@@ -194,7 +192,7 @@ class Drawing {
 
   const Finding& finding_;
   std::size_t all_lanes_;
-  std::vector<const Lane*> lanes_;
+  std::vector<const detail::Lane*> lanes_;
   std::vector<std::vector<std::size_t>> places_;      // each step's column
   std::map<std::size_t, std::size_t> fault_columns_;  // by row
   std::size_t columns_ = 0;
@@ -206,7 +204,7 @@ class Drawing {
 
 }  // namespace
 
-Timeline draw_timeline(const std::vector<Lane>& lanes, const Finding& finding) {
+Timeline draw_timeline(const std::vector<detail::Lane>& lanes, const Finding& finding) {
   return Drawing(lanes, finding).draw();
 }
 

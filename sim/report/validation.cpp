@@ -23,10 +23,10 @@ std::size_t count_rows(const ValidationReport& report, Status status) {
 }  // namespace
 
 Status ValidationRow::status() const {
-  const RealRun& real = outcome.real.value();
+  const detail::RealRun& real = outcome.real.value();
   if (outcome.fixed_twin && real.simulated == Verdict::finding) return Status::failed;
-  if (real.ending == RealRun::Ending::skipped) return Status::skipped;
-  return real.simulated == Verdict::clean && real.ending != RealRun::Ending::agrees
+  if (real.ending == detail::RealRun::Ending::skipped) return Status::skipped;
+  return real.simulated == Verdict::clean && real.ending != detail::RealRun::Ending::agrees
              ? Status::failed
              : Status::passed;
 }
@@ -51,7 +51,7 @@ std::string validation_heading(std::size_t name_width) {
 std::string validation_line(const ValidationRow& row, std::size_t name_width) {
   constexpr std::size_t kLongestDetail = 140;
   const Outcome& outcome = row.outcome;
-  const RealRun& real = outcome.real.value();
+  const detail::RealRun& real = outcome.real.value();
   const Status status = row.status();
   return fmt::format(fmt::runtime(kRowFormat),
                      status == Status::passed   ? "ok"

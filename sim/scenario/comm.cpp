@@ -288,7 +288,8 @@ Work AsyncComm::recv(const Output& data, Peer from, const Label& label) const {
 
 int Comm::recv(const Output& data, Peer from, const Label& label) const {
   receive<void>(member_, data, from, label);
-  return from.rank == kAnySource ? member_.backend->reply().rank : from.rank;
+  const int sender = from.rank == kAnySource ? member_.backend->reply().rank : from.rank;
+  return sender < 0 ? kAnySource : sender;
 }
 
 std::optional<Comm> Comm::split(int color, int key, const Label& label) const {

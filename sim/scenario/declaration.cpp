@@ -7,16 +7,19 @@
 #include <set>
 
 #include "ranksim/error.hpp"
+#include "sim/model/elements.hpp"
 
 namespace ranksim::scenario {
 namespace {
 
 using Kind = detail::ValueSpec::Kind;
 
-// A number may lose its fraction or become a bool on the way to a rank, but must not wrap.
+// A number may lose its fraction or become a bool on the way to a rank, but must not wrap or
+// overflow.
 bool in_range(ScalarType type, Scalar bound) {
-  if (is_floating(bound.type().dtype)) bound = std::trunc(bound.as<double>());
-  return type.dtype == DType::boolean || is_floating(type.dtype) || holds(type, bound);
+  if (is_floating(bound.type().dtype) && !is_floating(type.dtype))
+    bound = std::trunc(bound.as<double>());
+  return type.dtype == DType::boolean || holds(type, bound);
 }
 
 // Empty if all is well.
@@ -44,10 +47,11 @@ bool holds(ScalarType type, Scalar value) {
   if (is_floating(type.dtype)) {
     const auto rounded = Scalar(type, value).as<double>();
     // fp8 saturates where the other types overflow.
-    return std::isfinite(number) ? std::abs(rounded - number) <= std::abs(number) / 4 + 1
+    const double rounding = std::abs(number) * model::epsilon_of(type.dtype) / 2 + 1;
+    return std::isfinite(number) ? std::abs(rounded - number) <= rounding
                                  : std::isnan(number) || rounded == number;
   }
-  const bool castable = !is_floating(value.type().dtype) || (number >= -0x1p63 && number < 0x1p64);
+  const bool castable = !is_floating(value.type().dtype) || (number > -0x1p63 && number < 0x1p64);
   return castable && Scalar(type, value) == value;
 }
 
@@ -55,12 +59,12 @@ void check_declaration(const detail::ScenarioSpec& spec) {
   const auto refuse = [&](std::string_view column, std::string_view problem) {
     throw InputError(fmt::format("scenario '{}': column '{}' {}", spec.name, column, problem));
   };
-  const std::vector<Column>& example = spec.example_rows.columns();
+  const std::vector<Column>& example = spec.example_rows;
   std::set<std::string_view> names;
   for (const auto& [name, values] : spec.columns) {
     if (!names.insert(name).second) refuse(name, "is declared twice");
     if (const auto problem = problem_with(values.spec()); !problem.empty()) refuse(name, problem);
-    if (spec.example_rows.empty()) continue;
+    if (example.empty() || example[0].size() == 0) continue;
     const auto given =
         std::find_if(example.begin(), example.end(),
                      [&name = name](const Column& column) { return column.name == name; });
@@ -71,6 +75,9 @@ void check_declaration(const detail::ScenarioSpec& spec) {
   }
   for (const Column& column : example) {
     if (!names.contains(column.name)) refuse(column.name, "is in the example but not declared");
+    if (column.size() != example[0].size())
+      refuse(column.name, fmt::format("has {} rows in the example, but column '{}' has {}",
+                                      column.size(), example[0].name, example[0].size()));
   }
   for (const auto& [name, values] : spec.drawn_parameters) {
     const auto problem =

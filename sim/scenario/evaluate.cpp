@@ -1,5 +1,8 @@
 #include "sim/scenario/evaluate.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "sim/model/sides.hpp"
 #include "sim/scenario/judgement.hpp"
 
@@ -14,6 +17,19 @@ std::vector<Batch> whole_dataset(const detail::ScenarioSpec& spec, std::span<con
   return {Batch(std::move(columns))};
 }
 
+double largest_float_in(const Case& input) {
+  double largest = 0;
+  for (const Batch& batch : input.batches) {
+    for (const Column& column : batch.columns()) {
+      for (const Scalar number : column.numbers) {
+        if (is_floating(number.type().dtype) && std::isfinite(number.as<double>()))
+          largest = std::max(largest, std::abs(number.as<double>()));
+      }
+    }
+  }
+  return largest;
+}
+
 class ScenarioTrials final : public Trials {
  public:
   ScenarioTrials(const detail::ScenarioSpec& spec, const Case& input, const Settings& settings,
@@ -25,6 +41,7 @@ class ScenarioTrials final : public Trials {
             .tolerance = spec_.tolerance,
             .seed = input_.seed,
             .strict = settings_.strict,
+            .largest_float = largest_float_in(input_),
             .how_to_skip_comparison = "give it result_on(ResultOn::none)",
             .how_to_set_tolerance = "set the scenario's tolerance()"};
   }

@@ -49,10 +49,9 @@ class RowSource {
   void append(Column& column, std::size_t index, std::size_t row) {
     const detail::ValueSpec& values = spec_.columns[index].second.spec();
     const bool keys = values.kind == detail::ValueSpec::Kind::keys;
-    const Batch& example = spec_.example_rows;
-    if (!example.empty()) {
-      if (keys) return column.keys.push_back(example.keys(column.name)[row % example.size()]);
-      return column.numbers.push_back(example.scalars(column.name)[row % example.size()]);
+    if (!example_.empty()) {
+      if (keys) return column.keys.push_back(example_.keys(column.name)[row % example_.size()]);
+      return column.numbers.push_back(example_.scalars(column.name)[row % example_.size()]);
     }
     if (values.kind == detail::ValueSpec::Kind::drawn) {
       tape_.start_fresh(rng_.next());
@@ -66,6 +65,7 @@ class RowSource {
   }
 
   const detail::ScenarioSpec& spec_;
+  Batch example_ = Batch(spec_.example_rows);
   Rng rng_;
   detail::Tape tape_;
   std::vector<Grid> grids_;

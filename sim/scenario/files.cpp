@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
+#include <random>
 #include <system_error>
 
 #include "ranksim/error.hpp"
@@ -37,12 +37,12 @@ std::error_code write_whole(const fs::path& path, const char* mode, std::string_
 }
 
 std::error_code replace_file(const fs::path& path, std::string_view content) {
-  static std::atomic<unsigned> written{0};
+  std::random_device random;  // a process id repeats among the machines that share a folder
   std::error_code error;
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   if (error) return error;
   const fs::path draft =
-      path.parent_path() / fmt::format(".ranksim-{}-{}.tmp", getpid(), written++);
+      path.parent_path() / fmt::format(".ranksim-{:08x}{:08x}.tmp", random(), random());
   error = write_whole(draft, "wb", content);
   if (!error) fs::rename(draft, path, error);
   if (std::error_code ignored; error) fs::remove(draft, ignored);

@@ -9,6 +9,23 @@ namespace ranksim::scenario {
 namespace {
 
 constexpr int kGridBits = 8;
+constexpr int kFineBits = 7;  // which leaves float32 room for exact sums of 512 values
+
+// A wide range has only whole numbers on its grid, and code that truncates would always pass.
+void add_fine_values(std::vector<double>& values, double low, double high, double step) {
+  const double finest = std::ldexp(step, -kFineBits);
+  const double lowest = std::ceil(low / finest) * finest + 0.0;
+  const double highest = std::floor(high / finest) * finest + 0.0;
+  const double plainest = std::min(std::max(0.0, lowest), highest);
+  constexpr std::size_t kStride = 37;  // odd, so that it comes to every offset in turn
+  for (std::size_t i = 0, coarse = values.size(); i < coarse; ++i)
+    values.push_back(values[i] + finest * static_cast<double>(i * kStride % (1U << kFineBits)));
+  values.insert(values.end(), {lowest, highest});
+  for (int bits = 1; bits <= kFineBits; ++bits) {
+    for (const double side : {step, -step}) values.push_back(plainest + std::ldexp(side, -bits));
+  }
+  std::erase_if(values, [&](double value) { return value < low || value > high; });
+}
 
 std::vector<double> float_grid(double low, double high) {
   if (low == high) return {low};
@@ -20,6 +37,7 @@ std::vector<double> float_grid(double low, double high) {
   for (int i = 0; i <= 1 << kGridBits && (first + i) * step <= high; ++i) {
     values.push_back((first + i) * step + 0.0);  // the sum turns -0.0 into 0.0
   }
+  if (step >= 1) add_fine_values(values, low, high, step);
   if (values.empty()) return {low};
 
   const auto binary_places = [](double value) {

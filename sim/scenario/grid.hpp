@@ -28,8 +28,8 @@ class IntegerOrder {
 // The values of a column, numbered from the plainest: the one nearest zero, then whole numbers
 // outward from it, then halves, quarters and so on.
 //
-// A range of floats has a few hundred values, all multiples of one power of two. Sums of tens of
-// thousands of them are exact even in float32, so the order of a sum cannot raise a false alarm.
+// A range of floats has a few hundred values, all multiples of one power of two. Sums of hundreds
+// of them are exact even in float32, so the order of a sum cannot raise a false alarm.
 class Grid {
  public:
   explicit Grid(const detail::ValueSpec& spec);

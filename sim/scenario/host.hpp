@@ -43,6 +43,7 @@ struct Trial {
   std::vector<Site> last_calls;  // by rank; line 0 if it made none
   double coarsest_epsilon = 0;   // of the float dtypes that were reduced
   bool used_rng = false;
+  bool failed_assertion = false;  // of a test, which excuses no case
 };
 
 using Host = Trial (*)(const Plan&, const Settings&, const detail::RankBody&);

@@ -30,6 +30,12 @@ bool raised(const Outcome& outcome) {
   return outcome.findings.front().kind == FindingKind::rank_error;
 }
 
+std::vector<Finding> findings_of_reference(const Trial& reference) {
+  std::vector<Finding> findings = reference.outcome.findings;
+  findings.front().notes = {kReferenceNote};
+  return findings;
+}
+
 class Evaluation {
  public:
   Evaluation(Trials& trials, const Standard& standard) : trials_(trials), standard_(standard) {}
@@ -38,6 +44,11 @@ class Evaluation {
     Trial trial = trials_.run_ranks(standard_.seed);
     if (standard_.result_on != ResultOn::none) {
       Trial reference = trials_.run_reference({}, {.rng_seed = standard_.seed});
+      if (reference.failed_assertion) {
+        if (!has_error(trial.outcome)) trial.outcome.findings = findings_of_reference(reference);
+        settle_verdict(trial.outcome, standard_.strict);
+        return std::move(trial.outcome);
+      }
       // Code that needs a peer fails on one rank whatever the data, which excuses no other fault.
       if (has_error(reference.outcome) &&
           (raised(reference.outcome) || !has_error(trial.outcome))) {
@@ -89,7 +100,8 @@ class Evaluation {
     tolerance_ = standard_.tolerance.value_or(
         default_tolerance(std::max(unmatched, coarsest_epsilon(expected)),
                           static_cast<int>(trial.outcome.results.size())));
-    if (!standard_.tolerance) tolerance_.absolute *= standard_.scale;
+    if (!standard_.tolerance && standard_.largest_float > 0)
+      tolerance_.absolute *= std::min(standard_.largest_float, 1.0);
     const std::span<const Result> results = held_results(trial);
     const auto differs_from = [&](const Result& other) {
       return [&](const Result& result) {

@@ -10,6 +10,9 @@
 
 namespace ranksim::scenario {
 
+inline constexpr const char* kReferenceNote =
+    "This was the one-rank run, with all the data, that results are compared with.";
+
 // The runs of one case that a judgement may ask for, in whatever language and on whatever host.
 class Trials {
  public:
@@ -39,8 +42,8 @@ struct Standard {
   // How far past the range of the jittered references a result may lie, in widths of that range.
   double jitter_margin = 0;
 
-  // Of the data, for the absolute part of the default tolerance.
-  double scale = 1;
+  // The largest finite magnitude in the data. Below 1, the default tolerance shrinks with it.
+  double largest_float = 0;
 
   // For advice, in the user's language.
   const char* how_to_skip_comparison = "";

@@ -37,6 +37,15 @@ void check_rank_count(std::int64_t ranks) {
   }
 }
 
+void check_process_ranks(std::int64_t ranks) {
+  constexpr double kBytesPerProcess = 8 << 20;
+  if (ranks < 1 || ranks > kMostProcessRanks) {
+    throw InputError(
+        fmt::format("a run takes 1 to {} process ranks, not {}", kMostProcessRanks, ranks));
+  }
+  check_memory(static_cast<double>(ranks) * kBytesPerProcess, static_cast<double>(ranks), "ranks");
+}
+
 void check_memory(double bytes, double count, std::string_view things) {
   if (bytes < kGiB / 16) return;  // not worth reading any file for
   const double available = available_bytes();

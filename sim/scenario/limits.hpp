@@ -5,9 +5,14 @@
 
 namespace ranksim::scenario {
 
+inline constexpr int kMostProcessRanks = 1024;
+
 // Each throws an InputError that names the limit.
 
 void check_rank_count(std::int64_t ranks);
+
+// For ranks that are processes or virtual GPUs: their count, and their memory.
+void check_process_ranks(std::int64_t ranks);
 
 // For `count` of `things`, such as 1000000 "ranks".
 void check_memory(double bytes, double count, std::string_view things);

@@ -111,6 +111,13 @@ Scalar operator-(Scalar a, Scalar b) {
   return compute(a, b, std::minus<>());
 }
 
+Scalar operator-(Scalar a) {
+  if (is_floating(a.type().dtype)) return {a.type(), -a.as<double>()};
+  if (a.type().dtype == DType::boolean && a.type().origin != Origin::python)
+    throw std::invalid_argument(fmt::format("cannot negate {}", name_of(a.type())));
+  return Scalar(a.type(), 0) - a;
+}
+
 Scalar operator/(Scalar a, Scalar b) {
   ScalarType type = scenario::promote(a.type(), b.type());
   if (type.origin == Origin::python && b == 0) throw std::domain_error("division by zero");

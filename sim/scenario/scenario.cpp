@@ -53,7 +53,7 @@ Scenario Scenario::shards_itself() const {
   return changed;
 }
 
-Scenario Scenario::example(std::string shards, Batch rows) const {
+Scenario Scenario::example(std::string shards, std::vector<Column> rows) const {
   Scenario changed = *this;
   changed.spec_.example_shards = std::move(shards);
   changed.spec_.example_rows = std::move(rows);

@@ -85,5 +85,17 @@ TEST_F(FuzzCommand, JunitHasTheReportAsTheFailureText) {
   EXPECT_THAT(read("b.xml"), HasSubstr(R"(tests="1" failures="0" errors="0")"));
 }
 
+TEST_F(FuzzCommand, ThePrintedCommandHasTheFlagsThatTheCaseFileLacks) {
+  EXPECT_THAT(shell("ranksim fuzz async_reuse --rules gloo --timeout 5 --stack-kib 128").out,
+              HasSubstr(".json --timeout 5 --stack-kib 128\n"));
+  EXPECT_THAT(shell("ranksim fuzz async_reuse --strict").out,
+              HasSubstr(".json --rules nccl --strict\n"));
+  EXPECT_THAT(
+      shell(
+          R"(sed -i 's/"fixed": false,//; s/"rules"/"fixed": true, &/' .ranksim/*; ranksim replay .ranksim/*)")
+          .out,
+      HasSubstr("saved from the fixed twin"));
+}
+
 }  // namespace
 }  // namespace ranksim

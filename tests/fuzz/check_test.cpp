@@ -181,5 +181,43 @@ TEST_F(SavedCases, AFindingIsStillReportedWhenItCannotBeSaved) {
   EXPECT_THAT(outcome.notices, ElementsAre(HasSubstr("the case is not saved")));
 }
 
+TEST(Check, AFailedAssertionIsNeverDiscardedWithItsCase) {
+  const auto expects_small = [](Comm& /*comm*/, const Shard& shard) {
+    EXPECT_LT(shard.rows(), 3U);
+  };
+  const Scenario scenario = Scenario("asserts", expects_small).column("x", bools());
+  EXPECT_THAT(check(scenario, kUnsaved), HasFinding(FindingKind::rank_error));
+  const Outcome alone = run(scenario, {.shards = "2,2"});
+  ASSERT_THAT(alone, HasFinding(FindingKind::rank_error));
+  EXPECT_THAT(alone.findings[0].notes, ElementsAre(HasSubstr("the one-rank run")));
+}
+
+TEST(Check, FindsTruncationInAWideRangeOfFloats) {
+  const auto truncates = [](Comm& comm, const Shard& shard) {
+    double sum = 0;
+    for (const Batch& batch : shard) {
+      for (const double x : batch.column<double>("x")) sum += x;
+    }
+    sum = std::trunc(sum);
+    comm.all_reduce(sum);
+    return sum;
+  };
+  EXPECT_THAT(check(Scenario("truncates", truncates).column("x", floats(0, 1000)), kUnsaved),
+              HasFinding(FindingKind::wrong_result));
+}
+
+TEST(Check, CountsAsEmptyOnlyARankThatLacksRows) {
+  std::uint64_t short_of_rows = 0;
+  const auto counts = [&](Comm& comm, const Shard& shard) {
+    if (comm.rank() == 3 && shard.rows() < 4) ++short_of_rows;
+  };
+  const auto counted = [](const Scenario& scenario) {
+    return check(scenario, {.ranks = 4, .cases = 200, .out = ""}).coverage.value().with_empty_rank;
+  };
+  const std::uint64_t empty = counted(Scenario("own", counts).column("x", bools()).shards_itself());
+  EXPECT_EQ(empty, short_of_rows);
+  EXPECT_EQ(counted(Scenario("no_data", counts)), 0U);
+}
+
 }  // namespace
 }  // namespace ranksim

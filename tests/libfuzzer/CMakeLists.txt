@@ -11,13 +11,14 @@ endforeach()
 set(example ${PROJECT_SOURCE_DIR}/examples/libfuzzer/ignore_index.cpp)
 ranksim_add_fuzzer(ignore_index_fuzzer SCENARIO ignore_index SOURCES ${example})
 ranksim_add_fuzzer(overrun_fuzzer SCENARIO overrun SOURCES overrun.cpp)
+ranksim_add_fuzzer(misspelt_fuzzer SCENARIO misspelt SOURCES overrun.cpp)
 ranksim_add_fuzzer(mean_of_means_fuzzer SCENARIO mean_of_means FIXED
                    SOURCES ${PROJECT_SOURCE_DIR}/scenarios/mean_of_means.cpp)
 
 add_executable(fuzzed_runner ${example} overrun.cpp)
 target_link_libraries(fuzzed_runner PRIVATE ranksim::main)
 
-foreach(check rare_value crash clean case_reader world)
+foreach(check rare_value crash clean discarded case_reader world)
   add_test(NAME libfuzzer.${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check}
                                            ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()

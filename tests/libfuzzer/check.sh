@@ -32,6 +32,11 @@ case $1 in
     finds 'saved case: 1 rank; rank 0 has [200]' fuzzed_runner replay .ranksim/*.json
     ;;
   clean) mean_of_means_fuzzer -seed=1 -runs=20000 ;;
+  discarded)
+    status=0
+    misspelt_fuzzer -seed=1 -runs=200 >log || status=$?
+    ((status == 3)) && grep -F 'cases were discarded' log
+    ;;
   case_reader) mkdir corpus && case_reader_fuzzer -seed=1 -runs=30000 corpus "$fixtures" ;;
   world) world_fuzzer -seed=1 -runs=20000 -len_control=0 -max_len=256 ;;
   *) exit 2 ;;

@@ -1,4 +1,4 @@
-// A scenario that only a sanitizer faults: a histogram with too few bins.
+// A histogram with too few bins, which only a sanitizer faults; and one with a misspelt column.
 
 #include "ranksim/ranksim.hpp"
 
@@ -15,5 +15,8 @@ int count_labels(ranksim::Comm& comm, const ranksim::Shard& shard) {
 
 RANKSIM_REGISTER(
     ranksim::Scenario("overrun", count_labels).column("label", ranksim::integers(0, 203)));
+RANKSIM_REGISTER(ranksim::Scenario("misspelt", [](ranksim::Comm&, const ranksim::Shard& shard) {
+                   return shard[0].column<int>("label").size();
+                 }).column("labels", ranksim::bools()));
 
 }  // namespace overrun

@@ -53,7 +53,7 @@ void expect_meetings(std::initializer_list<Meeting> meetings) {
 
 template <int kLine>
 void sum_at(Comm& comm) {
-  int value = 0;
+  int value = kLine;
   comm.all_reduce(value, Op::sum, at(kLine));
 }
 
@@ -135,6 +135,16 @@ TEST(Agreement, GeneratorsAreCheckedInBothDirections) {
 TEST(Agreement, UnseededGeneratorsDiffer) {
   EXPECT_THAT(run(64, [](Comm& comm) { check_rng_sync(comm, comm.rng(), Must::differ); }),
               IsClean());
+}
+
+TEST(Agreement, RanksThatTakeTurnsToContributeAreNotSuspectedOfASwap) {
+  const auto body = [](Comm& comm) {
+    for (int turn = 0; turn < comm.size(); ++turn) {
+      int value = comm.rank() == turn ? 1 : 0;
+      comm.all_reduce(value, Op::sum, at(comm.rank() == turn ? 1 : 2));
+    }
+  };
+  EXPECT_EQ(digest(run(2, body)), "");
 }
 
 }  // namespace

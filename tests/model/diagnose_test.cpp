@@ -55,7 +55,7 @@ TEST(Diagnose, OnlyTheLastFewCallsAreKeptAndALoopIsOneOfThem) {
     if (comm.rank() == 0) comm.barrier(at(300));
   });
   ASSERT_EQ(outcome.recent_calls.size(), 2U);
-  const Lane& lane = outcome.recent_calls[1];
+  const detail::Lane& lane = outcome.recent_calls[1];
   EXPECT_EQ(lane.ranks, (Ints{1, 2}));
   ASSERT_EQ(lane.steps.size(), model::History::kCapacity);
   EXPECT_EQ(lane.steps[lane.steps.size() - 2].call.stack[0].line, 100);

@@ -69,5 +69,18 @@ TEST(Mailbox, AnAnySourceRecvNamesItsSenderAndSeedsTryEachOrder) {
   EXPECT_THAT(orders, ElementsAre(Numbers{1, 2}, Numbers{2, 1}));
 }
 
+TEST(Mailbox, AGroupedAnySourceRecvDoesNotNameAnEarlierSender) {
+  const auto body = [](Comm& comm) {
+    int value = 0;
+    int sender = 0;
+    for (int round = 0; comm.rank() == 1 && round < 2; ++round) comm.send(value, 0);
+    if (comm.rank() == 1) return;
+    EXPECT_EQ(comm.recv(value, kAnySource), 1);
+    comm.grouped([&] { sender = comm.recv(value, kAnySource); });
+    EXPECT_EQ(sender, kAnySource);
+  };
+  EXPECT_THAT(run(2, body, kGloo), IsClean());
+}
+
 }  // namespace
 }  // namespace ranksim::test

@@ -16,6 +16,8 @@ TEST(Validate, ABadCallIsBlamedOnItsRankAndThePeerIsOnlyBlocked) {
   const Row rows[] = {
       {"root 2 in a group of 2", [](Comm& comm, Span data) { comm.broadcast(data, 2, at(9)); }},
       {"root -1", [](Comm& comm, Span data) { comm.reduce(data, -1, Op::sum, at(9)); }},
+      {"premul_sum by 0.5",
+       [](Comm& comm, Span data) { comm.all_reduce(data, premul_sum(0.5), at(9)); }},
       {"peer 2", [](Comm& comm, Span data) { comm.send(data, 2, at(9)); }},
       {"any source", [](Comm& comm, Span data) { comm.recv(data, kAnySource, at(9)); }},
       {"no partner", [](Comm& comm, Span data) { comm.send(data, 1, at(9)); }},

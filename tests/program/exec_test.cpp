@@ -109,5 +109,10 @@ TEST_F(Exec, OurNcclBackEndAgreesOnEachFixedTwin) {
   EXPECT_EQ(std::count(ended.out.begin(), ended.out.end(), '\n'), 30);
 }
 
+TEST_F(Exec, AFailureIsSeenThoughOurParentIgnoresItsChildren) {
+  const Ended ended = shell(R"(env --ignore-signal=CHLD "$RANKSIM" exec -- sh -c 'exit 7')");
+  EXPECT_THAT(ended.out, HasSubstr("the program exited with status 7"));
+}
+
 }  // namespace
 }  // namespace ranksim

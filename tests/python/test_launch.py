@@ -56,14 +56,40 @@ def test_files_left_open_are_written_and_exit_handlers_run(simulate, tmp_path):
     assert (tmp_path / "left-open-1").read_text() == "at exit"
 
 
-@pytest.mark.full
-def test_a_library_that_reads_its_rank_on_import_gets_the_right_one(start, tmp_path):
-    packages = tmp_path / "site-packages"
-    packages.mkdir()
-    (packages / "early.py").write_text("import os\nRANK = os.environ.get('RANK')")
-    (tmp_path / "job.py").write_text("import early, os\nassert early.RANK == os.environ['RANK']")
-    process = start("-n", 2, "job.py", env={**os.environ, "PYTHONPATH": str(packages)})
-    assert "clean" in process.communicate()[0]
+@pytest.fixture
+def with_library(start, tmp_path):
+    """Runs a script on two ranks, beside an installed module named `library`."""
+
+    def run(library, job):
+        packages = tmp_path / "site-packages"
+        packages.mkdir()
+        (packages / "library.py").write_text(library)
+        (tmp_path / "job.py").write_text(job)
+        process = start("-n", 2, "job.py", env={**os.environ, "PYTHONPATH": str(packages)})
+        text = process.communicate()[0]
+        return process.returncode, text
+
+    return run
+
+
+def test_a_library_that_reads_its_rank_on_import_gets_the_right_one(with_library):
+    code, text = with_library(
+        "import os\nRANK = os.environ.get('RANK')",
+        "import library, os\nassert library.RANK == os.environ['RANK']",
+    )
+    assert code == 0, text
+
+
+def test_what_a_library_made_on_import_lasts_until_every_rank_has_ended(
+    with_library, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONHASHSEED", "1")  # so that the ranks share one import
+    code, text = with_library(
+        "import tempfile\nFOLDER = tempfile.TemporaryDirectory(prefix='made-', dir='.')",
+        "import library, os\nassert os.path.isdir(library.FOLDER.name)",
+    )
+    assert code == 0, text
+    assert not list(tmp_path.glob("made-*"))
 
 
 SPAWNING = """
@@ -213,14 +239,12 @@ def test_nccl_without_gpus_is_undecided(simulate):
     assert (ran.code, "finds 0" in ran.report["reason"]) == (3, True)
 
 
-def test_real_cuda_is_undecided_after_a_library_has_probed_for_it(start, tmp_path):
-    packages = tmp_path / "site-packages"
-    packages.mkdir()
-    (packages / "probe.py").write_text("import torch\ntorch.cuda.is_available()")
-    (tmp_path / "job.py").write_text("import probe, torch\ntorch.cuda.FloatTensor(1)")
-    process = start("-n", 2, "job.py", env={**os.environ, "PYTHONPATH": str(packages)})
-    text = process.communicate()[0]
-    assert (process.returncode, "not modelled" in text) == (3, True), text
+def test_real_cuda_is_undecided_after_a_library_has_probed_for_it(with_library):
+    code, text = with_library(
+        "import torch\ntorch.cuda.is_available()",
+        "import library, torch\ntorch.cuda.FloatTensor(1)",
+    )
+    assert (code, "not modelled" in text) == (3, True), text
 
 
 def test_the_debugger_opens_at_the_failing_call(start, script):
@@ -239,11 +263,14 @@ def test_nothing_outlives_the_command(start, script, how):
         print(os.getppid(), os.getpid(), child.pid)
         child.wait()
     """)
-    process = start("run", "-n", 2, job)
+    # A shell starts its background jobs, such as this one may be, with Ctrl-C ignored.
+    process = start(
+        "run", "-n", 2, job, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     pids = [pid for _ in range(2) for pid in process.stdout.readline().split()[1:]]
     assert len(pids) == 6
     process.send_signal(how)
-    process.wait()
+    assert process.wait() in (128 + how, -how)
 
     def alive():
         stats = [Path("/proc", pid, "stat") for pid in pids]

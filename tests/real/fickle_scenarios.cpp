@@ -44,6 +44,23 @@ RANKSIM_REGISTER(Scenario("never_ends", [](Comm& comm, const Shard&) {
                    kill(victim, SIGSTOP);
                  }).result_on(ResultOn::none));
 
+// With --set rounds=30, the third rank waits for three seconds.
+RANKSIM_REGISTER(Scenario("busy_pair",
+                          [](Comm& comm, const Shard& shard) {
+                            const bool real = is_real(comm);
+                            int value = 0;
+                            for (int round = 0;
+                                 comm.rank() < 2 && round < shard.parameter<int>("rounds");
+                                 ++round) {
+                              if (real) usleep(100000);
+                              comm.rank() == 0 ? comm.send(value, 1)
+                                               : static_cast<void>(comm.recv(value, 0));
+                            }
+                            comm.barrier();
+                          })
+                     .parameter("rounds", 0)
+                     .result_on(ResultOn::none));
+
 RANKSIM_REGISTER(on_real_rank_1("differs", [] { return 1; }));
 
 RANKSIM_REGISTER(Scenario("scatters", [](Comm& comm, const Shard&) {

@@ -115,14 +115,16 @@ TEST_F(OnGloo, ValidateFailsWhereTheSimulatorSaidCleanAndSkipsByName) {
   EXPECT_THAT(ended.out, HasSubstr("wrong_result: rank 0 returned 1, and 0 in the simulator"));
   EXPECT_THAT(ended.out, HasSubstr("hang: rank 1 hung while shutting down"));
   EXPECT_THAT(ended.out, HasSubstr("skipped: raw Gloo has no reduce_scatter"));
-  EXPECT_THAT(ended.out, HasSubstr("failed on gloo: 1 ok, 4 failed, 2 skipped"));
+  EXPECT_THAT(ended.out, HasSubstr("failed on gloo: 2 ok, 4 failed, 2 skipped"));
   EXPECT_EQ(report_of("fickle run scatters", 3).at("reason"), "raw Gloo has no reduce_scatter");
 }
 
 TEST_F(OnGloo, AKilledRankIsNamedAndNothingIsLeft) {
   const json report = report_of("fickle run killed", 1);
   EXPECT_EQ(report.at("real").at("outcome"), "crash");
-  EXPECT_EQ(report.at("findings").at(0).at("message"), "on gloo, rank 1 died of signal 9 (Killed)");
+  EXPECT_EQ(
+      report.at("findings").at(0).at("message"),
+      "on gloo, rank 1 was killed by signal 9 (Killed), as the kernel does when memory runs out");
   expect_nothing_left();
 }
 
@@ -173,10 +175,19 @@ TEST_F(OnGloo, TorchrunsAndSlurmsVariablesServeAndOnlyRank0Speaks) {
               "real gloo: wrong_result: ranks 0-1 returned 2.25, and one rank with all the data "
               "gets 2.0\n");
   }
-  const Ended alone =
-      shell("RANK=1 WORLD_SIZE=2 ranksim run mean_of_means --backend gloo --timeout 0.2");
+  const Ended alone = shell(
+      "RANK=1 WORLD_SIZE=2 ranksim run mean_of_means --backend gloo --timeout 0.2 --json "
+      "report.json");
   EXPECT_EQ(alone.exit_code, 3);
   EXPECT_THAT(alone.err, HasSubstr("--out must be a folder that all ranks share"));
+  EXPECT_THAT(read("report.json"), HasSubstr(R"("verdict": "undecided")"));
+}
+
+TEST_F(OnGloo, UnderALauncherARankMayWaitForLongWhileOthersMakeCalls) {
+  EXPECT_EQ(shell("for r in 0 1 2; do (RANK=$r WORLD_SIZE=3 fickle run busy_pair --backend gloo "
+                  "--set rounds=30 --timeout 2 >&2; echo -n $?) & done; wait")
+                .out,
+            "000");
 }
 
 }  // namespace

@@ -35,5 +35,12 @@ TEST(Json, StaysValidWhateverARankThrows) {
             "rank 0 raised an error: \"\\\x01\xef\xbf\xbd");
 }
 
+TEST(Json, GivesTheEdgesOfACycleAndALargeSeedExactly) {
+  const auto ring = [](Comm& comm) { comm.send(1, 1 - comm.rank()); };
+  const json report = json::parse(to_json(run(2, ring, {.seed = UINT64_MAX})));
+  EXPECT_EQ(report.at("findings").at(0).at("sides").at(0).at("waits_for"), 1);
+  EXPECT_EQ(report.at("seed"), "18446744073709551615");
+}
+
 }  // namespace
 }  // namespace ranksim

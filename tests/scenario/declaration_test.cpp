@@ -33,6 +33,9 @@ TEST(Declaration, WhatMakesNoSenseIsRefusedWhenTheScenarioIsUsed) {
       {with_x.example("1", {{"y", {1}}}), "'x' is missing from the example"},
       {with_x.example("1", {{"x", {1}}, {"y", {1}}}), "'y' is in the example but not declared"},
       {with_x.example("1", {{"x", {"a"}}}), "keys in one place and numbers in the other"},
+      {with_x.column("y", bools()).example("1", {{"x", {1, 0}}, {"y", {1}}}), "'y' has 1 rows"},
+      {bare().column("x", floats(0, 1e6).as({tensor_type(DType::float16)})), "cannot hold"},
+      {bare().column("x", floats(0, 590).as({tensor_type(DType::float8_e4m3)})), "cannot hold"},
       {with_x.example("1;2"), "expected batch sizes"},
       {with_x.tolerance(-1), "0 or more"},
       {with_x.tolerance(0, NAN), "0 or more"},
@@ -49,7 +52,7 @@ TEST(Declaration, AParameterKeepsTheTypeOfItsDefault) {
   EXPECT_EQ(refusal(tunable, {{"steps", 2.0}, {"rate", 3}, {"on", 0}}), "");
   EXPECT_THAT(refusal(tunable, {{"step", 1}}), HasSubstr("it has on, rate, steps"));
   EXPECT_THAT(refusal(tunable, {{"on", 2}}), HasSubstr("is of type bool"));
-  for (const double bad : {1.5, 0x1p63, -1e30, std::nan("")}) {
+  for (const double bad : {1.5, 0x1p63, -0x1p63, -1e30, std::nan("")}) {
     EXPECT_THAT(refusal(tunable, {{"steps", bad}}), HasSubstr("is of type int"));
   }
 }

@@ -224,5 +224,11 @@ TEST(Evaluate, CodeThatNeedsAPeerKeepsItsOwnFinding) {
   EXPECT_THAT(run(Scenario("ring", ring)), HasFinding(FindingKind::deadlock));
 }
 
+TEST(Evaluate, TheToleranceShrinksWithSmallData) {
+  const Scenario halved = metric(
+      [](Comm& comm, const Shard& shard) { return summed(comm, local_sum(shard)) / comm.size(); });
+  EXPECT_THAT(run(halved.example("1,", {{"x", {9e-9}}})), HasFinding(FindingKind::wrong_result));
+}
+
 }  // namespace
 }  // namespace ranksim::test

@@ -44,6 +44,10 @@ TEST(Grid, FloatsAreDistinctAndInRangeAtAnyScale) {
   }
 }
 
+TEST(Grid, AWideRangeHasItsEndsAndSomeFractions) {
+  EXPECT_THAT(grid_values(floats(1, 999)), ::testing::IsSupersetOf({1.0, 1.5, 999.0}));
+}
+
 TEST(Grid, LongSumsOfFloatsAreExactInFloat32) {
   const Numbers values = grid_values(floats(0, 10));
   ASSERT_GT(values.size(), 100U);

@@ -56,5 +56,12 @@ TEST(Scalar, ComparesValuesWhateverTheirTypes) {
   EXPECT_NE(Scalar(NAN), Scalar(NAN));
 }
 
+TEST(Scalar, NegatesAsTheyDo) {
+  EXPECT_EQ(-np(DType::uint8, 1), 255);
+  EXPECT_EQ((-Scalar(true)).type(), kPyInt);
+  EXPECT_EQ((-torch(DType::float16, 2)).type(), tensor_type(DType::float16));
+  EXPECT_THROW(-np(DType::boolean, true), std::invalid_argument);
+}
+
 }  // namespace
 }  // namespace ranksim::test

@@ -40,7 +40,11 @@ class Campaign:
         dataset = Dataset(data)
         self._subject = Subject(functions.pack(code).data, is_metric, settings.shards, dataset)
         self._bench = Bench(
-            functions.pack(self._subject), settings, dataset.epsilon(), dataset.scale(), place
+            functions.pack(self._subject),
+            settings,
+            dataset.epsilon(),
+            dataset.largest_float(),
+            place,
         )
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
         self._owner = Owner(functions.name_of(code), test or None, dataset.digest())

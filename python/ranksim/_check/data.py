@@ -71,23 +71,11 @@ class Dataset:
             digest.update(ascii(leaf).encode())
         return digest.hexdigest()
 
-    def scale(self) -> float:
-        """The largest magnitude of its floats, if that is below 1, and else 1."""
-        floats = (
-            torch.as_tensor(leaf, dtype=torch.float64)
-            for leaf in leaves(self._data)
-            if _epsilon_of(leaf)
-        )
-        return (
-            min(
-                max(
-                    (float(each.nan_to_num().abs().max()) for each in floats if each.numel()),
-                    default=1.0,
-                ),
-                1.0,
-            )
-            or 1.0
-        )
+    def largest_float(self) -> float:
+        """The largest finite magnitude of its floats, or 0 if it has none."""
+        floats = [leaf for leaf in leaves(self._data) if _epsilon_of(leaf)]
+        sizes = (torch.as_tensor(each, dtype=torch.float64).nan_to_num(0, 0, 0) for each in floats)
+        return max((float(each.abs().max()) for each in sizes if each.numel()), default=0.0)
 
     def epsilon(self) -> float:
         """Of the narrowest float type in it, or 0 if it has no floats."""

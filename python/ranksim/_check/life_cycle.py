@@ -11,17 +11,25 @@ def belongs_to(metric: object, package: str) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(metric).__mro__)
 
 
+def sole_parameter(method: Any) -> str | None:
+    """The name of its parameter, if it takes just one."""
+    code = getattr(inspect.unwrap(method), "__code__", None)
+    if code is not None and code.co_argcount > 2:  # a signature can cost as much as an update
+        return None
+    parameters = list(inspect.signature(method).parameters.values())
+    is_sole = [each.kind for each in parameters] == [inspect.Parameter.POSITIONAL_OR_KEYWORD]
+    return parameters[0].name if is_sole else None
+
+
 def update(metric: Any, batch: Any) -> None:
     if isinstance(metric, dict) and not hasattr(metric, "compute"):
         for each in metric.values():
             update(each, batch)
         return
-    parameters = inspect.signature(metric.update).parameters.values()
-    plain = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
-    takes_one = len(plain) == len(parameters) == 1
-    if isinstance(batch, tuple) and not (takes_one and len(batch) > 1):
+    sole = sole_parameter(metric.update)
+    if isinstance(batch, tuple) and not (sole and len(batch) > 1):
         metric.update(*batch)
-    elif isinstance(batch, dict) and not (takes_one and list(batch) != plain):
+    elif isinstance(batch, dict) and not (sole and list(batch) != [sole]):
         metric.update(**batch)
     else:
         metric.update(batch)

@@ -22,10 +22,7 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
     )
     left_out = [obstacle for _, obstacle in sorted(obstacles.items()) if obstacle]
     if left_out and not any(len(case.shards) > 1 for case in runnable):
-        if outcome.verdict == "finding":
-            outcome.set_real(backend, "skipped", False, left_out[0], [])
-        else:
-            watchdog.add_skipped(outcome, backend, left_out[0])
+        watchdog.Ending("skipped", message=left_out[0]).add_to(outcome, backend)
         return None
     if left_out:
         outcome.notices = [
@@ -33,12 +30,12 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
             f"{len(cases) - len(runnable)} cases were only simulated: {left_out[0]}",
         ]
 
-    ending, failing = watchdog.Ending("finished"), None
+    ending, failing = watchdog.Ending("agrees"), None
     for ranks, alike in itertools.groupby(runnable, lambda case: len(case.shards)):
         ending, failing = _run_in_one_group(bench, list(alike), ranks, run)
         if failing is not None:
             break
-    watchdog.add_ending(outcome, backend, ending)
+    ending.add_to(outcome, backend)
     return failing
 
 
@@ -64,4 +61,4 @@ def _run_in_one_group(
                 return ending, case
             if message := trials[index].judge_real([file.read_bytes() for file in files]):
                 return watchdog.Ending("wrong_result", ending.hardware, message), case
-    return ending, None if ending.outcome == "finished" else cases[-1]
+    return ending, None if ending.outcome == "agrees" else cases[-1]

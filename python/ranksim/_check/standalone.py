@@ -50,7 +50,7 @@ if own_rank < {holders}:
 
 def _shared_functions(writer: Writer) -> None:
     """Without their annotations and comments, which name things that the script lacks."""
-    for function in (life_cycle.belongs_to, life_cycle.update, life_cycle.compute, life_cycle.live):
+    for _, function in inspect.getmembers(life_cycle, inspect.isfunction):
         node: Any = ast.parse(inspect.getsource(function)).body[0]
         node.returns = None
         for argument in node.args.args:

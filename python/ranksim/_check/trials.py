@@ -33,7 +33,7 @@ class Bench:
     payload: Payload
     settings: Settings
     epsilon: float
-    scale: float
+    largest_float: float
     place: stacks.Stack  # of the call of the check
     needs_group: bool = True
 
@@ -69,7 +69,7 @@ class Trials:
             tolerance,
             self._case.seed,
             settings.options.strict,
-            self._bench.scale,
+            self._bench.largest_float,
         )
 
     def jobs(self, seed: int, **options: Any) -> list[Job]:

@@ -173,29 +173,3 @@ def in_parallel(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
     if errors:
         raise errors[0]
     return results
-
-
-def torchrun_variables(rank: int, ranks: int, nodes: int, port: int) -> dict[str, str]:
-    node, local_rank = divmod(rank, ranks // nodes)
-    variables = {
-        **dict.fromkeys(("RANK", "ROLE_RANK"), rank),
-        **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), ranks),
-        "LOCAL_RANK": local_rank,
-        "LOCAL_WORLD_SIZE": ranks // nodes,
-        "GROUP_RANK": node,
-        "GROUP_WORLD_SIZE": nodes,
-        "ROLE_NAME": "default",
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": port,
-        "TORCHELASTIC_RUN_ID": "none",
-        "TORCHELASTIC_RESTART_COUNT": 0,
-        "TORCHELASTIC_MAX_RESTARTS": 0,
-    }
-    return {name: str(value) for name, value in variables.items()}
-
-
-def free_port() -> int:
-    """For a script that opens a store of its own at MASTER_PORT."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])

@@ -18,7 +18,7 @@ import cloudpickle
 
 from ranksim import _core
 from ranksim._launch import hash_seeds, preload
-from ranksim._launch.forker import Forker, Unavailable, torchrun_variables
+from ranksim._launch.forker import Forker, Unavailable
 from ranksim._launch.tasks import WorkerTask
 from ranksim._options import Options
 from ranksim._rank import session, stacks
@@ -124,7 +124,7 @@ def pack(value: object) -> Payload:
 def fork_workers(address: str, ranks: int, host: object) -> None:
     seeds = hash_seeds.derived(0, 2)
     for rank in range(ranks):
-        variables = torchrun_variables(rank, ranks, 1, 0)
+        variables = _core.torchrun_variables(rank, ranks, 1, 0)
         forker().fork(seeds[rank % len(seeds)], address, rank, variables, WorkerTask(rank, host))
 
 

@@ -11,10 +11,10 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from ranksim._launch.forker import torchrun_variables
+from ranksim import _core
 from ranksim._rank import stacks
 
-_PER_RANK = frozenset(torchrun_variables(0, 1, 1, 0))
+_PER_RANK = frozenset(_core.torchrun_variables(0, 1, 1, 0))
 
 # Modules that keep the rank from their import in `rank_zero_only.rank`, and where they get it.
 _RANK_ZERO_MODULES = {
@@ -114,7 +114,16 @@ def load(modules: list[str]) -> str | None:
         readers -= _RANK_ZERO_MODULES.keys()
         if threading.active_count() > 1 or any(not r.startswith(_INDIFFERENT) for r in readers):
             return module
+    _settle_version_checks()
     return None
+
+
+def _settle_version_checks() -> None:
+    """torchmetrics reads torch's version on first use, which would cost each rank over 1 MiB."""
+    checks = sys.modules.get("torchmetrics.utilities.imports")
+    for name, check in vars(checks).items() if checks else ():
+        if name.startswith(("_TORCH_GREATER", "_TORCH_LESS")):
+            bool(check)
 
 
 def adjust_to_rank() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ranksim import _core
 from ranksim._launch import preload, watchdog
-from ranksim._launch.forker import NO_RANK, Forker, free_port, torchrun_variables
+from ranksim._launch.forker import NO_RANK, Forker
 from ranksim._launch.tasks import Script, ScriptTask
 from ranksim._options import Options
 from ranksim._rank import session
@@ -62,10 +62,12 @@ class ScriptRunner(Forker):
         self, case: ScriptCase, address: str, host: object, logs: bool = False
     ) -> Iterator[None]:
         try:
-            port = free_port()
+            port = _core.free_port()
             for rank in range(case.ranks) if case.ranks else (NO_RANK,):
                 variables = (
-                    torchrun_variables(rank, case.ranks, case.nodes, port) if case.ranks else {}
+                    _core.torchrun_variables(rank, case.ranks, case.nodes, port)
+                    if case.ranks
+                    else {}
                 )
                 task = ScriptTask(case.script, rank, case.ranks or 0, case.seed, host, logs)
                 hash_seed = case.hash_seeds[max(rank, 0) % len(case.hash_seeds)]
@@ -115,9 +117,11 @@ class ScriptRunner(Forker):
     def add_real_run(self, case: ScriptCase, outcome: _core.Outcome) -> None:
         backend = self.options.backend
         if obstacle := watchdog.obstacle(self, backend, case.ranks or outcome.ranks):
-            watchdog.add_skipped(outcome, backend, obstacle)
+            watchdog.Ending("skipped", message=obstacle).add_to(outcome, backend)
+            # What was asked for could not be done, whatever was simulated.
+            outcome.verdict, outcome.reason = "undecided", obstacle
             return
         with watchdog.Watchdog(backend, self.options.timeout_s) as watch:
             with self._started(case, watch.settings.address, watch.settings):
                 ending = watch.follow(case.ranks or 1)
-            watchdog.add_ending(outcome, backend, ending)
+            ending.add_to(outcome, backend)

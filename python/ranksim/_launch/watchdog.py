@@ -23,10 +23,13 @@ _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 @dataclass
 class Ending:
-    outcome: str  # "finished", "hang" or "crash"
+    outcome: str  # as in the report, except that "tolerated" is "agrees" until it is added
     hardware: bool = False
     message: str = ""
     sides: list[Side] = field(default_factory=list)
+
+    def add_to(self, outcome: _core.Outcome, backend: str) -> None:
+        outcome.compare_with_real(backend, self.outcome, self.hardware, self.message, self.sides)
 
 
 def obstacle(forker: Forker, backend: str, ranks: int) -> str | None:
@@ -56,7 +59,7 @@ class Watchdog:
         """Returns when they have all ended, or one has failed, or none has made a call for long."""
         statuses: dict[int, int] = {}
         failed_at = None
-        ending = Ending("finished")
+        ending = Ending("agrees")
         while len(statuses) < processes:
             if exited := self._server.next_exit(20):
                 statuses[exited[0]] = exited[1]
@@ -119,20 +122,3 @@ def _fold(sides: list[Side]) -> list[Side]:
     for ranks, call, note, stack in sorted(sides):
         folded.setdefault((call, note, tuple(stack)), ([], call, note, stack))[0].extend(ranks)
     return list(folded.values())
-
-
-def add_skipped(outcome: _core.Outcome, backend: str, reason: str) -> None:
-    outcome.set_real(backend, "skipped", False, reason, [])
-    outcome.verdict, outcome.reason = "undecided", reason
-
-
-def add_ending(outcome: _core.Outcome, backend: str, ending: Ending) -> None:
-    """A run that fails on either side is a finding."""
-    simulated = outcome.verdict
-    passed = "tolerated" if simulated == "finding" else "agrees"
-    name = passed if ending.outcome == "finished" else ending.outcome
-    outcome.set_real(backend, name, ending.hardware, ending.message, ending.sides)
-    if simulated != "finding" and name != passed:
-        kind = {"hang": "stalled", "crash": "rank_error"}.get(name, name)
-        note = "The simulator found no fault here, so look outside the calls, or in the library."
-        outcome.lead_with(kind, f"on real {backend}, {ending.message}", ending.sides, [note])

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+import weakref
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -51,6 +52,8 @@ class _Zygote:
     def __init__(self, line: Connection) -> None:
         self._line = line
         self._forks: dict[int, Fork] = {}  # by pid
+        self._finalizers: list[Any] = []
+        self._modules = 0
 
     def serve(self) -> None:
         gc.disable()  # it would find next to nothing, and take a fifth of the import
@@ -63,8 +66,26 @@ class _Zygote:
 
     def preload(self, modules: list[str]) -> tuple[str | None, int]:
         spoiler = preload.load(modules)
+        self._keep_finalizers()
         gc.freeze()  # or one collection in a rank would copy most of its memory
-        return spoiler, len(sys.modules)
+        if len(sys.modules) != self._modules:
+            self._modules = len(sys.modules)
+            _core.fill_heap_gaps()
+        return spoiler, self._modules
+
+    def _keep_finalizers(self) -> None:
+        """What the imports made is shared, so no rank is to clean it up as it ends."""
+        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+            if finalizer.atexit:
+                finalizer.atexit = False
+                self._finalizers.append(finalizer)
+
+    def clean_up(self) -> None:
+        for finalizer in reversed(self._finalizers):
+            # torch's own only take its operators out of memory, and slowly.
+            if (held := finalizer.peek()) and type(held[0]).__module__ != "torch.library":
+                with contextlib.suppress(Exception):
+                    finalizer()
 
     def gpus(self, _: None) -> int:
         import torch
@@ -128,4 +149,5 @@ def main() -> NoReturn:
         if not isinstance(error, EOFError | ConnectionError):
             traceback.print_exc()
     zygote.end(None)
+    zygote.clean_up()
     os._exit(1)

@@ -55,7 +55,8 @@ class Calls:
         caller = self._caller(sys._getframe(), name, kind, like)
         if kind in _REDUCTIONS and sent.log is not None and like is not None:
             sent.record(caller[0] or kind, caller[1], like)
-        session.flush_output()
+        if link.settings.prints:
+            session.flush_output()
         loan.ticket, problem, settled = link.client.post(
             kind, self.group, self.member, caller, blocks, send_range, recv_range, **arguments
         )
@@ -63,6 +64,7 @@ class Calls:
             self.refuse(problem, kind)
         pending.settle(settled)
         if settled:
+            loan.blocked = blocks
             pending.conclude(loan, settled[-1][1])
         else:
             pending.add(loan)

@@ -1,10 +1,12 @@
 """Seeds a rank's random generators, and reads their states."""
 
+import ctypes
 import functools
 import hashlib
 import pickle
 import random
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,21 @@ from ranksim import _core
 _WORDS = 624  # in the state of a Mersenne Twister
 _MOST_BLOCKS = 2000  # that are replayed to count a generator's draws
 
-_entropy = random.Random()  # for NumPy's generators that are made without a seed
+
+@dataclass
+class _Entropy:
+    """For NumPy's generators that are made without a seed."""
+
+    seed: int | None = None  # until this process is a rank
+    draws: int = 0
+
+    def bits(self, count: int) -> int:
+        self.draws += 1
+        seed = None if self.seed is None else _core.derive_seed(self.seed, self.draws)
+        return random.Random(seed).getrandbits(count)
+
+
+_entropy = _Entropy()
 _given_seeds: dict[str, object] = {}  # by module; these generators do not remember their seeds
 
 
@@ -24,21 +40,26 @@ def seed_all(seed: int) -> None:
     torch.default_generator.manual_seed(_core.derive_seed(seed, 0) >> 1)
     np.random.seed(_core.derive_seed(seed, 1) >> 32)
     random.seed(_core.derive_seed(seed, 2))
-    _entropy.seed(_core.derive_seed(seed, 3))
+    _entropy.seed, _entropy.draws = _core.derive_seed(seed, 3), 0
     _given_seeds.clear()
 
 
-def fingerprint() -> int:
+def fingerprint() -> object:
     """Changes when a global generator is drawn from."""
-    numpy_state = np.random.get_state()
     torch_state = torch.default_generator.get_state().numpy().tobytes()
-    return hash(
-        (torch_state, numpy_state[1][0], numpy_state[2], random.getstate(), _entropy.getstate())
-    )
+    return torch_state, _numpy_state(), random.getstate(), _entropy.draws
+
+
+def _numpy_state() -> bytes:
+    bits = np.random.get_bit_generator()
+    if type(bits) is not np.random.MT19937:
+        return pickle.dumps(bits.state)
+    # Its words and its place among them. Asking for its state takes a hundred times as long.
+    return ctypes.string_at(bits.ctypes.state_address, 4 * _WORDS + 4)
 
 
 def install() -> None:
-    vars(np.random.bit_generator)["randbits"] = _entropy.getrandbits
+    vars(np.random.bit_generator)["randbits"] = _entropy.bits
     vars(random)["seed"] = _remembering("random", random.seed)
     vars(np.random)["seed"] = _remembering("NumPy", np.random.seed)
 

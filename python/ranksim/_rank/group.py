@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ranksim._rank import buffers, pending, session, versions
 from ranksim._rank.calls import Calls
-from ranksim._rank.work import Work
+from ranksim._rank.work import FINISHED, Work
 
 Loans = list[pending.Loan]
 
@@ -33,7 +33,8 @@ def _entry(method: Callable[..., tuple[Loans, list[Tensor]]]) -> Callable[..., W
     @functools.wraps(method)
     def enter(*args: Any, **kwargs: Any) -> Work:
         with torch._C.DisableTorchFunction():
-            return Work(*method(*args, **kwargs))
+            loans, outputs = method(*args, **kwargs)
+            return FINISHED if len(loans) == 1 and loans[0].blocked else Work(loans, outputs)
 
     return enter
 

@@ -11,7 +11,7 @@ import torch
 from ranksim._rank import buffers, session, stacks
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Loan:
     """One call. It keeps its tensors alive, as the real library does."""
 
@@ -24,6 +24,7 @@ class Loan:
     on_device: bool = False
     ticket: int = 0
     settled: bool = False
+    blocked: bool = False  # its caller, until it was settled
     sender: int = -1
 
 

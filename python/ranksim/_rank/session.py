@@ -40,12 +40,9 @@ class Session:
         self._skipped_s = 0.0
         self._threads = threading.local()
         self._joined_thread = 0
-        self._pid = os.getpid()
 
     @property
     def client(self) -> _core.Client:
-        if self._pid != os.getpid():
-            self.forget_parent()
         client: _core.Client | None = getattr(self._threads, "client", None)
         if client is None:
             client = self._threads.client = _core.Client(self.settings.address, self._explain)
@@ -67,7 +64,6 @@ class Session:
     def forget_parent(self) -> None:
         """For a forked child, which must not speak on its parent's line."""
         self._threads = threading.local()
-        self._pid = os.getpid()
         self.rank = None
         self.has_been_rank = False
 

@@ -66,6 +66,10 @@ class Work(dist.Work):
         return future
 
 
+# For every blocking call, whose handle torch only waits on. A new one is slow to make.
+FINISHED = Work([], [])
+
+
 class LazyFuture(torch.futures.Future):
     """A future that only its user's waiting brings to an end, as late as it may."""
 

@@ -1,7 +1,11 @@
-#include "sim/scenario/exception_fault.hpp"
+#include "sim/scenario/endings.hpp"
 
 #include <cxxabi.h>
 #include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
 
 #include <cstdlib>
 #include <memory>
@@ -36,6 +40,13 @@ model::Fault fault_of_current_exception(std::string_view verb) {
   } catch (...) {
     return {.what = fmt::format("{} {}", verb, name_of_current_type())};
   }
+}
+
+std::string describe_exit(int status) {
+  if (!WIFSIGNALED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  const int signal = WTERMSIG(status);
+  return fmt::format("was killed by signal {} ({}){}", signal, strsignal(signal),
+                     signal == SIGKILL ? ", as the kernel does when memory runs out" : "");
 }
 
 }  // namespace ranksim::scenario

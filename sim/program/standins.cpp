@@ -1,4 +1,4 @@
-#include "sim/program/launch.hpp"
+#include "sim/program/standins.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -81,21 +81,6 @@ std::map<std::string, std::string> standin_variables(const std::string& server) 
                                                      folder, kCudaRelease),
                                          "LD_PRELOAD")},
           {"ASAN_OPTIONS", before_variable("verify_asan_link_order=0", "ASAN_OPTIONS")}};
-}
-
-std::map<std::string, std::string> torchrun_variables(int rank, int ranks,
-                                                      const std::string& run_id) {
-  const std::string own = std::to_string(rank);
-  const std::string all = std::to_string(ranks);
-  return {{"RANK", own},
-          {"LOCAL_RANK", own},
-          {"WORLD_SIZE", all},
-          {"LOCAL_WORLD_SIZE", all},
-          {"GROUP_RANK", "0"},
-          {"MASTER_ADDR", "127.0.0.1"},
-          {"MASTER_PORT", "29500"},
-          {"TORCHELASTIC_RUN_ID", run_id},
-          {"TORCHELASTIC_RESTART_COUNT", "0"}};
 }
 
 }  // namespace ranksim::program

@@ -18,7 +18,4 @@ namespace ranksim::program {
 // Throws std::runtime_error if the stand-ins are not to be found.
 [[nodiscard]] std::map<std::string, std::string> standin_variables(const std::string& server);
 
-[[nodiscard]] std::map<std::string, std::string> torchrun_variables(int rank, int ranks,
-                                                                    const std::string& run_id);
-
 }  // namespace ranksim::program

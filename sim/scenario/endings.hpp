@@ -9,4 +9,7 @@ namespace ranksim::scenario {
 // The `rank_error` for the exception that is being handled, as "`verb` type: text".
 [[nodiscard]] model::Fault fault_of_current_exception(std::string_view verb);
 
+// "exited with status 3", "was killed by signal 6 (Aborted)", for a status from waitpid.
+[[nodiscard]] std::string describe_exit(int status);
+
 }  // namespace ranksim::scenario
