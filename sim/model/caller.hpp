@@ -13,6 +13,7 @@ struct Key {
   std::string text;      // "loss"
   bool selects = false;  // a mapping holds the call's value under it
   bool stores = false;   // the result is filed under it
+  bool packs = false;    // it names one element, of a mapping with the same keys on every rank
 
   friend bool operator==(const Key&, const Key&) = default;
 };

@@ -31,6 +31,19 @@ bool differ_only_by_member(const std::vector<std::string>& texts) {
   return true;
 }
 
+bool agree(std::span<const Key* const> keys) {
+  return std::all_of(keys.begin(), keys.end(),
+                     [&](const Key* key) { return key->text == keys[0]->text; });
+}
+
+KeyWatch::Clash clash_of(std::span<const Key* const> keys, Meeting calls, std::uint64_t round) {
+  KeyWatch::Clash clash;
+  clash.round = round;
+  for (const Call* call : calls) clash.calls.push_back(*call);
+  for (const Key* key : keys) clash.texts.push_back(key->text);
+  return clash;
+}
+
 bool is_worse(const KeyWatch::Clash& a, const std::optional<KeyWatch::Clash>& b) {
   return !b || std::tie(b->evidence, a.round) < std::tie(a.evidence, b->round);
 }
@@ -45,6 +58,11 @@ void KeyWatch::add(Meeting calls, std::span<const Port> ports, std::uint64_t rou
     std::transform(calls.begin(), calls.end(), keys.begin(),
                    [&](const Call* call) { return key_in(*call, first.slot); });
     if (std::find(keys.begin(), keys.end(), nullptr) != keys.end()) continue;
+    if (first.packs) {
+      if (reduces(calls[0]->kind) && !agree(keys))
+        note(clash_of(keys, calls, round), Evidence::proven);
+      continue;
+    }
     const bool binds = first.selects || first.stores;
     if (!binds && !reduces(calls[0]->kind)) continue;
     follow(tracks_[{first.slot, root}], keys, calls, !binds && some_member_may_idle(calls, ports),
@@ -67,33 +85,32 @@ void KeyWatch::add(Meeting calls, std::span<const Port> ports, std::uint64_t rou
 
 void KeyWatch::follow(Track& track, std::span<const Key* const> keys, Meeting calls, bool lopsided,
                       std::uint64_t round) {
-  const auto like_first = [&](const Key* key) { return key->text == keys[0]->text; };
-  if (std::all_of(keys.begin(), keys.end(), like_first)) {
+  if (agree(keys)) {
     track.agreed = true;
     return;
   }
-  if (!track.open) {
-    Clash& clash = track.open.emplace(Stretch()).first;
-    clash.round = round;
-    for (const Call* call : calls) clash.calls.push_back(*call);
-    for (const Key* key : keys) clash.texts.push_back(key->text);
-  }
+  if (!track.open) track.open.emplace(Stretch()).first = clash_of(keys, calls, round);
   Stretch& stretch = *track.open;
   if (stretch.balance.size() > kMostUnbalancedKeys) return;
   stretch.all_lopsided &= lopsided;
   for (std::size_t member = 0; member < keys.size(); ++member) {
     stretch.all_bind &= keys[member]->selects || keys[member]->stores;
     track.stores |= keys[member]->stores;
-    if (like_first(keys[member])) continue;
+    if (keys[member]->text == keys[0]->text) continue;
     for (const auto& [key, step] : {std::pair(keys[member], 1), std::pair(keys[0], -1)}) {
       const auto entry = stretch.balance.try_emplace({member, key->text}).first;
       if ((entry->second += step) == 0) stretch.balance.erase(entry);
     }
   }
   if (!stretch.balance.empty()) return;
-  stretch.first.evidence = stretch.all_bind ? Evidence::proven : Evidence::crossed;
-  if (!stretch.all_lopsided && is_worse(stretch.first, crossed_)) crossed_ = stretch.first;
+  if (!stretch.all_lopsided)
+    note(stretch.first, stretch.all_bind ? Evidence::proven : Evidence::crossed);
   track.open.reset();
+}
+
+void KeyWatch::note(Clash clash, Evidence evidence) {
+  clash.evidence = evidence;
+  if (is_worse(clash, crossed_)) crossed_ = std::move(clash);
 }
 
 std::optional<KeyWatch::Clash> KeyWatch::worst() const {

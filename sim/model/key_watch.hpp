@@ -53,6 +53,7 @@ class KeyWatch {
     std::optional<Stretch> open;
   };
 
+  void note(Clash clash, Evidence evidence);
   void follow(Track& track, std::span<const Key* const> keys, Meeting calls, bool lopsided,
               std::uint64_t round);
 

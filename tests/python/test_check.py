@@ -6,6 +6,7 @@ import math
 import random
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
 import ranksim
+from ranksim._launch import functions
 
 LOSSES = torch.rand(24, generator=torch.Generator().manual_seed(0))
 LABELS = torch.arange(24) % 5
@@ -171,6 +173,31 @@ def test_tiny_values_are_compared_at_their_own_scale():
     failure_of(functools.partial(mean_of_means, fixed=False), LOSSES * 1e-9)
 
 
+def test_an_object_is_compared_by_all_that_it_holds():
+    def unreduced(batches):
+        counts = torch.zeros(2000)
+        counts[1000] = sum(map(len, batches))
+        return types.SimpleNamespace(counts=counts)
+
+    with pytest.raises(ranksim.Failure, match=r'\["counts"\]\[1000\]'):
+        ranksim.check(unreduced, LABELS)
+
+
+def test_a_function_that_returns_nothing_gets_a_notice():
+    assert "returned only None" in str(ranksim.check(lambda _: None, LABELS, cases=5))
+    assert "returned only None" not in str(ranksim.check(lambda _: 1, LABELS, cases=5))
+
+
+def test_a_function_for_cuda_is_checked_on_ranks_that_have_run_nothing():
+    def rows(batches):
+        count = torch.tensor(sum(map(len, batches))).cuda()
+        dist.all_reduce(count)
+        return count
+
+    functions.forget_warm_crews()
+    assert ranksim.check(rows, LABELS, cases=10, compare=torch.isclose).verdict == "clean"
+
+
 def test_a_lost_row_of_text_is_shown_as_text():
     assert "gets 'a'" in str(
         failure_of(lambda batches: [row for batch in batches for row in batch], list("abc"))
@@ -287,6 +314,7 @@ def test_nccl_without_gpus_is_undecided():
         ([], {}, "no rows"),
         (LABELS, {"rank": 2}, "no keyword 'rank'"),
         (LABELS, {"result": "first"}, "'all', 'root', 'none'"),
+        (LABELS, {"rtol": "x"}, "rtol and atol are numbers"),
         (LABELS, {"ranks": (4, 2)}, "4-2"),
         (LABELS, {"case": "absent.json"}, "absent.json"),
     ],

@@ -174,6 +174,21 @@ def test_a_script_for_cuda_runs_on_the_cpu(simulate):
     ).assert_clean()
 
 
+def test_old_tensor_types_statistics_and_recomputation_run_on_the_cpu(simulate):
+    simulate(
+        """
+        from torch.utils.checkpoint import checkpoint
+        x = torch.cuda.FloatTensor([1, 2]).type("torch.cuda.DoubleTensor").requires_grad_()
+        with torch.random.fork_rng(devices=[rank]):
+            y = checkpoint(lambda x: x * torch.full((2,), 3, device="cuda"), x, use_reentrant=False)
+        y.sum().backward()
+        assert x.grad.tolist() == [3, 3]
+        print(torch.cuda.memory_summary(), torch.cuda.memory_stats()["allocated_bytes.all.peak"])
+    """,
+        backend="nccl",
+    ).assert_clean()
+
+
 def test_sync_batch_norm_equals_batch_norm_over_all_rows(simulate):
     simulate("""
         torch.manual_seed(0)
@@ -242,7 +257,7 @@ def test_nccl_without_gpus_is_undecided(simulate):
 def test_real_cuda_is_undecided_after_a_library_has_probed_for_it(with_library):
     code, text = with_library(
         "import torch\ntorch.cuda.is_available()",
-        "import library, torch\ntorch.cuda.FloatTensor(1)",
+        "import library, torch\ntorch.cuda.caching_allocator_alloc(1)",
     )
     assert (code, "not modelled" in text) == (3, True), text
 

@@ -134,6 +134,16 @@ CROSSED = {
         for name in sorted(stats, reverse=rank == 1):
             dist.all_gather_object([None] * size, stats[name])
     """,
+    "meters given to a helper": """
+        def sync(meter): dist.all_reduce(torch.tensor(meter[0]))
+        meters = dict([("loss", [5.0]), ("hits", [0.5])][:: 1 - 2 * rank])
+        for meter in meters.values():
+            sync(meter)
+    """,
+    "values packed into one tensor": """
+        counts = dict([("cat", 2), ("dog", 1)][:: 1 - 2 * rank])
+        dist.all_reduce(torch.tensor(list(counts.values())))
+    """,
     "two functions": """
         def loss(): dist.all_reduce(torch.ones(1))
         def accuracy(): dist.all_reduce(torch.ones(1))
@@ -179,6 +189,17 @@ LEGAL = {
         buffers = {"own": torch.ones(1), "other": torch.ones(1)}
         for root in (0, 1, 0, 1):
             dist.broadcast(buffers["own" if root == rank else "other"], root)
+    """,
+    "values packed in sorted order": """
+        for cats in (2, 1):
+            counts = dict([("cat", cats), ("dog", 1)][:: 1 - 2 * rank])
+            dist.all_reduce(torch.tensor([counts[name] for name in sorted(counts)]))
+    """,
+    "a number that a dict happens to hold": """
+        def step(count): dist.all_reduce(torch.ones(1))
+        places = {"own": rank, "other": 1 - rank}
+        for count in (0, 1):
+            step(count)
     """,
     "tied weights under two names": """
         grads = {["embed", "head"][rank]: torch.ones(2)}

@@ -52,6 +52,7 @@ class Campaign:
         self._runs: list[RunJobs] = [crew.run for crew in crews]
         self._passed: dict[RowCase, None] = {}
         self._chance_tests = 0
+        self._returned_something = False
         self._notices: list[str] = []
 
     def run(self) -> _core.Outcome:
@@ -93,6 +94,7 @@ class Campaign:
         for case, each, outcome in zip(cases, trials, outcomes, strict=True):
             if outcome.verdict == "clean":
                 self._passed[case] = None
+                self._returned_something |= each.returned_something
                 self._chance_tests += each.runs_of_ranks > 2
         return outcomes
 
@@ -196,6 +198,10 @@ class Campaign:
         )
         if not failures:
             found.seed = settings.options.seed
+            if self._passed and not self._returned_something and settings.result != "none":
+                self._notices.append(
+                    'the code returned only None, so no result was compared; if that is meant, give result="none"'
+                )
             if self._chance_tests >= _MOST_CHANCE_TESTS:
                 self._notices.append(
                     "the code draws random numbers, so only the first cases' results were compared"

@@ -5,6 +5,7 @@ import hashlib
 import json
 import numbers
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Flattened:
             self.add(path, sorted(value, key=repr), depth + 1)
         elif hasattr(value, "to_dict"):
             self.add(path, value.to_dict(), depth + 1)
-        elif dataclasses.is_dataclass(value) or has_no_repr(value):
+        elif dataclasses.is_dataclass(value) or has_no_repr(value) or _repr_is_cut_short(value):
             names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
             self.add(path, {name: getattr(value, name, None) for name in names}, depth + 1)
         else:
@@ -81,3 +82,10 @@ class Flattened:
         else:
             dtype, array = "bool" if dtype == "bool" else "int64", array.astype(np.int64)
         self.arrays.append((path, dtype, [n for n in array.shape if n != 1], array.tobytes()))
+
+
+def _repr_is_cut_short(value: object) -> bool:
+    """As when it shows a long tensor by its ends."""
+    return hasattr(value, "__dict__") and (
+        isinstance(value, SimpleNamespace) or "..." in repr(value)
+    )

@@ -60,8 +60,8 @@ class Settings:
                 )
         if values["compare"] is not None and not callable(values["compare"]):
             raise TypeError("compare is a function of the actual and the expected result")
-        tolerance = float(given.get("rtol", 1e-5)), float(given.get("atol", 1e-8))
-        if not all(0 <= each < math.inf for each in tolerance):
+        tolerance = given.get("rtol", 1e-5), given.get("atol", 1e-8)
+        if not all(hasattr(each, "__float__") and 0 <= each < math.inf for each in tolerance):
             raise ValueError(f"rtol and atol are numbers from 0 up, not {tolerance}")
         shared = {name: values[name] for name in ("seed", "rules", "backend", "strict", "timeout")}
         return Settings(

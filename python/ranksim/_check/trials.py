@@ -46,6 +46,7 @@ class Trials:
         self._expected: tuple[_core.Trial, Any] | None = None
         self.place = bench.place
         self.runs_of_ranks = 0
+        self.returned_something = False
 
     def judge(self, compares: bool = True) -> _core.Outcome:
         outcome = _core.judge(self, self._standard(compares))
@@ -141,6 +142,8 @@ class Trials:
     def _run(self, jobs: list[Job], **plan: Any) -> _core.Trial:
         options = dataclasses.replace(self._bench.settings.options, strict=False)
         trial = self._run_jobs(jobs, options, self._case.seed, **plan)
+        if trial.is_undecided and not jobs[0].thorough:  # only a thorough rank maps CUDA to the CPU
+            return self._run([dataclasses.replace(job, thorough=True) for job in jobs], **plan)
         if trial.is_undecided:
             raise NotModelled(trial.outcome)
         return trial
@@ -160,6 +163,7 @@ class Trials:
             shown = expected if right and expected else result
             result = Flattened().add_text("", ", then ".join(map(repr, shown)) + " " * (not right))
         self._texts.update(result.texts)
+        self.returned_something |= len(result.arrays) != 1 or "None" not in result.texts.values()
         return list(result.arrays)
 
     def _accepts(self, actual: Any, expected: Any) -> bool:
@@ -168,4 +172,4 @@ class Trials:
             verdict = self._bench.settings.compare(actual, expected)
         except AssertionError:
             return False
-        return verdict is None or bool(verdict)
+        return verdict is None or bool(verdict.all() if hasattr(verdict, "all") else verdict)

@@ -4,6 +4,7 @@ CUDA looks absent until the program insists on it, so that a script with a path 
 that path. From then on it looks present to all but torch itself.
 """
 
+import collections
 import contextlib
 import linecache
 import os
@@ -20,8 +21,11 @@ import torch.distributed.distributed_c10d as c10d
 from ranksim._rank import batch_norm, pending, session, stacks
 from ranksim._rank.patching import replace
 
-DEVICE_METHODS = frozenset({"cuda", "to", "_parse_to", "pin_memory", "record_stream", "__get__"})
+_DEVICE_METHODS = frozenset(
+    {"cuda", "to", "_parse_to", "pin_memory", "record_stream", "type", "__get__"}
+)
 
+_TENSOR_TYPES = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
 _DEVICES_WITHOUT_LAUNCHER = 2
 _MEMORY_BYTES = 80 << 30
 _INSISTS = re.compile(
@@ -78,12 +82,16 @@ def _claim(attribute: object) -> object:
 
 def to_cpu(func: Any, name: str, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
     """The same tensor operation, for the CPU."""
+    if not on_cpu or not (name in _DEVICE_METHODS or "device" in kwargs or "pin_memory" in kwargs):
+        return func, args, kwargs
     if name == "__get__":
         answer = _claim(func.__self__) if pretending else None
         return func if answer is None else lambda _: answer, args, kwargs
     if name in ("cuda", "pin_memory", "record_stream"):
         _on_cpu("cuda" if name == "cuda" else "cpu")
         return lambda tensor, *_, **__: tensor, args, kwargs
+    if name == "type":
+        args = tuple(each.replace(".cuda.", ".") if type(each) is str else each for each in args)
     if "pin_memory" in kwargs:
         kwargs = {**kwargs, "pin_memory": False}
     if "device" in kwargs:
@@ -167,6 +175,8 @@ def _stand_ins() -> dict[str, Any]:
         **dict.fromkeys(("set_device", "set_device_index"), _set_device),
         **dict.fromkeys(("current_device", "current_device_index"), lambda: _current),
         "synchronize": _synchronize,
+        "memory_stats": lambda *_, **__: collections.defaultdict(int),
+        "memory_summary": giving(""),
         "stream": giving(contextlib.nullcontext()),
         "get_device_properties": _properties,
         "get_device_name": giving(_properties().name),
@@ -174,7 +184,7 @@ def _stand_ins() -> dict[str, Any]:
         "is_bf16_supported": giving(True),
         "mem_get_info": giving((_MEMORY_BYTES, _MEMORY_BYTES)),
         "get_rng_state": giving(torch.zeros(16, dtype=torch.uint8)),
-        "get_rng_state_all": giving([]),
+        "get_rng_state_all": giving([torch.zeros(16, dtype=torch.uint8)]),
     }
 
 
@@ -220,6 +230,16 @@ def _mesh(original: Any, device_type: str, *args: Any, **kwargs: Any) -> Any:
     return original(_on_cpu(device_type), *args, **kwargs)
 
 
+def _fork_rng(original: Any, devices: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return original([], *args, **kwargs)
+
+
+def map_tensor_types() -> None:
+    """torch.cuda.FloatTensor and its like cannot be stood in for, so this is for good."""
+    for kind in _TENSOR_TYPES.split() if on_cpu else ():
+        setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
+
+
 def install() -> None:
     def active() -> bool:
         return on_cpu
@@ -240,6 +260,7 @@ def install() -> None:
     replace(torch.nn.SyncBatchNorm, "forward", active)(batch_norm.forward)
     ddp = torch.nn.parallel.DistributedDataParallel
     replace(ddp, "_passing_sync_batchnorm_handle", active)(lambda *_: None)
+    replace(torch.random, "fork_rng", active)(_fork_rng)
     replace(torch, "load", active)(_load)
     replace(torch, "set_default_device", active)(lambda original, device: original(_on_cpu(device)))
     replace(ddp, "__init__", active)(_plain_ddp)

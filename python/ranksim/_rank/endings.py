@@ -46,7 +46,7 @@ def report_failure(error: BaseException) -> None:
     stack = stacks.stack_of_exception(error)
     debugger.failure = error.__traceback__
     text = stacks.describe_exception(error)
-    if _NOT_HERE.search(text) and _raised_by_a_library(error):
+    if _needs_a_gpu(error, text):
         link.unsupported(text.partition("\n")[0], stack)
     if link.settings.prints:
         print_traceback(error)
@@ -54,10 +54,11 @@ def report_failure(error: BaseException) -> None:
     link.fail(kind, describe(error), stack)
 
 
-def _raised_by_a_library(error: BaseException) -> bool:
-    last = traceback.extract_tb(error.__traceback__)[-1:]
-    return not any(
-        stacks.owner_of(each.filename) is stacks.Owner.USER
-        and (each.line or "").startswith(("raise", "assert"))
-        for each in last
-    )
+def _needs_a_gpu(error: BaseException, text: str) -> bool:
+    for last in traceback.extract_tb(error.__traceback__)[-1:]:
+        if stacks.owner_of(last.filename) is stacks.Owner.USER:
+            if (last.line or "").startswith(("raise", "assert")):
+                return False
+        elif "/torch/cuda/" in last.filename:
+            return True
+    return bool(_NOT_HERE.search(text))

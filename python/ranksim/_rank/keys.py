@@ -1,15 +1,25 @@
 """Finds the words in the calling frames that may say which value a call carries."""
 
 import enum
+import numbers
 from collections.abc import Iterator, Mapping
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ranksim._rank import bytecode, stacks
 
-Key = tuple[str, str, bool, bool]  # slot, text, selects and stores, as in sim/model/caller.hpp
+
+class Key(NamedTuple):
+    """As in sim/model/caller.hpp."""
+
+    slot: str
+    text: str
+    selects: bool = False
+    stores: bool = False
+    packs: bool = False
+
 
 _MOST_FRAMES = 16
 _MOST_LIBRARY_FRAMES = 8
@@ -20,14 +30,25 @@ _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's va
 
 def keys_for(frame: FrameType, tensor: torch.Tensor) -> list[Key]:
     keys: list[Key] = []
-    carriers = {id(tensor)}  # and the objects whose methods made the call
+    carriers = {id(tensor)}  # and the objects that the calling functions work on
     frames = [each for each in stacks.frames_from(frame) if _owner(each) >= stacks.Owner.LIBRARY]
     for depth, each in enumerate(frames[:_MOST_FRAMES]):
         if depth < _MOST_LIBRARY_FRAMES or _owner(each) is stacks.Owner.USER:
             keys += _keys_in(each, tensor, carriers, innermost=depth == 0)
-        if "self" in each.f_locals:
-            carriers.add(id(each.f_locals["self"]))
+        if (subject := _subject_of(each)) is not None:
+            carriers.add(id(subject))
     return keys
+
+
+def _subject_of(frame: FrameType) -> object:
+    """The object of a method, or the first argument of a function of the user's."""
+    code = frame.f_code
+    if "self" in frame.f_locals or not code.co_argcount or _owner(frame) is not stacks.Owner.USER:
+        return frame.f_locals.get("self")
+    first = frame.f_locals.get(code.co_varnames[0])
+    # Numbers and words are shared by things that have nothing to do with one another.
+    is_shared = first is None or isinstance(first, numbers.Number | str | enum.Enum | torch.dtype)
+    return None if is_shared else first
 
 
 def keys_for_objects(frame: FrameType, pickled: torch.Tensor) -> list[Key]:
@@ -46,7 +67,7 @@ def keys_for_objects(frame: FrameType, pickled: torch.Tensor) -> list[Key]:
     ]
     words = {name: word for name in context.in_call if isinstance(word := variables.get(name), str)}
     return [
-        (_place_of(caller) + name, _show(word), True, False)
+        Key(_place_of(caller) + name, _show(word), selects=True)
         for name, word in words.items()
         if any(word in each for each in mappings)
         and stacks.text_of(word).encode() not in pickled.numpy().tobytes()
@@ -86,10 +107,14 @@ def _keys_in(
     for name, mapping in mappings.items():
         for key, value in mapping.items():
             if carries(value):
-                yield f"{place}{name}[]", _show(key), True, False
+                yield Key(f"{place}{name}[]", _show(key), selects=True)
                 break
+        if _is_packed_in(mapping, tensor):
+            texts = [_show(key) for key in mapping]
+            slot = f"{place}{name}{sorted(texts)}"
+            yield from (Key(f"{slot}{at}", text, packs=True) for at, text in enumerate(texts))
     if own and (passed := [name for name in holders if name in context.filed_under]):
-        yield f"{place}<tensor>", passed[0], False, False
+        yield Key(f"{place}<tensor>", passed[0])
 
     for name, filed in context.filed_under.items():
         word = variables.get(name)
@@ -102,7 +127,7 @@ def _keys_in(
         )
         stores = is_name and (bytecode.RESULT in filed or not filed.isdisjoint(holders))
         if selects or stores or (is_name and own and innermost and name in context.parameters):
-            yield place + name, _show(word), selects, stores
+            yield Key(place + name, _show(word), selects, stores)
 
 
 def _mappings_in(
@@ -137,6 +162,24 @@ def _is_value(value: object, tensor: torch.Tensor) -> bool:
     except Exception:
         return False
     return made.numel() != 0 and bool(made.equal(tensor.flatten()[: made.numel()]))
+
+
+def _is_packed_in(mapping: dict[Any, Any], tensor: torch.Tensor) -> bool:
+    """Whether the tensor is the mapping's values in their order. Equal ones would fit other orders."""
+    if not 1 < len(mapping) == tensor.numel() <= _LARGEST_VALUE:
+        return False
+    elements = tensor.flatten()
+    return len(set(elements.tolist())) == len(mapping) and all(
+        isinstance(value, numbers.Real | torch.Tensor) and _equals(value, element)
+        for value, element in zip(mapping.values(), elements, strict=True)
+    )
+
+
+def _equals(value: Any, element: torch.Tensor) -> bool:
+    try:
+        return bool(torch.as_tensor(value, dtype=element.dtype).reshape(()) == element)
+    except Exception:
+        return False
 
 
 def _show(key: object) -> str:

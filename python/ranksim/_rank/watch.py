@@ -82,6 +82,20 @@ def needed() -> None:
         _Watch().__enter__()
         replace(torch, "from_numpy")(_from_numpy)
         replace(torch.Tensor, "_reduce_ex_internal")(_pickled)
+        replace(torch.autograd, "_engine_run_backward", lambda: cuda.pretending)(_backward)
+        cuda.map_tensor_types()
+
+
+def _backward(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """A mode is off within the call that it handles, but checkpointed code runs again in this one."""
+    with _OnCpu():
+        return original(*args, **kwargs)
+
+
+class _OnCpu(TorchFunctionMode):
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        func, args, kwargs = cuda.to_cpu(func, getattr(func, "__name__", ""), args, kwargs or {})
+        return func(*args, **kwargs)
 
 
 def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
@@ -102,10 +116,7 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
-        if cuda.on_cpu and (
-            name in cuda.DEVICE_METHODS or "device" in kwargs or "pin_memory" in kwargs
-        ):
-            func, args, kwargs = cuda.to_cpu(func, name, args, kwargs)
+        func, args, kwargs = cuda.to_cpu(func, name, args, kwargs)
         result = func(*args, **kwargs)
         if type(result) is torch.Tensor:
             origins.note(result, name, args, kwargs, sys._getframe(1))

@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 from ranksim import _core
 from ranksim._launch.tasks import RealSettings, WorkerTask
-from ranksim._rank import endings, generators, real, session, swallowed, takeover, watch
+from ranksim._rank import cuda, endings, generators, real, session, swallowed, takeover, watch
 from ranksim._rank.jobs import Job
 
 
@@ -64,6 +64,7 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
                 endings.report_failure(error)
         sys.settrace(None)
         takeover.reset()
+        cuda.pretending = False
         _forget_ignites_group()
 
 
