@@ -1,6 +1,6 @@
 #include "fuzz/campaign.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "fuzz/conclude.hpp"
 #include "fuzz/saved_cases.hpp"

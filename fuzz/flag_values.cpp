@@ -1,6 +1,6 @@
 #include "fuzz/flag_values.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ranksim/error.hpp"
 #include "ranksim/run.hpp"

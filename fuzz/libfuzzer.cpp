@@ -4,7 +4,7 @@
 
 #include "ranksim/libfuzzer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

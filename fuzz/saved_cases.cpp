@@ -1,6 +1,6 @@
 #include "fuzz/saved_cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "fuzz/tally.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "real/side_by_side.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

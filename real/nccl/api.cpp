@@ -1,7 +1,7 @@
 #include "real/nccl/api.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 

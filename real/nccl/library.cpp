@@ -4,7 +4,7 @@
 
 #include "real/library.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "sim/fiber/stacks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "sim/model/faults.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

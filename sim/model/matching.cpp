@@ -1,6 +1,6 @@
 // The half of World in which started operations meet, finish and wake their ranks.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>

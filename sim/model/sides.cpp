@@ -1,6 +1,6 @@
 #include "sim/model/sides.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

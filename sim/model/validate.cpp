@@ -1,6 +1,6 @@
 #include "sim/model/validate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

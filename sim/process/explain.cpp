@@ -1,6 +1,6 @@
 #include "sim/process/explain.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

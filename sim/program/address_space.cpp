@@ -1,6 +1,6 @@
 #include "sim/program/address_space.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/uio.h>
 
 #include <cerrno>

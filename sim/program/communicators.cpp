@@ -3,6 +3,7 @@
 #include "sim/program/communicators.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

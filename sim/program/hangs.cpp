@@ -1,6 +1,6 @@
 // What is left when a program can go no further.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

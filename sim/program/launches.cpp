@@ -1,6 +1,6 @@
 // A call's way from its thread, through its group and its streams, into the World.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

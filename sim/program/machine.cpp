@@ -1,6 +1,6 @@
 #include "sim/program/machine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ranksim::program {
 namespace {

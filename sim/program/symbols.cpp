@@ -1,6 +1,6 @@
 #include "sim/program/symbols.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

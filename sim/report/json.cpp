@@ -1,7 +1,7 @@
 // The report for programs. Its format is described in docs/formats.md: fields may be added, and
 // none may change.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

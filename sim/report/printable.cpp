@@ -1,6 +1,6 @@
 #include "sim/report/printable.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "sim/report/validation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -76,7 +77,7 @@ struct Field {
     for (const auto& item : object().items()) {
       if (std::find(keys.begin(), keys.end(), item.key()) != keys.end()) continue;
       member(item.key(), item.value())
-          .refuse(fmt::format("no such field; there are {}", fmt::join(keys, ", ")));
+          .refuse(fmt::format("no such field; there are {}", fmt::join(std::span(keys), ", ")));
     }
   }
 };

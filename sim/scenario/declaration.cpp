@@ -1,6 +1,7 @@
 #include "sim/scenario/declaration.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

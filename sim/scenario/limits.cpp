@@ -1,6 +1,6 @@
 #include "sim/scenario/limits.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <fstream>

@@ -1,6 +1,6 @@
 #include "sim/scenario/reruns.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ranksim::scenario {
 

@@ -1,6 +1,6 @@
 #include "ranksim/scalar.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <ostream>

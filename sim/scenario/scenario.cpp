@@ -1,6 +1,6 @@
 #include "ranksim/scenario.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "sim/scenario/tape.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
