@@ -28,7 +28,8 @@ TORCHRUN = [
     "--local-addr",
     "127.0.0.1",
 ]
-ROUNDS = 3
+ROUNDS = 5
+CASES = 500
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -87,7 +88,7 @@ def check(**keywords: object) -> float:
 
 
 def threaded_rate() -> float:
-    return float(subprocess.check_output([sys.executable, HERE / "threaded_cases.py"]))
+    return float(subprocess.check_output([sys.executable, HERE / "threaded_cases.py", str(CASES)]))
 
 
 def main() -> None:
@@ -105,7 +106,7 @@ def main() -> None:
     check()
     default, four, threaded, started = medians(
         check,
-        lambda: 100 / check(ranks=4),
+        lambda: CASES / check(ranks=4, cases=CASES),
         threaded_rate,
         command(*TORCHRUN, "--nproc-per-node", "4", JOB),
     )

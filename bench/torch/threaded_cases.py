@@ -1,5 +1,9 @@
-"""Prints the cases a second of PyTorch's own threaded group, on the cases that compare.py gives it."""
+"""Prints the cases a second of PyTorch's own threaded group, over as many cases as the argument says.
 
+A case here is the least that one can be: one batch a rank, one compute, and nothing compared.
+"""
+
+import sys
 import threading
 import time
 
@@ -8,7 +12,7 @@ import torch.distributed as dist
 from torch.testing._internal.distributed import multi_threaded_pg as threaded
 from torchmetrics.classification import MulticlassAccuracy
 
-RANKS, CASES = 4, 100
+RANKS, CASES = 4, int(sys.argv[1])
 SCORES, LABELS = torch.rand(64, 3), torch.arange(64) % 3
 
 
