@@ -270,6 +270,17 @@ def test_the_debugger_opens_at_the_failing_call(start, script):
     assert text.index("count mismatch") < text.index("(Pdb) 42")
 
 
+def test_a_report_that_cannot_be_printed_is_still_written(start, script, tmp_path):
+    job = script("dist.all_reduce(torch.ones(rank + 1))")
+    with open("/dev/full", "w") as full:
+        process = start(
+            "run", "-n", 2, "--json", "r.json", job, stdout=full, stderr=subprocess.PIPE
+        )
+    assert process.communicate()[1] == "error: cannot write the report to standard output\n"
+    assert process.returncode == 2
+    assert "count_mismatch" in (tmp_path / "r.json").read_text()
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_the_command(start, script, how):
     job = script("""

@@ -17,13 +17,23 @@ from ranksim._rank import stacks
 _EXIT_CODES = {"clean": 0, "finding": 1, "undecided": 3}
 
 
+def _print(text: str) -> bool:
+    try:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:  # or Python would try again as it ends
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        return False
+    return True
+
+
 def publish(outcome: _core.Outcome, given: Namespace) -> int:
     outcome.add_sources()
     colour = (
         sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     )
-    sys.stdout.buffer.write(outcome.text(colour).encode())
-    sys.stdout.flush()
+    printed = _print(outcome.text(colour))
     for file, render in (
         (given.json, outcome.json),
         (given.junit, outcome.junit),
@@ -31,6 +41,8 @@ def publish(outcome: _core.Outcome, given: Namespace) -> int:
     ):
         if file:
             _core.write_file(file, render())
+    if not printed:
+        raise _core.InputError("cannot write the report to standard output")
     return _EXIT_CODES[outcome.verdict]
 
 
