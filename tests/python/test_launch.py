@@ -80,6 +80,16 @@ def test_a_library_that_reads_its_rank_on_import_gets_the_right_one(with_library
     assert code == 0, text
 
 
+def test_a_rank_has_the_variables_that_a_library_set_on_import_and_none_of_ours(with_library):
+    code, text = with_library(
+        "import os\nos.environ['LIBRARY_HOME'] = 'here'",
+        "import library, os\n"
+        "assert os.environ['LIBRARY_HOME'] == 'here'\n"
+        "assert 'PYTHONHASHSEED' not in os.environ",
+    )
+    assert code == 0, text
+
+
 def test_what_a_library_made_on_import_lasts_until_every_rank_has_ended(
     with_library, tmp_path, monkeypatch
 ):

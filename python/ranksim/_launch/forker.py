@@ -28,7 +28,7 @@ class Unavailable(Exception):
 class Fork:
     address: str  # of the server, which also names the processes that belong together
     rank: int
-    environment: dict[str, str]
+    variables: dict[str, str | None]  # those that differ from the zygote's; None removes one
     folder: str
     path: list[str]
     task: Callable[[], None]
@@ -46,11 +46,12 @@ class Zygote:
         self._start()
 
     def _start(self) -> None:
+        self._environment = {**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *self._path],
-                env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)},
+                env=self._environment,
                 pass_fds=[theirs.fileno()],
             )
         self._line = Connection(ours.detach())
@@ -58,6 +59,13 @@ class Zygote:
     @property
     def is_alive(self) -> bool:
         return not self._line.closed and self._process.poll() is None
+
+    def changes_to(self, environment: dict[str, str]) -> dict[str, str | None]:
+        """Against the one it started with, so that a rank keeps what the imports have set."""
+        names = {**self._environment, **environment}
+        return {
+            n: environment.get(n) for n in names if environment.get(n) != self._environment.get(n)
+        }
 
     def ask(self, verb: str, argument: object) -> Any:
         with self._lock:
@@ -130,10 +138,9 @@ class Forker:
         variables: dict[str, str],
         task: Callable[[], None],
     ) -> None:
-        environment = {**_ONE_THREAD, **os.environ, **variables}
-        self._zygotes[hash_seed].ask(
-            "fork", Fork(address, rank, environment, os.getcwd(), self.path, task)
-        )
+        zygote = self._zygotes[hash_seed]
+        changes = zygote.changes_to({**_ONE_THREAD, **os.environ, **variables})
+        zygote.ask("fork", Fork(address, rank, changes, os.getcwd(), self.path, task))
 
     @property
     def imports_made(self) -> object:

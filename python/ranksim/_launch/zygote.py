@@ -107,8 +107,11 @@ class _Zygote:
                 self._line.close()
                 signal.signal(signal.SIGINT, lambda *_: os._exit(130))
                 os.chdir(request.folder)
-                os.environ.clear()
-                os.environ.update(request.environment)
+                for name, value in request.variables.items():
+                    if value is None:
+                        os.environ.pop(name, None)
+                    else:
+                        os.environ[name] = value
                 sys.path[:] = request.path
                 preload.adjust_to_rank()
                 gc.enable()
