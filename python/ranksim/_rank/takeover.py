@@ -12,7 +12,7 @@ import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _core
-from ranksim._rank import cuda, generators, pending, session, work
+from ranksim._rank import autocast, cuda, generators, pending, session, work
 from ranksim._rank.calls import Calls
 from ranksim._rank.group import SimulatedGroup
 from ranksim._rank.patching import replace
@@ -219,4 +219,5 @@ def install() -> None:
     _refuse(c10d, "shrink_group")
     _refuse(getattr(dist, "rpc", None), "init_rpc")
     cuda.install()
+    autocast.install()
     generators.install()
