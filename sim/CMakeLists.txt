@@ -13,6 +13,7 @@ ranksim_add_library(
   model/matching.cpp
   model/mismatches.cpp
   model/names.cpp
+  model/partings.cpp
   model/pending_buffers.cpp
   model/queues.cpp
   model/rank_text.cpp

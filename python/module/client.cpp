@@ -12,7 +12,7 @@ using namespace process;
 // Block, its bytes, address, bytes and dtype.
 using PyRange = std::optional<
     std::tuple<std::uintptr_t, std::size_t, std::uintptr_t, std::size_t, std::string_view>>;
-using PyKeys = std::vector<std::tuple<std::string, std::string, bool, bool, bool>>;
+using PyKeys = std::vector<std::tuple<std::string, std::string, bool, bool, bool, bool>>;
 using PyCaller = std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool>;
 using PyRemarks = std::tuple<PyStack, std::string, PyStack,
                              std::vector<std::tuple<std::string, std::string, std::string>>>;
@@ -28,8 +28,8 @@ Range range_from(const PyRange& given) {
 model::Caller caller_from(const PyCaller& given) {
   const auto& [name, stack, keys, dtype_origin, shape_origin, pickled] = given;
   model::Caller caller{name, stack_from(stack), {}, dtype_origin, shape_origin, pickled};
-  for (const auto& [slot, text, selects, stores, packs] : keys)
-    caller.keys.push_back({slot, text, selects, stores, packs});
+  for (const auto& [slot, text, selects, stores, packs, literal] : keys)
+    caller.keys.push_back({slot, text, selects, stores, packs, literal});
   return caller;
 }
 

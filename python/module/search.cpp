@@ -106,7 +106,8 @@ scenario::Standard standard_for(std::string_view result_on,
                               kJitterMargin,
                               largest_float,
                               "give result=\"none\"",
-                              "give rtol and atol"};
+                              "give rtol and atol",
+                              "give result=\"root\""};
   if (tolerance) standard.tolerance = {tolerance->first, tolerance->second};
   return standard;
 }

@@ -14,6 +14,7 @@ struct Key {
   bool selects = false;  // a mapping holds the call's value under it
   bool stores = false;   // the result is filed under it
   bool packs = false;    // it names one element, of a mapping with the same keys on every rank
+  bool literal = false;  // a number in it is never the rank's own, as in a parameter's name
 
   friend bool operator==(const Key&, const Key&) = default;
 };

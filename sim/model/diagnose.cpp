@@ -94,6 +94,27 @@ std::vector<Side> find_bystanders(const State& state, const std::vector<Finding>
   return sides.take();
 }
 
+// An extra call that looks like the next one puts a rank one behind, which shows only later.
+void add_parting(const State& state, std::vector<Finding>& findings) {
+  if (findings.empty()) return;
+  const auto has_one_site = [](const Finding& finding) {
+    return std::all_of(finding.sides.begin(), finding.sides.end(),
+                       [&](const Side& side) { return side.stack == finding.sides.front().stack; });
+  };
+  const Finding& first = findings.front();
+  const bool ended_out_of_step = first.severity == Severity::error && !is_fault(first.kind) &&
+                                 (first.kind == FindingKind::missing_rank || !has_one_site(first));
+  const bool is_explained = std::any_of(findings.begin(), findings.end(), [](const Finding& each) {
+    return each.kind == FindingKind::order_mismatch && each.severity == Severity::warning;
+  });
+  if (!ended_out_of_step || is_explained) return;
+  for (const auto& group : state.groups) {
+    if (group->arrived == 0) continue;
+    if (auto parting = describe_parting(state, *group))
+      return findings.push_back(std::move(*parting));
+  }
+}
+
 }  // namespace
 
 std::vector<Finding> find_errors(const State& state) {
@@ -129,6 +150,7 @@ void diagnose(const State& state, std::vector<Finding> noticed, Outcome& outcome
   outcome.blocked = find_bystanders(state, errors);
   outcome.findings = merge_repeats(std::move(errors));
   outcome.findings.insert(outcome.findings.end(), warnings, noticed.end());
+  if (warnings == noticed.begin()) add_parting(state, outcome.findings);
   if (outcome.findings.size() > kMostFindings) {
     outcome.findings_omitted = outcome.findings.size() - kMostFindings;
     outcome.findings.resize(kMostFindings);

@@ -96,6 +96,7 @@ void KeyWatch::follow(Track& track, std::span<const Key* const> keys, Meeting ca
   for (std::size_t member = 0; member < keys.size(); ++member) {
     stretch.all_bind &= keys[member]->selects || keys[member]->stores;
     track.stores |= keys[member]->stores;
+    track.literal |= keys[member]->literal;
     if (keys[member]->text == keys[0]->text) continue;
     for (const auto& [key, step] : {std::pair(keys[member], 1), std::pair(keys[0], -1)}) {
       const auto entry = stretch.balance.try_emplace({member, key->text}).first;
@@ -119,7 +120,8 @@ std::optional<KeyWatch::Clash> KeyWatch::worst() const {
     if (slot.first.empty() || !track.open) continue;
     if (!track.stores && !(track.agreed && track.open->all_bind)) continue;
     Clash clash = track.open->first;
-    if (!reduces(clash.calls[0].kind) || differ_only_by_member(clash.texts)) continue;
+    if (!reduces(clash.calls[0].kind)) continue;
+    if (!track.literal && differ_only_by_member(clash.texts)) continue;
     clash.evidence = Evidence::differ;
     if (is_worse(clash, found)) found = std::move(clash);
   }

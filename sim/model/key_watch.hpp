@@ -50,6 +50,7 @@ class KeyWatch {
   struct Track {
     bool agreed = false;
     bool stores = false;
+    bool literal = false;
     std::optional<Stretch> open;
   };
 

@@ -88,7 +88,9 @@ bool World::settle_differences(Group& group, Meeting calls) {
   const auto elsewhere = [&](const Call* call) { return !same_site(call->site, site); };
   if (!calls[0]->extra().caller.stack.empty()) {
     group.keys.add(calls, group.ports, group.round);
+    group.partings.add(calls, group.round);
   } else if (std::any_of(calls.begin(), calls.end(), elsewhere)) {
+    group.partings.add(calls, group.round);
     if (const auto swap = group.swaps.add(calls, group.ports, group.round)) {
       warnings_.add(FindingKind::order_mismatch, site, ends_of(group),
                     [&] { return describe_swap(state_, group, *swap); });

@@ -44,6 +44,9 @@ std::vector<std::string> advice_on(FindingKind kind, Rules rules, bool undetecta
     return {"The calls look alike, so a real job would silently mix the two values.",
             "Go through the values in a fixed order, such as sorted by name."};
   }
+  if (kind == FindingKind::group_mismatch) {
+    return {"A real job hangs, or joins the wrong ranks in a group.", remedy_for(kind)};
+  }
   return {fmt::format("On {} this is undefined: a hang, a crash or wrong numbers.",
                       rules == Rules::nccl ? "NCCL" : "Gloo"),
           remedy_for(kind)};
@@ -107,9 +110,10 @@ Finding describe_splits(const State& state, const Group& group, SplitMismatch pa
   const Operation& receiver = *group.seats[pair.receiver];
   const std::size_t size = group.seats.size();
   SideTable sides(state);
-  sides.add(sender.rank, sender.call,
-            fmt::format("sends {} to rank {}", sender.call->sends_to(pair.receiver, size),
-                        receiver.rank));
+  sides.add(
+      sender.rank, sender.call,
+      fmt::format("sends {} to rank {}",
+                  count_of(sender.call->sends_to(pair.receiver, size), "element"), receiver.rank));
   sides.add(receiver.rank, receiver.call,
             fmt::format("expects {} from rank {}", receiver.call->expects_from(pair.sender, size),
                         sender.rank));
@@ -277,6 +281,32 @@ Finding describe_clash(const State& state, const Group& group, const KeyWatch::C
                          "The ranks go through the same values, in different orders.");
   }
   return finding;
+}
+
+std::optional<Finding> describe_parting(const State& state, const Group& group) {
+  const auto took_path = [&](Rank rank, const Call& call) {
+    const auto entries = state.of(rank).history.entries();
+    return std::any_of(entries.begin(), entries.end(), [&](const History::Entry* entry) {
+      return entry->call.group == call.group && same_path(entry->call, call);
+    });
+  };
+  for (const Partings::Parting& parting : group.partings.all()) {
+    const Rank first = group.ranks[0];
+    const Rank other = group.ranks[parting.member];
+    if (!took_path(first, parting.of_member) && !took_path(other, parting.of_first)) continue;
+    SideTable sides(state);
+    sides.add(first, &parting.of_first);
+    sides.add(other, &parting.of_member);
+    return Finding{
+        .kind = FindingKind::order_mismatch,
+        .severity = Severity::warning,
+        .message = fmt::format("the ranks may be out of step since {} (call {} on group {})",
+                               parting.of_first.name(), parting.round + 1, group.name),
+        .sides = sides.take(),
+        .notes = {"These calls look alike and met, but different lines led to them.",
+                  "If only some ranks make one of them, that is the cause of the error above."}};
+  }
+  return {};
 }
 
 Finding describe_pairs(const State& state, std::span<const BrokenPair> pairs) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "sim/model/reduce.hpp"
@@ -17,6 +18,10 @@ namespace ranksim::model {
 
 [[nodiscard]] Finding describe_clash(const State& state, const Group& group,
                                      const KeyWatch::Clash& clash);
+
+// For a run that ended out of step: the first call that two members reached by different paths, if
+// one of them went on to take the other's path.
+[[nodiscard]] std::optional<Finding> describe_parting(const State& state, const Group& group);
 
 // The pairs are broken in one way, and the first is the one that the message names.
 [[nodiscard]] Finding describe_pairs(const State& state, std::span<const BrokenPair> pairs);

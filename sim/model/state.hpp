@@ -12,6 +12,7 @@
 #include "sim/model/history.hpp"
 #include "sim/model/key_watch.hpp"
 #include "sim/model/mailbox.hpp"
+#include "sim/model/partings.hpp"
 #include "sim/model/queues.hpp"
 #include "sim/model/swap_watch.hpp"
 
@@ -62,6 +63,7 @@ struct Group {
 
   SwapWatch swaps;  // for calls of which only the line is known
   KeyWatch keys;    // for the rest
+  Partings partings;
 
   [[nodiscard]] Rank rank_of(int member) const { return ranks[static_cast<std::size_t>(member)]; }
 

@@ -189,6 +189,21 @@ class WaitGraph {
     }
   }
 
+  // Why a send and a recv that wait for one another do not meet. Empty if there are none.
+  [[nodiscard]] std::string name_near_miss(std::span<const Operation* const> waits) const {
+    if (waits.size() != 2) return {};
+    const bool first_sends = waits[0]->call->kind == CallKind::send;
+    const Call& send = *waits[first_sends ? 0 : 1]->call;
+    const Call& recv = *waits[first_sends ? 1 : 0]->call;
+    if (send.kind != CallKind::send || recv.kind != CallKind::recv) return {};
+    if (send.group != recv.group) {
+      return fmt::format("The send is on group {} and the recv on group {}. Use one for both.",
+                         state_.group_of(send).name, state_.group_of(recv).name);
+    }
+    return fmt::format("The send has tag {} and the recv tag {}. Use the same tags in one order.",
+                       send.tag, recv.tag);
+  }
+
   [[nodiscard]] Finding describe_cycle(std::span<const Visit> cycle) const {
     std::vector<const Operation*> waits;
     for (const Visit& visit : cycle) {
@@ -230,6 +245,8 @@ class WaitGraph {
                                     (*creation)->rank);
       finding.notes.emplace_back(
           "Every rank must create every group, member or not, at the same point.");
+    } else if (const std::string gap = name_near_miss(waits); !gap.empty()) {
+      finding.notes.push_back(gap);
     } else if (only_p2p) {
       finding.notes = {
           "A send may wait for its recv, so a real job can hang, by message size.",

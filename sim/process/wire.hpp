@@ -20,7 +20,9 @@ namespace ranksim::process::wire {
 auto fields(auto& self) -> decltype(self.fields()) { return self.fields(); }
 
 inline auto fields(Frame& f) { return std::tie(f.file, f.line, f.function, f.source, f.library); }
-inline auto fields(model::Key& k) { return std::tie(k.slot, k.text, k.selects, k.stores, k.packs); }
+inline auto fields(model::Key& k) {
+  return std::tie(k.slot, k.text, k.selects, k.stores, k.packs, k.literal);
+}
 inline auto fields(model::Caller& c) {
   return std::tie(c.name, c.stack, c.keys, c.dtype_origin, c.shape_origin, c.pickled);
 }

@@ -43,7 +43,8 @@ class ScenarioTrials final : public Trials {
             .strict = settings_.strict,
             .largest_float = largest_float_in(input_),
             .how_to_skip_comparison = "give it result_on(ResultOn::none)",
-            .how_to_set_tolerance = "set the scenario's tolerance()"};
+            .how_to_set_tolerance = "set the scenario's tolerance()",
+            .how_to_compare_root = "give it result_on(ResultOn::root)"};
   }
 
   Trial run_ranks(std::uint64_t rng_seed) override {

@@ -238,7 +238,12 @@ class Evaluation {
     finding.notes = {"A real job would report this number with no sign of trouble.",
                      wrong.size() < results.size()
                          ? "Every rank that returns the result needs the reduced value."
-                         : "Reduce sums and counts, with each row counted once, and divide last."};
+                         : "Count each row once, and reduce what adds up across ranks: for a mean, "
+                           "the sum and the count."};
+    if (wrong.size() + 1 == results.size() && wrong.front() != 0) {
+      finding.notes[1] +=
+          fmt::format(" If rank 0 alone should hold it, {}.", standard_.how_to_compare_root);
+    }
     finding.notes.emplace_back("Each rank is shown at its last call; the cause may lie before it.");
     const auto held = value_at(results[static_cast<std::size_t>(wrong.front())], path.value_or(""));
     const auto right = value_at(expected, path.value_or(""));

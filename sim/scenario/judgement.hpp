@@ -48,6 +48,7 @@ struct Standard {
   // For advice, in the user's language.
   const char* how_to_skip_comparison = "";
   const char* how_to_set_tolerance = "";
+  const char* how_to_compare_root = "";
 };
 
 // Runs a case, and judges it against the reference: one rank that is given each row once.

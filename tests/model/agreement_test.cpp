@@ -113,7 +113,7 @@ TEST(Agreement, WhatARankSendsInAnAllToAllIsWhatItsPeerExpects) {
     comm.all_to_all(Ints(3), out, {{1, 2}, {1, 2}}, at(4));
   });
   ASSERT_EQ(digest(outcome), "count_mismatch 0@4 1@4");
-  EXPECT_EQ(outcome.findings[0].sides[0].note, "sends 2 to rank 1");
+  EXPECT_EQ(outcome.findings[0].sides[0].note, "sends 2 elements to rank 1");
   EXPECT_EQ(outcome.findings[0].sides[1].note, "expects 1 from rank 0");
 }
 

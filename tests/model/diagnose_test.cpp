@@ -23,6 +23,27 @@ TEST(Diagnose, FaultsComeFirstThenMismatchesMissingRanksDeadlocksAndWarnings) {
             "warning numeric_loss 0-6@9");
 }
 
+TEST(Diagnose, AnExtraCallThatLooksLikeTheNextIsNamedBesideItsLateSymptom) {
+  const auto logging_on_rank_zero = [](int steps) {
+    return digest(run_any_order(3, [steps](Comm& comm) {
+      float value = 1;
+      if (comm.rank() == 0) comm.all_reduce(value, Op::max, at(1));
+      for (int step = 0; step < steps; ++step) comm.all_reduce(value, Op::max, at(2));
+    }));
+  };
+  EXPECT_EQ(logging_on_rank_zero(50), "missing_rank 0@2 1-2@2; warning order_mismatch 0@1 1@2");
+  EXPECT_EQ(logging_on_rank_zero(0), "missing_rank 0@1 1-2");
+}
+
+TEST(Diagnose, BranchesThatStayApartAreNotBlamedForALaterError) {
+  const Outcome outcome = run_any_order(2, [](Comm& comm) {
+    float value = 1;
+    comm.broadcast(value, 0, at(1 + comm.rank()));
+    if (comm.rank() == 0) comm.barrier(at(3));
+  });
+  EXPECT_EQ(digest(outcome), "missing_rank 0@3 1@2");
+}
+
 TEST(Diagnose, OneFaultInManyGroupsIsOneFinding) {
   const Outcome outcome = run_any_order(8, [](Comm& comm) {
     Comm pair = comm.split(comm.rank() / 2).value();

@@ -34,6 +34,23 @@ TEST(Waits, ARankThatRaisedIsNotAlsoMissing) {
   EXPECT_EQ(outcome.blocked[0].ranks, (Ints{0, 1}));
 }
 
+TEST(Waits, ASendAndRecvThatMissEachOtherAreToldWhy) {
+  const auto advice = [](bool by_group) {
+    const Outcome outcome = run_any_order(
+        2,
+        [by_group](Comm& comm) {
+          Comm pair = comm.split(0).value();
+          int value = 0;
+          if (comm.rank() == 0) return (by_group ? pair : comm).send(value, {1, by_group ? 0 : 7});
+          comm.recv(value, 0);
+        },
+        kGloo);
+    return outcome.findings.at(0).notes.back();
+  };
+  EXPECT_THAT(advice(false), HasSubstr("send has tag 7 and the recv tag 0"));
+  EXPECT_THAT(advice(true), HasSubstr("send is on group {0-1} and the recv on group world"));
+}
+
 TEST(Waits, ADeadlockListsItsCycleEdgeByEdgeAndLeavesOutBystanders) {
   const Outcome outcome = run_any_order(4, [](Comm& comm) {
     const int next[] = {3, 3, 1, 2};

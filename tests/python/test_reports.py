@@ -144,6 +144,17 @@ CROSSED = {
         counts = dict([("cat", 2), ("dog", 1)][:: 1 - 2 * rank])
         dist.all_reduce(torch.tensor(list(counts.values())))
     """,
+    "values packed in the order of a list": """
+        counts = {"cat": 2, "dog": 1}
+        names = sorted(counts, reverse=rank == 1)
+        dist.all_reduce(torch.tensor([counts[name] for name in names]))
+    """,
+    "gradients": """
+        model = torch.nn.Linear(1, 1)
+        model(torch.full((1,), 2.0)).backward()
+        for parameter in list(model.parameters())[:: 1 - 2 * rank]:
+            dist.all_reduce(parameter.grad.data.view(-1))
+    """,
     "two functions": """
         def loss(): dist.all_reduce(torch.ones(1))
         def accuracy(): dist.all_reduce(torch.ones(1))
@@ -195,6 +206,17 @@ LEGAL = {
             counts = dict([("cat", cats), ("dog", 1)][:: 1 - 2 * rank])
             dist.all_reduce(torch.tensor([counts[name] for name in sorted(counts)]))
     """,
+    "a list of the keys that the packing ignores": """
+        counts = {"cat": 2, "dog": 1}
+        names = sorted(counts, reverse=rank == 1)
+        dist.all_reduce(torch.tensor([counts["cat"], counts["dog"]]))
+    """,
+    "gradients of stages that share a weight": """
+        stage = torch.nn.Sequential(*(torch.nn.Linear(1, 1) for _ in range(1 + rank)))
+        stage(torch.ones(1)).backward()
+        for parameter in stage[-1].parameters():
+            dist.all_reduce(parameter.grad)
+    """,
     "a number that a dict happens to hold": """
         def step(count): dist.all_reduce(torch.ones(1))
         places = {"own": rank, "other": 1 - rank}
@@ -228,6 +250,31 @@ def test_gradients_of_different_layers_in_one_call_are_a_warning(simulate):
                 dist.all_reduce(parameter.grad)
     """)
     assert (ran.code, ran.kinds) == (0, ["order_mismatch"])
+
+
+def test_gradients_are_named_though_the_loop_gives_no_names(simulate):
+    ran = simulate("""
+        experts = torch.nn.ModuleList(torch.nn.Linear(1, 1) for _ in range(2))
+        experts[rank](torch.ones(1)).backward()
+        for parameter in experts.parameters():
+            if parameter.grad is not None:
+                dist.all_reduce(parameter.grad)
+    """)
+    assert (ran.code, ran.kinds) == (0, ["order_mismatch"])
+    assert "seems to mix '0.weight' with '1.weight'" in ran.text
+
+
+def test_an_extra_call_through_a_helper_is_named_at_its_line(simulate):
+    ran = simulate("""
+        def mean(value): dist.all_reduce(torch.tensor(value))
+        for step in range(30):
+            mean(1.0)
+            if rank == 0 and step == 3:
+                mean(2.0)
+    """)
+    assert (ran.code, ran.kinds) == (1, ["missing_rank", "order_mismatch"])
+    assert "out of step since all_reduce (call 5" in ran.text
+    assert "job.py:10:  mean(2.0)" in ran.text
 
 
 def test_variables_in_crossed_order_are_a_warning(simulate):

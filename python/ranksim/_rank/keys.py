@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ranksim._rank import bytecode, stacks
+from ranksim._rank import bytecode, parameters, stacks
 
 
 class Key(NamedTuple):
@@ -19,6 +19,7 @@ class Key(NamedTuple):
     selects: bool = False
     stores: bool = False
     packs: bool = False
+    literal: bool = False
 
 
 _MOST_FRAMES = 16
@@ -109,10 +110,13 @@ def _keys_in(
             if carries(value):
                 yield Key(f"{place}{name}[]", _show(key), selects=True)
                 break
-        if _is_packed_in(mapping, tensor):
-            texts = [_show(key) for key in mapping]
-            slot = f"{place}{name}{sorted(texts)}"
-            yield from (Key(f"{slot}{at}", text, packs=True) for at, text in enumerate(texts))
+        for source, order in _orders_of(mapping, variables, tensor.numel()):
+            if _is_packed_in([mapping[key] for key in order], tensor):
+                texts = [_show(key) for key in order]
+                slot = f"{place}{name}/{source}{sorted(texts)}"
+                yield from (Key(f"{slot}{at}", text, packs=True) for at, text in enumerate(texts))
+    if own and (named := parameters.name_of_gradient(tensor, context.partners, variables)):
+        yield Key(place + named.model, _show(named.name), selects=True, stores=True, literal=True)
     if own and (passed := [name for name in holders if name in context.filed_under]):
         yield Key(f"{place}<tensor>", passed[0])
 
@@ -164,14 +168,29 @@ def _is_value(value: object, tensor: torch.Tensor) -> bool:
     return made.numel() != 0 and bool(made.equal(tensor.flatten()[: made.numel()]))
 
 
-def _is_packed_in(mapping: dict[Any, Any], tensor: torch.Tensor) -> bool:
-    """Whether the tensor is the mapping's values in their order. Equal ones would fit other orders."""
-    if not 1 < len(mapping) == tensor.numel() <= _LARGEST_VALUE:
-        return False
+def _orders_of(
+    mapping: dict[Any, Any], variables: Mapping[str, Any], count: int
+) -> Iterator[tuple[str, list[Any]]]:
+    """The orders in which it may have been packed: its own, and those of variables with its keys."""
+    if not 1 < len(mapping) == count <= _LARGEST_VALUE:
+        return
+    yield "", list(mapping)
+    for name, keys in variables.items():
+        if (
+            type(keys) in (list, tuple, set, frozenset)
+            and len(keys) == count
+            and all(isinstance(key, str | int | enum.Enum) for key in keys)
+            and set(keys) == mapping.keys()
+        ):
+            yield name, list(keys)
+
+
+def _is_packed_in(values: list[Any], tensor: torch.Tensor) -> bool:
+    """Whether the tensor is these values in their order. Equal ones would fit other orders."""
     elements = tensor.flatten()
-    return len(set(elements.tolist())) == len(mapping) and all(
+    return len(set(elements.tolist())) == len(values) and all(
         isinstance(value, numbers.Real | torch.Tensor) and _equals(value, element)
-        for value, element in zip(mapping.values(), elements, strict=True)
+        for value, element in zip(values, elements, strict=True)
     )
 
 
