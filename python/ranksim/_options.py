@@ -1,5 +1,7 @@
 """The settings that commands and functions share, and their checks."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ranksim import _core
@@ -37,10 +39,21 @@ class Options:
         )
 
 
+@contextlib.contextmanager
+def as_keywords() -> Iterator[None]:
+    """Errors name a function's keyword, in place of the flag."""
+    try:
+        yield
+    except _core.InputError as error:
+        raise _core.InputError(str(error).removeprefix("--")) from None
+
+
 def rank_range(ranks: object) -> tuple[int, int]:
     """From 4, "2-8", (2, 8) or range(2, 9)."""
     if isinstance(ranks, range) and ranks.step == 1:
         ranks = (ranks.start, ranks.stop - 1)
+    if isinstance(ranks, tuple | list | range) and len(ranks) not in (1, 2):
+        raise _core.InputError(f"ranks takes a count or (fewest, most), not {ranks!r}")
     text = "-".join(map(str, ranks)) if isinstance(ranks, tuple | list) else str(ranks)
     fewest, most = _core.parse_rank_range(text)
     if fewest > most:

@@ -31,7 +31,7 @@ def pytest_configure(config: Any) -> None:
         try:
             Settings.checked()
         except ValueError as error:
-            raise pytest.UsageError(str(error).replace("--", "--ranksim-", 1)) from None
+            raise pytest.UsageError(f"--ranksim-{error}") from None
 
 
 def pytest_unconfigure() -> None:
@@ -42,6 +42,9 @@ def pytest_unconfigure() -> None:
 def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
     """A traceback would show only the line that called the check."""
     result = (yield).get_result()
+    if _defaults.remarks:  # on the report, which xdist carries over
+        result.ranksim_remarks = list(_defaults.remarks)
+        _defaults.remarks.clear()
     ours = sys.modules.get("ranksim._report")
     if (
         ours
@@ -50,3 +53,13 @@ def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
         and call.excinfo.errisinstance((ours.Failure, ours.Undecided))
     ):
         result.longrepr = str(call.excinfo.value)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Nobody reads the report of a check that passed."""
+    reports = [each for group in terminalreporter.stats.values() for each in group]
+    remarked = [each for each in reports if hasattr(each, "ranksim_remarks")]
+    if remarked:
+        terminalreporter.section("ranksim: clean, with remarks", yellow=True)
+    for report in remarked:
+        terminalreporter.line("\n".join((report.nodeid, *report.ranksim_remarks, "")))

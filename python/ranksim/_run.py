@@ -30,10 +30,11 @@ def run(
     __tracebackhide__ = True
     if not callable(body):
         raise TypeError(f"run takes a function for the ranks to call, not {type(body).__name__}")
-    fewest, most = _options.rank_range(ranks)
+    with _options.as_keywords():
+        fewest, most = _options.rank_range(ranks)
+        options = _options.Options.checked(seed=seed, rules=rules, strict=strict, timeout=timeout)
     if fewest != most:
         raise ValueError(f"run takes one count of ranks, not {ranks!r}")
-    options = _options.Options.checked(seed=seed, rules=rules, strict=strict, timeout=timeout)
     payload = functions.pack(body)
     with functions.Crew(most, options.rules, prints=True) as crew:
         trial = crew.run([Job(payload, (), options.seed)] * most, options, options.seed)

@@ -210,7 +210,7 @@ def test_the_result_may_be_the_roots_alone_or_not_compared():
         dist.reduce(rows, 0)
         return rows
 
-    assert "rightly" in str(failure_of(at_root, LABELS))
+    assert all(words in str(failure_of(at_root, LABELS)) for words in ("rightly", 'result="root"'))
     ranksim.check(at_root, LABELS, result="root", cases=20)
     ranksim.check(len, LABELS, result="none", cases=20)
 
@@ -233,6 +233,27 @@ def test_code_that_fails_on_one_rank_too_is_undecided():
         ranksim.Undecided, match=r"20 of 20 cases were discarded.*ZeroDivisionError"
     ):
         ranksim.check(lambda batches: 1 / 0, LABELS, cases=20)
+
+
+def test_a_function_of_the_wrong_form_is_told_the_right_one():
+    with pytest.raises(ranksim.Undecided, match="one argument: a list of batches"):
+        ranksim.check(lambda preds, target: preds == target, (LABELS, LABELS), cases=5)
+    joins = failure_of(lambda _: dist.init_process_group("gloo"), LABELS)
+    assert "leave init_process_group out" in str(joins)
+
+
+@pytest.mark.parametrize(
+    ("data", "keywords", "words"),
+    [
+        ([LOSSES, LABELS], {}, "2 rows of 24 values each. Give columns as a tuple"),
+        (torch.utils.data.DataLoader(LOSSES), {}, "^data is DataLoader, where"),
+        (LOSSES, {"ranks": [2, 4, 8]}, r"^ranks takes a count or \(fewest, most\)"),
+        (LOSSES, {"cases": 0}, "^cases takes a whole number"),
+    ],
+)
+def test_arguments_of_the_wrong_form_are_told_the_right_one(data, keywords, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        ranksim.check(len, data, **keywords)
 
 
 def test_state_that_outlives_a_run_is_no_finding():

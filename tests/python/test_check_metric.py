@@ -72,6 +72,7 @@ def test_a_sound_metric_is_clean(make):
 
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torcheval needs TorchScript")
 def test_a_metric_of_torcheval_is_synced_through_its_toolkit():
+    pytest.importorskip("torcheval")
     from torcheval.metrics import MulticlassAccuracy
 
     assert (
@@ -129,3 +130,17 @@ def test_rows_may_be_listed_in_another_order_than_their_rounds():
 def test_a_metric_in_place_of_its_maker_is_refused():
     with pytest.raises(TypeError, match="lambda: MyMetric"):
         ranksim.check_metric(classification.BinaryAccuracy(), BINARY)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"compare": lambda actual, expected: actual == expected}])
+def test_a_compute_that_returns_nothing_is_undecided(keywords):
+    class Forgetful:
+        def update(self, batch):
+            pass
+
+        def compute(self):
+            dist.barrier()
+
+    with pytest.raises(ranksim.Undecided, match="compute returned only None"):
+        ranksim.check_metric(Forgetful, LABELS, cases=20, **keywords)
+    assert ranksim.check_metric(Forgetful, LABELS, cases=5, result="none").verdict == "clean"

@@ -25,6 +25,9 @@ def test_right(scale):
 
 def test_wrong(scale):
     ranksim.check(lambda batches: scale * total(batches, 0), [1.0, 2.0, 3.0], cases=100)
+
+def test_silent():
+    ranksim.check(lambda batches: None, [1.0, 2.0, 3.0])
 """
 
 
@@ -46,7 +49,10 @@ def pytest_in(folder, *flags):
 def test_checks_take_the_flags_and_fail_with_their_report_under_xdist(tmp_path):
     (tmp_path / "test_total.py").write_text(TESTS)
     ran = pytest_in(tmp_path, "-n", "1", "--ranksim-cases", "7", "--ranksim-seed", "3")
-    assert "1 failed, 1 passed" in ran.stdout
+    assert "1 failed, 2 passed" in ran.stdout
+    remarks = ran.stdout.partition("ranksim: clean, with remarks")[2]
+    assert "test_silent" in remarks and "returned only None" in remarks
+    assert "test_right" not in remarks
     assert "\nerror: dtype mismatch" in ran.stdout
     assert "test_total.py:15 in total" in ran.stdout
     assert len(list(tmp_path.glob(".ranksim/test_wrong-*.json"))) == 1

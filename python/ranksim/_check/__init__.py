@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict
 
+from ranksim import _defaults
 from ranksim._check.campaign import Campaign
 from ranksim._check.settings import Settings
 from ranksim._rank import stacks
@@ -61,9 +62,7 @@ def check(function: Callable[[Any], object], data: Any, **keywords: Unpack[Keywo
             f"check takes a function of a rank's batches, not {type(function).__name__}"
         )
     place = stacks.stack_of(sys._getframe())[:1]
-    return report_or_raise(
-        Campaign(function, False, data, Settings.checked(**keywords), place).run()
-    )
+    return _report_on(Campaign(function, False, data, Settings.checked(**keywords), place))
 
 
 def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords]) -> Report:
@@ -79,4 +78,13 @@ def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords
     if not settings.shards:
         raise ValueError("shard=False is for check: a metric gets batches")
     place = stacks.stack_of(sys._getframe())[:1]
-    return report_or_raise(Campaign(make, True, data, settings, place).run())
+    return _report_on(Campaign(make, True, data, settings, place))
+
+
+def _report_on(campaign: Campaign) -> Report:
+    __tracebackhide__ = True
+    outcome = campaign.run()
+    report = report_or_raise(outcome)
+    if outcome.notices or report.to_dict()["findings"]:
+        _defaults.remarks.append(str(report))
+    return report

@@ -26,6 +26,14 @@ _PROBED_ROWS = 8
 # Telling chance from a fault takes 64 more runs of a case, so it is done only this often.
 _MOST_CHANCE_TESTS = 4
 
+# By words of a finding's message.
+_HINTS = {
+    '["second compute"]': (
+        "the first compute is right, so look for state that compute changes in place, or that reset leaves"
+    ),
+    "process group twice": "the default group is ready on every rank, so leave init_process_group out",
+}
+
 
 class Campaign:
     def __init__(
@@ -198,14 +206,7 @@ class Campaign:
         )
         if not failures:
             found.seed = settings.options.seed
-            if self._passed and not self._returned_something and settings.result != "none":
-                self._notices.append(
-                    'the code returned only None, so no result was compared; if that is meant, give result="none"'
-                )
-            if self._chance_tests >= _MOST_CHANCE_TESTS:
-                self._notices.append(
-                    "the code draws random numbers, so only the first cases' results were compared"
-                )
+            self._qualify(found)
             return self._with_real_runs(found) if found.verdict == "clean" else found
 
         for case in dict.fromkeys(map(case_of, failures)):
@@ -230,6 +231,31 @@ class Campaign:
         row_cases.save(outcome, case, self._owner, settings.options, settings.out)
         return self._dressed(outcome, case, f"smallest case (found at case {found.cases})")
 
+    def _qualify(self, outcome: _core.Outcome) -> None:
+        """Says what a search that found nothing has left unchecked."""
+        if not self._passed:
+            self._notices.append(self._usage())
+        elif not self._returned_something and self._settings.result != "none":
+            nothing = 'returned only None, so no result was compared; if that is meant, give result="none"'
+            if self._subject.is_metric:
+                outcome.verdict, outcome.reason = "undecided", f"compute {nothing}"
+            else:
+                self._notices.append(f"the code {nothing}")
+        if self._chance_tests >= _MOST_CHANCE_TESTS:
+            self._notices.append(
+                "the code draws random numbers, so only the first cases' results were compared"
+            )
+
+    def _usage(self) -> str:
+        if self._subject.is_metric:
+            return "update gets one batch at a time: a slice of the data, unpacked if it is a tuple or a dict"
+        if not self._settings.shards:
+            return "the function gets one argument: the data, cut to some of its rows"
+        return (
+            "the function gets one argument: a list of batches, each a slice of the data; "
+            "for a metric object, use check_metric"
+        )
+
     def _with_real_runs(self, outcome: _core.Outcome) -> _core.Outcome:
         if self._settings.options.backend == "sim":
             return outcome
@@ -243,10 +269,8 @@ class Campaign:
 
     def _dressed(self, outcome: _core.Outcome, case: RowCase, title: str) -> _core.Outcome:
         outcome.case_text = f"{title}: {case.describe()}"
-        if outcome.headline and '["second compute"]' in outcome.headline[1]:
-            self._notices.append(
-                "the first compute is right, so look for state that compute changes in place, or that reset leaves"
-            )
+        message = outcome.headline[1] if outcome.headline else ""
+        self._notices += [hint for words, hint in _HINTS.items() if words in message]
         if outcome.case_file:
             outcome.replay_command = f"run this check again, or give it case={outcome.case_file!r}"
             expected = Trials(

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import random
+import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 
 PRESENTATIONS = ("given", "python", "numpy", "numpy32", "tensor", "tensor32", "tensor64")
 
+_MOST_LIKELY_COLUMNS = 3
 _JITTER_STEPS = 4  # in units of float32's last place; narrower types move by one of theirs
 
 
@@ -48,6 +50,11 @@ def has_no_repr(value: object) -> bool:
 
 class Dataset:
     def __init__(self, data: Any) -> None:
+        if _is_list_of_columns(data):
+            raise ValueError(
+                f"data is a list, so it would be {len(data)} rows of {len(data[0])} values each. "
+                "Give columns as a tuple, (preds, target); if these are rows, give more of them."
+            )
         lengths: dict[str, int] = {}
         self._data = _checked(data, "data", lengths)
         if len(set(lengths.values())) > 1:
@@ -82,6 +89,17 @@ class Dataset:
         return max((_epsilon_of(leaf) for leaf in leaves(self._data)), default=0.0)
 
 
+def _is_list_of_columns(data: Any) -> bool:
+    if not isinstance(data, list) or not 1 < len(data) <= _MOST_LIKELY_COLUMNS:
+        return False
+    lengths = {len(each) if _has_rows(each) else 0 for each in data}
+    return len(lengths) == 1 and lengths.pop() > 2 * _MOST_LIKELY_COLUMNS
+
+
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, torch.Tensor | np.ndarray | list) and getattr(value, "ndim", 1) != 0
+
+
 def _checked(data: Any, name: str, lengths: dict[str, int]) -> Any:
     if isinstance(data, Mapping):
         return {key: _checked(each, f"{name}[{key!r}]", lengths) for key, each in data.items()}
@@ -93,9 +111,10 @@ def _checked(data: Any, name: str, lengths: dict[str, int]) -> Any:
         data = list(data)
     elif hasattr(data, "to_numpy") and getattr(data, "ndim", 0) == 1:  # a column of a table
         data = data.to_numpy()
-    if not isinstance(data, torch.Tensor | np.ndarray | list) or getattr(data, "ndim", 1) == 0:
+    if not _has_rows(data):
+        shown = "" if has_no_repr(data) else f" {reprlib.repr(data)}"
         raise TypeError(
-            f"{name} is {type(data).__name__} {data!r:.40}, where a tensor, array or list of rows is needed. "
+            f"{name} is {type(data).__name__}{shown}, where a tensor, array or list of rows is needed. "
             "A tuple or a dict stands for columns."
         )
     lengths[name] = len(data)

@@ -57,6 +57,9 @@ class Flattened:
         self.arrays.append((path, "int64", [], np.int64(number).tobytes()))
         return self
 
+    def is_all_none(self) -> bool:
+        return all(each[1:] == _NONE for each in self.arrays) and bool(self.arrays)
+
     def _add_tensor(self, path: str, tensor: torch.Tensor) -> None:
         if tensor.layout is not torch.strided:
             tensor = tensor.to_dense()
@@ -82,6 +85,9 @@ class Flattened:
         else:
             dtype, array = "bool" if dtype == "bool" else "int64", array.astype(np.int64)
         self.arrays.append((path, dtype, [n for n in array.shape if n != 1], array.tobytes()))
+
+
+_NONE = Flattened().add_text("", "None").arrays[0][1:]
 
 
 def _repr_is_cut_short(value: object) -> bool:

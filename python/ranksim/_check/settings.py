@@ -41,6 +41,7 @@ class Settings:
     out: str
 
     @staticmethod
+    @_options.as_keywords()
     def checked(**given: Any) -> "Settings":
         for name in given.keys() - _KEYWORDS.keys():
             raise TypeError(f"there is no keyword {name!r}; there are {', '.join(_KEYWORDS)}")

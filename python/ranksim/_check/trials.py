@@ -155,6 +155,9 @@ class Trials:
         return trial, [self._flat(result) for result, _ in answers], used_rng, self._bench.epsilon
 
     def _flat(self, result: Any) -> Flat:
+        self.returned_something |= (
+            any(each is not None for each in result) if self._raw else not result.is_all_none()
+        )
         if self._raw:
             expected = self.expected()[1]
             right = (
@@ -163,7 +166,6 @@ class Trials:
             shown = expected if right and expected else result
             result = Flattened().add_text("", ", then ".join(map(repr, shown)) + " " * (not right))
         self._texts.update(result.texts)
-        self.returned_something |= len(result.arrays) != 1 or "None" not in result.texts.values()
         return list(result.arrays)
 
     def _accepts(self, actual: Any, expected: Any) -> bool:
