@@ -284,10 +284,12 @@ Finding describe_clash(const State& state, const Group& group, const KeyWatch::C
 }
 
 std::optional<Finding> describe_parting(const State& state, const Group& group) {
+  // With the same root, since the root and the rest often take turns at two lines.
   const auto took_path = [&](Rank rank, const Call& call) {
     const auto entries = state.of(rank).history.entries();
     return std::any_of(entries.begin(), entries.end(), [&](const History::Entry* entry) {
-      return entry->call.group == call.group && same_path(entry->call, call);
+      return entry->call.group == call.group && entry->call.peer == call.peer &&
+             same_path(entry->call, call);
     });
   };
   for (const Partings::Parting& parting : group.partings.all()) {

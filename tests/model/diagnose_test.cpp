@@ -35,13 +35,13 @@ TEST(Diagnose, AnExtraCallThatLooksLikeTheNextIsNamedBesideItsLateSymptom) {
   EXPECT_EQ(logging_on_rank_zero(0), "missing_rank 0@1 1-2");
 }
 
-TEST(Diagnose, BranchesThatStayApartAreNotBlamedForALaterError) {
+TEST(Diagnose, BranchesForTheRootAndTheRestAreNotBlamedForALaterError) {
   const Outcome outcome = run_any_order(2, [](Comm& comm) {
     float value = 1;
-    comm.broadcast(value, 0, at(1 + comm.rank()));
+    for (const int root : {0, 1}) comm.broadcast(value, root, at(comm.rank() == root ? 1 : 2));
     if (comm.rank() == 0) comm.barrier(at(3));
   });
-  EXPECT_EQ(digest(outcome), "missing_rank 0@3 1@2");
+  EXPECT_EQ(digest(outcome), "missing_rank 0@3 1@1");
 }
 
 TEST(Diagnose, OneFaultInManyGroupsIsOneFinding) {

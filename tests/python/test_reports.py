@@ -146,14 +146,14 @@ CROSSED = {
     """,
     "values packed in the order of a list": """
         counts = {"cat": 2, "dog": 1}
-        names = sorted(counts, reverse=rank == 1)
+        names = list(counts)[:: 1 - 2 * rank]
         dist.all_reduce(torch.tensor([counts[name] for name in names]))
     """,
     "gradients": """
-        model = torch.nn.Linear(1, 1)
-        model(torch.full((1,), 2.0)).backward()
-        for parameter in list(model.parameters())[:: 1 - 2 * rank]:
-            dist.all_reduce(parameter.grad.data.view(-1))
+        heads = torch.nn.ModuleDict((name, torch.nn.Linear(1, 1)) for name in "ab"[:: 1 - 2 * rank])
+        sum(head(torch.ones(1)) for head in heads.values()).backward()
+        for parameter in heads.parameters():
+            dist.all_reduce(parameter.grad.data)
     """,
     "two functions": """
         def loss(): dist.all_reduce(torch.ones(1))
@@ -211,11 +211,30 @@ LEGAL = {
         names = sorted(counts, reverse=rank == 1)
         dist.all_reduce(torch.tensor([counts["cat"], counts["dog"]]))
     """,
-    "gradients of stages that share a weight": """
-        stage = torch.nn.Sequential(*(torch.nn.Linear(1, 1) for _ in range(1 + rank)))
-        stage(torch.ones(1)).backward()
-        for parameter in stage[-1].parameters():
-            dist.all_reduce(parameter.grad)
+    "values sorted by size": """
+        load = {"a": 1 + 3 * rank, "b": 2, "c": 3}
+        busiest = sorted(load, key=load.get)
+        dist.all_reduce(torch.tensor(sorted(load.values())))
+    """,
+    "gradients of stages that ranks hold in mirrored order": """
+        stages = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Linear(1, 1))
+        stages(torch.ones(1)).backward()
+        for place in (rank, 1 - rank):
+            for parameter in stages[place].parameters():
+                dist.all_reduce(parameter.grad)
+    """,
+    "gradients that are scattered to their owners": """
+        model = torch.nn.Sequential(*(torch.nn.Linear(1, 1, bias=False) for _ in range(2)))
+        model(torch.ones(1)).backward()
+        for parameter in list(model.parameters())[rank::size]:
+            dist.reduce_scatter(parameter.grad, [torch.ones(1, 1), torch.ones(1, 1)])
+    """,
+    "gradients beside a lazy layer": """
+        model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.LazyLinear(1))
+        model[0](torch.ones(1)).backward()
+        for parameter in model.parameters():
+            if parameter.grad is not None:
+                dist.all_reduce(parameter.grad)
     """,
     "a number that a dict happens to hold": """
         def step(count): dist.all_reduce(torch.ones(1))

@@ -236,7 +236,7 @@ class Campaign:
         if not self._passed:
             self._notices.append(self._usage())
         elif not self._returned_something and self._settings.result != "none":
-            nothing = 'returned only None, so no result was compared; if that is meant, give result="none"'
+            nothing = 'returned only None or empty results, so none was compared; if that is meant, give result="none"'
             if self._subject.is_metric:
                 outcome.verdict, outcome.reason = "undecided", f"compute {nothing}"
             else:

@@ -57,8 +57,8 @@ class Flattened:
         self.arrays.append((path, "int64", [], np.int64(number).tobytes()))
         return self
 
-    def is_all_none(self) -> bool:
-        return all(each[1:] == _NONE for each in self.arrays) and bool(self.arrays)
+    def holds_nothing(self) -> bool:
+        return all(each[1:] == _NONE for each in self.arrays)
 
     def _add_tensor(self, path: str, tensor: torch.Tensor) -> None:
         if tensor.layout is not torch.strided:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranksim import _core
+from ranksim._check.data import leaves
 from ranksim._check.results import Flat, Flattened
 from ranksim._check.row_cases import RowCase
 from ranksim._check.settings import Settings
@@ -156,7 +157,9 @@ class Trials:
 
     def _flat(self, result: Any) -> Flat:
         self.returned_something |= (
-            any(each is not None for each in result) if self._raw else not result.is_all_none()
+            any(each is not None for each in leaves(result))
+            if self._raw
+            else not result.holds_nothing()
         )
         if self._raw:
             expected = self.expected()[1]

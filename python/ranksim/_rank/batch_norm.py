@@ -39,7 +39,7 @@ def forward(original: Any, layer: Any, batch: torch.Tensor) -> torch.Tensor:
             layer.running_mean.lerp_(mean.to(layer.running_mean), step)
             layer.running_var.lerp_((variance * count / (count - 1)).to(layer.running_var), step)
     shape = (-1, *[1] * (batch.dim() - 2))
-    normal = ((batch - mean.view(shape)) * (variance + layer.eps).rsqrt().view(shape)).to(
-        batch.dtype
-    )
-    return normal * layer.weight.view(shape) + layer.bias.view(shape) if layer.affine else normal
+    normal = (batch - mean.view(shape)) * (variance + layer.eps).rsqrt().view(shape)
+    if layer.affine:
+        normal = normal * layer.weight.view(shape) + layer.bias.view(shape)
+    return normal.to(batch.dtype)

@@ -4,6 +4,7 @@ import dis
 import functools
 import inspect
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -23,6 +24,7 @@ class _Statement:
     stored: str | None = None
     files_something: bool = False
     loop_end: int | None = None  # if it is the head of a for loop
+    model: tuple[str, ...] = ()  # ("self", "net"), if it has `self.net.parameters`
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class CallContext:
 
     in_call: tuple[str, ...]  # the variables of the call's own statement
     partners: dict[str, tuple[str, ...]]  # in `for name, value in ...`, each has the other
+    models: dict[str, tuple[str, ...]]  # in `for p in self.net.parameters()`, the path to the net
     global_names: tuple[str, ...]
 
 
@@ -54,10 +57,17 @@ def _steps(code: CodeType) -> list[tuple[int, str, object]]:
 @functools.cache
 def _statements(code: CodeType) -> list[_Statement]:
     statements = [_Statement(0)]
+    path: tuple[str, ...] = ()  # a variable and the attributes that have just been taken from it
     for offset, operation, argument in _steps(code):
         current = statements[-1]
         if operation.startswith(_LOADS):
             current.loaded.append(str(argument))
+            path = (str(argument),)
+        elif path and operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            current.model = path if argument == "parameters" else current.model
+            path = (*path, str(argument))
+        elif operation != "EXTENDED_ARG":
+            path = ()
         if operation in ("STORE_SUBSCR", "MAP_ADD") or (
             operation.startswith("LOAD_") and str(argument) in _FILING_METHODS
         ):
@@ -88,16 +98,14 @@ def _loop_variables(before: list[_Statement], offset: int) -> list[str]:
     return names
 
 
-def _partners(before: list[_Statement]) -> dict[str, tuple[str, ...]]:
-    partners: dict[str, tuple[str, ...]] = {}
+def _loops(before: list[_Statement]) -> Iterator[tuple[_Statement, tuple[str, ...]]]:
+    """Each head of a for loop, with the variables that it sets."""
     for index, statement in enumerate(before):
         if statement.loop_end is not None:
             targets = itertools.takewhile(
                 lambda each: each.stored and not each.loaded, before[index + 1 :]
             )
-            names = tuple(str(each.stored) for each in targets)
-            partners.update(dict.fromkeys(names, names))
-    return partners
+            yield statement, tuple(str(each.stored) for each in targets)
 
 
 @functools.cache
@@ -126,6 +134,7 @@ def context_at(code: CodeType, offset: int) -> CallContext:
         frozenset(parameters),
         {name: frozenset(used) for name, used in filed.items()},
         in_call,
-        _partners(before),
+        {name: targets for _, targets in _loops(before) for name in targets},
+        {name: head.model for head, targets in _loops(before) for name in targets},
         code.co_names,
     )

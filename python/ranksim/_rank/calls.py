@@ -140,4 +140,10 @@ class Calls:
         if pickled:
             gathers = compared and "gather" in kind
             return name, stack, keys.keys_for_objects(frame, like) if gathers else [], "", "", True
-        return name, stack, keys.keys_for(frame, like) if compared else [], *origins.of(like), False
+        return (
+            name,
+            stack,
+            keys.keys_for(frame, like, kind) if compared else [],
+            *origins.of(like),
+            False,
+        )

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,12 +35,24 @@ _INSISTS = re.compile(
 
 on_cpu = True  # false only for a run on real GPUs
 pretending = False
+on_first_use: list[Callable[[], None]] = []  # called when the pretending begins
 _current = 0
 
 
 def pretend() -> None:
     global pretending
-    pretending = on_cpu
+    if on_cpu and not pretending:
+        pretending = True
+        for callback in on_first_use:
+            callback()
+
+
+def is_meant_by_caller() -> bool:
+    """Whether a "cpu" from the calling code stands for the GPU, as one from `x.device.type` does."""
+    caller = _outside_caller() if pretending else None
+    return caller is not None and "cpu" not in linecache.getline(
+        caller.f_code.co_filename, caller.f_lineno
+    )
 
 
 def _is_gpu(device: object) -> bool:

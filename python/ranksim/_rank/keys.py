@@ -22,6 +22,7 @@ class Key(NamedTuple):
     literal: bool = False
 
 
+_SORTERS = frozenset({"sorted", "sort", "argsort", "topk", "most_common"})
 _MOST_FRAMES = 16
 _MOST_LIBRARY_FRAMES = 8
 _LARGEST_MAPPING = 4096
@@ -29,13 +30,15 @@ _LONGEST_TEXT = 200
 _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's value
 
 
-def keys_for(frame: FrameType, tensor: torch.Tensor) -> list[Key]:
+def keys_for(frame: FrameType, tensor: torch.Tensor, kind: str) -> list[Key]:
     keys: list[Key] = []
     carriers = {id(tensor)}  # and the objects that the calling functions work on
     frames = [each for each in stacks.frames_from(frame) if _owner(each) >= stacks.Owner.LIBRARY]
     for depth, each in enumerate(frames[:_MOST_FRAMES]):
         if depth < _MOST_LIBRARY_FRAMES or _owner(each) is stacks.Owner.USER:
             keys += _keys_in(each, tensor, carriers, innermost=depth == 0)
+        if kind in ("all_reduce", "reduce") and _owner(each) is stacks.Owner.USER:
+            keys += _gradient_keys_in(each, tensor)
         if (subject := _subject_of(each)) is not None:
             carriers.add(id(subject))
     return keys
@@ -111,12 +114,12 @@ def _keys_in(
                 yield Key(f"{place}{name}[]", _show(key), selects=True)
                 break
         for source, order in _orders_of(mapping, variables, tensor.numel()):
-            if _is_packed_in([mapping[key] for key in order], tensor):
+            if _is_packed_in([mapping[key] for key in order], tensor) and not (
+                source and _may_be_ranking(tensor, context)
+            ):
                 texts = [_show(key) for key in order]
                 slot = f"{place}{name}/{source}{sorted(texts)}"
                 yield from (Key(f"{slot}{at}", text, packs=True) for at, text in enumerate(texts))
-    if own and (named := parameters.name_of_gradient(tensor, context.partners, variables)):
-        yield Key(place + named.model, _show(named.name), selects=True, stores=True, literal=True)
     if own and (passed := [name for name in holders if name in context.filed_under]):
         yield Key(f"{place}<tensor>", passed[0])
 
@@ -132,6 +135,15 @@ def _keys_in(
         stores = is_name and (bytecode.RESULT in filed or not filed.isdisjoint(holders))
         if selects or stores or (is_name and own and innermost and name in context.parameters):
             yield Key(place + name, _show(word), selects, stores)
+
+
+def _gradient_keys_in(frame: FrameType, tensor: torch.Tensor) -> Iterator[Key]:
+    context = bytecode.context_at(frame.f_code, frame.f_lasti)
+    if not any(context.models.values()):
+        return
+    if named := parameters.name_of_gradient(tensor, context.models, _variables_of(frame, context)):
+        slot = _place_of(frame) + named.model
+        yield Key(slot, _show(named.name), selects=True, stores=True, literal=True)
 
 
 def _mappings_in(
@@ -191,6 +203,15 @@ def _is_packed_in(values: list[Any], tensor: torch.Tensor) -> bool:
     return len(set(elements.tolist())) == len(values) and all(
         isinstance(value, numbers.Real | torch.Tensor) and _equals(value, element)
         for value, element in zip(values, elements, strict=True)
+    )
+
+
+def _may_be_ranking(tensor: torch.Tensor, context: bytecode.CallContext) -> bool:
+    """Values that are sorted by size are meant to come from different keys."""
+    values = tensor.flatten().tolist()
+    return not _SORTERS.isdisjoint(context.global_names) and sorted(values) in (
+        values,
+        values[::-1],
     )
 
 

@@ -1,7 +1,8 @@
-"""Names the parameter whose gradient a call carries, where a loop gives only the parameter."""
+"""Names the parameter whose gradient a call carries, in a loop over a model's parameters."""
 
+import functools
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -13,43 +14,42 @@ class Named(NamedTuple):
     name: str
 
 
+# By model, and then by parameter.
 _known: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def name_of_gradient(
-    tensor: torch.Tensor, loop_variables: Iterable[str], variables: Mapping[str, Any]
+    tensor: torch.Tensor, models: Mapping[str, tuple[str, ...]], variables: Mapping[str, Any]
 ) -> Named | None:
-    for each in map(variables.get, loop_variables):
-        if isinstance(each, torch.nn.Parameter) and _is_gradient_of(each, tensor):
-            if each not in _known:
-                _learn_model_of(each, variables)
-            named: Named | None = _known.setdefault(each, None)
-            return named
+    """`models` is that of a CallContext."""
+    for variable, path in models.items():
+        parameter = variables.get(variable)
+        if (
+            path
+            and isinstance(parameter, torch.nn.Parameter)
+            and _is_gradient_of(parameter, tensor)
+        ):
+            model = functools.reduce(
+                lambda owner, name: getattr(owner, name, None), path[1:], variables.get(path[0])
+            )
+            return _name_in(model, parameter) if isinstance(model, torch.nn.Module) else None
     return None
 
 
 def _is_gradient_of(parameter: torch.nn.Parameter, tensor: torch.Tensor) -> bool:
     """Also as `parameter.grad.data`, which is another object."""
     gradient = parameter.grad
-    if gradient is None or gradient.layout is not torch.strided or not tensor.numel():
+    if type(gradient) is not torch.Tensor or gradient.layout is not torch.strided:
         return False
-    return bool(gradient.data_ptr() == tensor.data_ptr())
+    return bool(tensor.numel() and gradient.data_ptr() == tensor.data_ptr())
 
 
-def _modules_in(variables: Mapping[str, Any]) -> Iterator[torch.nn.Module]:
-    within_self = getattr(variables.get("self"), "__dict__", {})
-    for value in (*variables.values(), *within_self.values()):
-        if issubclass(type(value), torch.nn.Module):
-            yield value
-
-
-def _learn_model_of(parameter: torch.nn.Parameter, variables: Mapping[str, Any]) -> None:
-    """The largest module in sight that holds it."""
-    models = [dict(module.named_parameters()) for module in _modules_in(variables)]
-    holders = [each for each in models if any(held is parameter for held in each.values())]
-    if holders:
-        model = max(holders, key=len)
-        layout = ascii([(name, held.shape) for name, held in model.items()])
-        digest = hashlib.blake2b(layout.encode(), digest_size=8).hexdigest()
-        for name, held in model.items():
-            _known[held] = Named(digest, name)
+def _name_in(model: torch.nn.Module, parameter: torch.nn.Parameter) -> Named | None:
+    if parameter not in _known.get(model, ()):
+        held = dict(model.named_parameters())
+        digest = hashlib.blake2b(ascii(sorted(held)).encode(), digest_size=8).hexdigest()
+        _known[model] = WeakIdKeyDictionary(  # type: ignore[no-untyped-call, unused-ignore]
+            [(each, Named(digest, name)) for name, each in held.items()]
+        )
+    named: Named | None = _known[model].get(parameter)
+    return named
