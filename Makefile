@@ -75,7 +75,7 @@ bench:  ## Run the benchmarks beside SimGrid, torchrun and PyTorch's threaded gr
 	.venv/bin/python bench/torch/other_tools.py
 
 audit:  ## Check every metric of torchmetrics, ignite and torcheval; see docs/audit.md
-	scripts/python-env .venv nltk pycocotools scikit-learn torchvision
+	scripts/python-env .venv nltk pycocotools scikit-learn torch-linear-assignment torchvision
 	.venv/bin/python scenarios/audit/audit.py torchmetrics ignite
 	scripts/python-env build/old-torch torch==2.6.0 torcheval torchvision==0.21.0
 	build/old-torch/bin/python scenarios/audit/audit.py torcheval

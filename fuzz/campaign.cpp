@@ -74,7 +74,7 @@ int run_campaign(Campaign& campaign, const Publish& publish) {
     outcome.rules = subject.settings().rules;
     outcome.seed = campaign.options().seed;
     outcome.coverage->saved_cases = saved_tried;
-    outcome.notices = notices;
+    outcome.notices.insert(outcome.notices.begin(), notices.begin(), notices.end());
     return publish(std::move(outcome));
   };
   if (!subject.isolated()) return finish();

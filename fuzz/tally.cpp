@@ -26,6 +26,7 @@ void Tally::add(std::uint64_t n, const Traits& input, const Outcome& outcome) {
   coverage.most_ranks = std::max(coverage.most_ranks, input.ranks);
   if (input.has_empty_rank) ++coverage.with_empty_rank;
   if (input.has_mixed_types) ++coverage.with_mixed_types;
+  if (!outcome.notices.empty()) first_with_notice = std::min(first_with_notice, n);
   for (const Finding& warning : outcome.findings) {
     std::uint64_t& first = first_warned.at(static_cast<std::size_t>(warning.kind));
     first = std::min(first, n);
@@ -46,6 +47,7 @@ void Tally::add(const Tally& other) {
   }
   coverage.most_ranks = std::max(coverage.most_ranks, more.most_ranks);
   first_discarded = std::min(first_discarded, other.first_discarded);
+  first_with_notice = std::min(first_with_notice, other.first_with_notice);
   for (std::size_t kind = 0; kind < first_warned.size(); ++kind) {
     first_warned.at(kind) = std::min(first_warned.at(kind), other.first_warned.at(kind));
   }
@@ -71,6 +73,8 @@ Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t 
         outcome.findings.push_back(std::move(warning));
     }
   }
+  if (tally.first_with_notice != kNoCase)
+    outcome.notices = run_again(tally.first_with_notice).notices;
   if (tally.cases == 0) {
     outcome.verdict = Verdict::undecided;
     outcome.reason = "no case was run";

@@ -29,6 +29,7 @@ struct Tally {
   std::uint64_t trace_hash = 0;
   Coverage coverage;
   std::uint64_t first_discarded = kNoCase;
+  std::uint64_t first_with_notice = kNoCase;
   std::array<std::uint64_t, static_cast<std::size_t>(FindingKind::nondeterminism) + 1> first_warned;
 };
 
@@ -36,8 +37,8 @@ struct Tally {
 [[nodiscard]] std::optional<std::string> too_many_discarded(std::uint64_t discarded,
                                                             std::uint64_t cases);
 
-// The outcome of a search in which nothing failed. Its first warnings and its first discarded
-// case are run again, for their text.
+// The outcome of a search in which nothing failed. Its first cases with a warning, with a notice
+// and with no verdict are run again, for their text.
 [[nodiscard]] Outcome summarise(const Tally& tally,
                                 const std::function<Outcome(std::uint64_t n)>& run_again);
 

@@ -21,6 +21,12 @@ constexpr std::size_t kMostRotations = 32;
 constexpr std::uint64_t kJitteredRuns = 16;
 constexpr std::uint64_t kReseededRuns = 32;
 
+constexpr double kSmallGap = 1e-3;  // relative
+
+constexpr const char* kOrderNotice =
+    "the result depends on the order of the batches, so it was only checked to lie within the "
+    "range that other orders give on one rank";
+
 bool has_error(const Outcome& outcome) {
   return std::any_of(outcome.findings.begin(), outcome.findings.end(),
                      [](const Finding& finding) { return finding.severity == Severity::error; });
@@ -123,13 +129,17 @@ class Evaluation {
     } else {
       // Rounding may differ from rank to rank. The order of the batches excuses only what all have.
       if (!peers_agree) references = {expected};
-      if (!standard_.tolerance && reference.coarsest_epsilon > 0) {
-        for (Result& jittered : jittered_references(expected))
-          references.push_back(std::move(jittered));
-      }
+      const bool rounds = !standard_.tolerance && reference.coarsest_epsilon > 0;
+      const Spread rounded = rounds ? jittered_references(expected) : Spread{expected};
+      references.insert(references.end(), rounded.begin(), rounded.end());
       if (on_every_rank(
-              [&](const Result& own) { return lies_within(own, references, tolerance_); }))
+              [&](const Result& own) { return lies_within(own, references, tolerance_); })) {
+        const detail::Tolerance loose{std::max(tolerance_.relative, kSmallGap),
+                                      tolerance_.absolute};
+        if (!lies_within(results[0], rounded, loose))
+          trial.outcome.notices.emplace_back(kOrderNotice);
         return;
+      }
     }
     if (repeatable && (trial.used_rng || reference.used_rng) && chance_explains(results)) return;
     trial.outcome.findings.insert(trial.outcome.findings.begin(), describe(trial, expected));
@@ -247,7 +257,7 @@ class Evaluation {
     finding.notes.emplace_back("Each rank is shown at its last call; the cause may lie before it.");
     const auto held = value_at(results[static_cast<std::size_t>(wrong.front())], path.value_or(""));
     const auto right = value_at(expected, path.value_or(""));
-    if (held && right && is_close(*held, *right, {.relative = 1e-3})) {
+    if (held && right && is_close(*held, *right, {.relative = kSmallGap})) {
       finding.notes.push_back(fmt::format("The gap is small: if it is only rounding, {}.",
                                           standard_.how_to_set_tolerance));
     }

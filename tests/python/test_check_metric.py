@@ -144,3 +144,11 @@ def test_a_compute_that_returns_nothing_is_undecided(keywords):
     with pytest.raises(ranksim.Undecided, match="compute returned only None"):
         ranksim.check_metric(Forgetful, LABELS, cases=20, **keywords)
     assert ranksim.check_metric(Forgetful, LABELS, cases=5, result="none").verdict == "clean"
+
+
+def test_a_metric_that_depends_on_the_order_passes_with_a_notice():
+    report = ranksim.check_metric(lambda: torchmetrics.RunningMean(2), SCORES[:, 0], cases=10)
+    assert "depends on the order of the batches" in str(report)
+    assert not ranksim.check_metric(torchmetrics.MeanMetric, SCORES[:, 0], cases=10).to_dict()[
+        "notices"
+    ]

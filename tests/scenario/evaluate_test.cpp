@@ -149,6 +149,8 @@ TEST(Evaluate, AResultThatIsAnyOneBatchsOwnIsExplainedByTheOrder) {
   const Scenario scenario =
       Scenario("last", last_on_root).column("x", floats(0, 100)).example("1+1", {x});
   for (int ranks = 2; ranks <= 12; ++ranks) EXPECT_THAT(run(scenario, {.ranks = ranks}), IsClean());
+  const auto is_on_order = HasSubstr("depends on the order");
+  EXPECT_THAT(run(scenario, {.ranks = 2}).notices, ElementsAre(is_on_order));
 }
 
 TEST(Evaluate, AnExactReductionOfANarrowTypeLoosensNoTolerance) {

@@ -105,7 +105,9 @@ def _enter_twin(region: Any) -> Any:
             "an autocast that was made outside the ranks; use `with torch.autocast(...)` in the function"
         )
     enabled = region._enabled and region.fast_dtype in _NARROW
-    return torch.autocast("cpu", region.fast_dtype, enabled, region._cache_enabled).__enter__()
+    twin = torch.autocast("cpu", region.fast_dtype, enabled, region._cache_enabled)
+    twin.__enter__()
+    return twin
 
 
 def _enter(original: Any, region: Any) -> Any:
