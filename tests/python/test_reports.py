@@ -223,12 +223,6 @@ LEGAL = {
             for parameter in stages[place].parameters():
                 dist.all_reduce(parameter.grad)
     """,
-    "gradients that are scattered to their owners": """
-        model = torch.nn.Sequential(*(torch.nn.Linear(1, 1, bias=False) for _ in range(2)))
-        model(torch.ones(1)).backward()
-        for parameter in list(model.parameters())[rank::size]:
-            dist.reduce_scatter(parameter.grad, [torch.ones(1, 1), torch.ones(1, 1)])
-    """,
     "gradients beside a lazy layer": """
         model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.LazyLinear(1))
         model[0](torch.ones(1)).backward()
@@ -281,6 +275,16 @@ def test_gradients_are_named_though_the_loop_gives_no_names(simulate):
     """)
     assert (ran.code, ran.kinds) == (0, ["order_mismatch"])
     assert "seems to mix '0.weight' with '1.weight'" in ran.text
+
+
+def test_gradients_may_be_scattered_to_their_owners(simulate):
+    body = """
+        model = torch.nn.Sequential(*(torch.nn.Linear(1, 1, bias=False) for _ in range(2)))
+        model(torch.ones(1)).backward()
+        for parameter in list(model.parameters())[rank::size]:
+            dist.reduce_scatter(parameter.grad, [torch.ones(1, 1), torch.ones(1, 1)])
+    """
+    simulate(body, backend="nccl").assert_clean()
 
 
 def test_an_extra_call_through_a_helper_is_named_at_its_line(simulate):
