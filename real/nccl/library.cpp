@@ -10,6 +10,7 @@
 #include <cstring>
 #include <deque>
 
+#include "ranksim/scalar.hpp"
 #include "real/nccl/staging.hpp"
 #include "sim/model/elements.hpp"
 
