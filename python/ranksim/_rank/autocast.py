@@ -14,14 +14,39 @@ from ranksim._rank.patching import replace
 _NARROW = (torch.float16, torch.bfloat16)
 _PLAIN_SCALERS = (torch.amp.GradScaler, torch.cuda.amp.GradScaler)
 
-# Of the operators that CUDA's autocast handles and the CPU's does not, these run in the narrow
-# type, and these in the widest of their arguments'. The rest run in float32.
-_NARROWED = """_convolution _scaled_dot_product_flash_attention addmv addr chain_matmul convolution einsum
-    gru_cell linalg_multi_dot lstm_cell mv rnn_relu_cell rnn_tanh_cell"""
-_WIDENED = "addcdiv addcmul atan2 bilinear cross dot index_put scatter_add tensordot vdot"
-
 # CUDA narrows these as a whole, where the CPU narrows some of their steps.
 _RECURRENT = ("gru", "lstm", "rnn_relu", "rnn_tanh")
+
+# Of the operators that CUDA's autocast handles and the CPU's does not, these run in the narrow
+# type, and these in the widest of their arguments'. The rest run in float32.
+_NARROWED = {
+    "_convolution",
+    "_scaled_dot_product_flash_attention",
+    "addmv",
+    "addr",
+    "chain_matmul",
+    "convolution",
+    "einsum",
+    "gru_cell",
+    "linalg_multi_dot",
+    "lstm_cell",
+    "mv",
+    "rnn_relu_cell",
+    "rnn_tanh_cell",
+    *_RECURRENT,
+}
+_WIDENED = {
+    "addcdiv",
+    "addcmul",
+    "atan2",
+    "bilinear",
+    "cross",
+    "dot",
+    "index_put",
+    "scatter_add",
+    "tensordot",
+    "vdot",
+}
 
 
 class _Open(threading.local):
@@ -42,9 +67,9 @@ def _is_cast(value: object) -> bool:
 
 def _dtype_for(name: str, arguments: Any) -> Any:
     narrow = torch.get_autocast_dtype("cpu")
-    if name in (*_NARROWED.split(), *_RECURRENT):
+    if name in _NARROWED:
         return narrow
-    stays = name in _WIDENED.split() and all(
+    stays = name in _WIDENED and all(
         each.dtype is narrow for each in filter(_is_cast, tree_leaves(arguments))
     )
     return narrow if stays else torch.float32
