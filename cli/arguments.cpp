@@ -124,8 +124,11 @@ class Parser {
   void add_fuzz() {
     add_command(Command::fuzz, "fuzz", "Search for a failing case, shrink it and save it");
     add_subject("NAME", "The scenario");
-    add_value("-n,--ranks", "N|LOW-HIGH", "The rank counts to try (default 1-8)",
+    add_value("-n,--ranks", "4|1-8|2,4,8", "The rank counts to try (default 1-8)",
               [this](Text text) { options().ranks = fuzz::parse_rank_range(text); });
+    add_value("--layouts", "any|equal_steps|equal_batches",
+              "Only the shards that your loader can make (default any)",
+              [this](Text text) { options().layouts = fuzz::parse_layouts(text); });
     add_value("--cases", "N", "How many cases to try (default 10000, or no limit with --time)",
               [this](Text text) { options().cases = parse_count("--cases", text, 1, INT64_MAX); });
     add_value("--time", "S", "Stop after this many seconds",
@@ -155,7 +158,7 @@ class Parser {
         ->add_option("CASES", arguments_.paths,
                      "Case files, or folders of them (default: those in --out)")
         ->type_name("");
-    add_value("-n,--ranks", "N|LOW-HIGH", "The rank counts for the scenarios (default 2 and 4)",
+    add_value("-n,--ranks", "4|1-8|2,4,8", "The rank counts for the scenarios (default 2 and 4)",
               [this](Text text) { arguments_.rank_range = fuzz::parse_rank_range(text); });
     add_value("--random", "N", "Add N generated legal programs", [this](Text text) {
       arguments_.random_programs = parse_count("--random", text, 0, 1000000);
@@ -219,6 +222,9 @@ class Parser {
     add_value("--rules", "nccl|gloo", "Whose contract and arithmetic apply (default nccl)",
               [this](Text text) { arguments_.rules = fuzz::parse_rules(text); });
     command_->add_flag("--strict", options().strict, "Count warnings as errors");
+    command_->add_option("--allow", options().allow, "Make such findings notices; may be repeated")
+        ->type_name("KIND[@FILE[:LINE]]")
+        ->allow_extra_args(false);
     add_value("--timeout", "S", "Seconds without a call that make a stall or a hang (default 60)",
               [this](Text text) { options().timeout_s = fuzz::parse_seconds("--timeout", text); });
     add_value("--out", "DIR",

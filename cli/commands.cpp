@@ -139,7 +139,8 @@ int exec_command(const Arguments& arguments) {
   const real::InterruptGuard guard;
   return publish(program::run_program({arguments.program, arguments.ranks.value_or(2),
                                        arguments.process_per_rank, options.seed, options.strict,
-                                       options.timeout_s, real::InterruptGuard::check}),
+                                       options.timeout_s, real::InterruptGuard::check,
+                                       scenario::parse_allowances(options.allow)}),
                  arguments);
 }
 

@@ -160,8 +160,8 @@ std::vector<int> rank_counts(const Arguments& arguments, const real::Launcher& l
   if (!arguments.rank_range)
     return launcher.fixed_size() ? std::vector{*launcher.fixed_size()} : std::vector{2, 4};
   std::vector<int> counts;
-  for (int ranks = arguments.rank_range->fewest; ranks <= arguments.rank_range->most; ++ranks)
-    counts.push_back(ranks);
+  for (std::size_t i = 0; i < arguments.rank_range->size(); ++i)
+    counts.push_back(arguments.rank_range->at(i));
   if (counts.empty() || counts.back() > scenario::kMostProcessRanks) {
     throw InputError(fmt::format("--ranks takes counts from 1 to {} here, the lower one first",
                                  scenario::kMostProcessRanks));

@@ -1,6 +1,7 @@
 # These join the libraries of sim/, so that a user links one target. The first need no host.
 target_sources(ranksim_core PRIVATE case_draw.cpp column_draw.cpp failure.cpp flag_values.cpp layouts.cpp
-                                    program.cpp program_run.cpp row_search.cpp shrink.cpp tally.cpp)
+                                    program.cpp program_run.cpp progress.cpp rank_range.cpp row_search.cpp
+                                    shrink.cpp tally.cpp)
 if(SKBUILD)
   return()
 endif()

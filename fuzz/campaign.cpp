@@ -7,12 +7,14 @@
 #include "fuzz/search.hpp"
 #include "ranksim/error.hpp"
 #include "sim/fiber/supervisor.hpp"
+#include "sim/scenario/example.hpp"
 #include "sim/scenario/limits.hpp"
 
 namespace ranksim::fuzz {
 namespace {
 
 constexpr std::uint64_t kDefaultCases = 10000;
+constexpr std::uint64_t kCasesInNarrowerLayouts = 200;
 
 const CheckOptions& with_sane_budget(const CheckOptions& options) {
   scenario::check_rank_count(options.ranks.fewest);
@@ -32,7 +34,8 @@ Campaign::Campaign(const Scenario& scenario, CheckOptions options, bool isolated
     : options_(std::move(options)),
       sharing_(std::move(sharing)),
       subject_(scenario, scenario::settings_of(options_), isolated),
-      draw_(subject_.spec(), with_sane_budget(options_).ranks, options_.parameters) {}
+      draw_(subject_.spec(), with_sane_budget(options_).ranks, options_.parameters,
+            options_.layouts) {}
 
 std::uint64_t Campaign::size() const {
   const std::uint64_t all = options_.cases.value_or(options_.time_s ? kNoCase - 1 : kDefaultCases);
@@ -40,8 +43,39 @@ std::uint64_t Campaign::size() const {
 }
 
 scenario::Case Campaign::case_at(std::uint64_t n, Tape& tape) {
-  tape.start_fresh(detail::derive_seed(options_.seed, n * sharing_.parts + sharing_.part));
-  return draw(tape);
+  return draw_.draw_nth(tape, options_.seed, n * sharing_.parts + sharing_.part);
+}
+
+bool Campaign::try_empty_batches() {
+  const detail::ScenarioSpec& spec = subject_.spec();
+  const bool runs_alone = spec.result_on != ResultOn::none || options_.ranks.contains(1);
+  if (spec.columns.empty() || spec.shards_itself || options_.layouts != Layouts::any || !runs_alone)
+    return true;
+  const auto one_rank_with = [&](const char* shards) {
+    return scenario::example_case(spec, {.shards = shards, .parameters = options_.parameters});
+  };
+  if (!subject_.refuses_empty_batches(one_rank_with("0+4+0+4+0"), one_rank_with("4+4")))
+    return true;
+  draw_.leave_out_empty_batches();
+  return false;
+}
+
+std::optional<AlsoWith> Campaign::try_narrower_layouts(const Subject& subject,
+                                                       const scenario::Case& failing,
+                                                       const Failure& failure) const {
+  if (subject.spec().columns.empty() || subject.spec().shards_itself ||
+      failure.kind == FindingKind::stalled)
+    return {};
+  return fuzz::try_narrower_layouts([&](Layouts layouts) {
+    if (fits(failing.layout(), layouts)) return true;
+    CaseDraw narrower(subject.spec(), options_.ranks, options_.parameters, layouts);
+    Tape tape;
+    for (std::uint64_t n = 0; n < kCasesInNarrowerLayouts; ++n) {
+      const Probe probe = subject.probe(narrower.draw_nth(tape, options_.seed, n), true);
+      if (probe.failure && fail_alike(*probe.failure, failure)) return true;
+    }
+    return false;
+  });
 }
 
 int run_campaign(Campaign& campaign, const Publish& publish) {
@@ -56,6 +90,7 @@ int run_campaign(Campaign& campaign, const Publish& publish) {
                     publish);
   }
 
+  if (!campaign.try_empty_batches()) notices.emplace_back(kNoEmptyBatchesNotice);
   const Search found = search(campaign);
   if (found.failed_at != kNoCase) {
     Tape tape;

@@ -34,7 +34,17 @@ class Campaign {
   [[nodiscard]] std::uint64_t size() const;
   scenario::Case case_at(std::uint64_t n, Tape& tape);
 
-  scenario::Case draw(Tape& tape) { return draw_.draw(tape); }
+  [[nodiscard]] CaseDraw& cases() { return draw_; }
+
+  // Tries empty batches on one rank. If the code does not take them, no case will have one, and it
+  // returns false.
+  bool try_empty_batches();
+
+  // Whether the fault of a failing case also shows under narrower layouts. Nothing for a scenario
+  // that has none.
+  [[nodiscard]] std::optional<AlsoWith> try_narrower_layouts(const Subject& subject,
+                                                             const scenario::Case& failing,
+                                                             const Failure& failure) const;
 
  private:
   CheckOptions options_;

@@ -1,5 +1,8 @@
 #include "fuzz/case_draw.hpp"
 
+#include <fmt/format.h>
+
+#include "ranksim/error.hpp"
 #include "sim/scenario/declaration.hpp"
 
 namespace ranksim::fuzz {
@@ -9,11 +12,34 @@ constexpr std::uint64_t kMostSeed = 0xffff;
 constexpr std::size_t kUsualRows = 4;
 constexpr std::size_t kUsualBatches = 16;
 
+// The first comes soon, for short searches. The sizes lie past what bfloat16 and float16 count, and
+// past buffers of 512 to 4,096 rows.
+constexpr std::uint64_t kFirstLargeCase = 49;
+constexpr std::uint64_t kLargeCaseEvery = 500;
+constexpr std::array<std::size_t, 3> kLargeCaseRows{5003, 601, 10007};
+
+scenario::Case cut_to(const scenario::Case& input, const Layout& sizes) {
+  scenario::Case cut{{}, {}, input.parameters, input.seed, input.sum_order};
+  for (int rank = 0; rank < input.ranks(); ++rank) {
+    const std::vector<std::size_t>& own = sizes[static_cast<std::size_t>(rank)];
+    for (std::size_t step = 0; step < own.size(); ++step)
+      cut.batches.push_back(scenario::rows_of(input.shard(rank)[step], 0, own[step]));
+    cut.shard_ends.push_back(cut.batches.size());
+  }
+  return cut;
+}
+
 }  // namespace
 
-CaseDraw::CaseDraw(const detail::ScenarioSpec& spec, RankRange ranks, const Parameters& held)
-    : spec_(spec), limits_{ranks, spec.columns.empty() ? 0 : SIZE_MAX} {
+CaseDraw::CaseDraw(const detail::ScenarioSpec& spec, RankRange ranks, const Parameters& held,
+                   Layouts layouts)
+    : spec_(spec),
+      limits_{std::move(ranks), spec.columns.empty() ? 0 : SIZE_MAX,
+              spec.columns.empty() ? Layouts::any : layouts} {
   scenario::check_declaration(spec);
+  if (spec.shards_itself && layouts != Layouts::any) {
+    throw InputError(fmt::format("scenario '{}' shards itself, so it takes no layouts", spec.name));
+  }
   parameters_ = scenario::resolve_parameters(spec, held);
   for (const auto& [name, values] : spec.drawn_parameters) {
     if (!held.contains(name)) drawn_parameters_.emplace_back(name, values.spec());
@@ -21,7 +47,23 @@ CaseDraw::CaseDraw(const detail::ScenarioSpec& spec, RankRange ranks, const Para
   for (const auto& column : spec.columns) columns_.emplace_back(column.second.spec());
 }
 
-scenario::Case CaseDraw::draw(Tape& tape) {
+scenario::Case CaseDraw::draw_nth(Tape& tape, std::uint64_t seed, std::uint64_t n) {
+  tape.start_fresh(detail::derive_seed(seed, n));
+  if (n % kLargeCaseEvery != kFirstLargeCase || columns_.empty()) return draw(tape);
+  const std::uint64_t turn = n / kLargeCaseEvery;
+  return draw(tape, LargeCase{kLargeCaseRows.at(turn % kLargeCaseRows.size()), turn});
+}
+
+Traits CaseDraw::traits_of(const scenario::Case& input) const {
+  Traits traits{input.ranks(), input.rows(), false, input.has_mixed_types()};
+  for (int rank = 0; rank < input.ranks() && !columns_.empty(); ++rank) {
+    traits.has_empty_rank |= spec_.shards_itself ? traits.rows <= static_cast<std::size_t>(rank)
+                                                 : input.shard(rank).empty();
+  }
+  return traits;
+}
+
+scenario::Case CaseDraw::draw(Tape& tape, std::optional<LargeCase> large) {
   tape_ = &tape;
   Rng& rng = tape.rng();
   case_ = {};
@@ -39,7 +81,9 @@ scenario::Case CaseDraw::draw(Tape& tape) {
     case_.parameters[name] = value.numbers.front();
   }
   for (ColumnDraw& column : columns_) column.begin_case(rng);
-  draw_layout(tape, limits_, *this);
+  draw_layout(tape, limits_, *this, large);
+  if (limits_.layouts != Layouts::any)
+    return cut_to(case_, evened(case_.layout(), limits_.layouts));
   return std::move(case_);
 }
 
@@ -58,6 +102,16 @@ void CaseDraw::begin_batch() {
 
 void CaseDraw::add_row() {
   for (std::size_t i = 0; i < columns_.size(); ++i) columns_[i].add_value(*tape_, batch_[i]);
+}
+
+void CaseDraw::add_run(std::size_t rows) {
+  const auto repeat_last = [rows](auto& values) {
+    if (!values.empty()) values.resize(values.size() + rows, values.back());
+  };
+  for (Column& column : batch_) {
+    repeat_last(column.numbers);
+    repeat_last(column.keys);
+  }
 }
 
 void CaseDraw::end_batch() { case_.batches.emplace_back(std::move(batch_)); }

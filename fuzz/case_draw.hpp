@@ -6,6 +6,7 @@
 
 #include "fuzz/column_draw.hpp"
 #include "fuzz/layouts.hpp"
+#include "fuzz/tally.hpp"
 #include "sim/scenario/case.hpp"
 
 namespace ranksim::fuzz {
@@ -14,14 +15,23 @@ namespace ranksim::fuzz {
 class CaseDraw final : private LayoutContent {
  public:
   // `held` parameters keep their values, and the scenario's other drawn ones vary.
-  CaseDraw(const detail::ScenarioSpec& spec, RankRange ranks, const Parameters& held);
+  CaseDraw(const detail::ScenarioSpec& spec, RankRange ranks, const Parameters& held,
+           Layouts layouts = Layouts::any);
 
-  scenario::Case draw(Tape& tape);
+  void leave_out_empty_batches() { limits_.empty_batches = false; }
+
+  // The n-th case of a search. Now and then that has thousands of rows.
+  scenario::Case draw_nth(Tape& tape, std::uint64_t seed, std::uint64_t n);
+
+  scenario::Case draw(Tape& tape, std::optional<LargeCase> large = {});
+
+  [[nodiscard]] Traits traits_of(const scenario::Case& input) const;
 
  private:
   void begin_rank() override;
   void begin_batch() override;
   void add_row() override;
+  void add_run(std::size_t rows) override;
   void end_batch() override;
   void end_rank() override;
 

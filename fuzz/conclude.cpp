@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kShrinkFor(30);
 constexpr double kQuickTimeoutS = 0.2;
 
 std::string in_words(const Probe& probe) {
-  if (!probe.failure) return probe.verdict == Verdict::clean ? "was clean" : "was discarded";
+  if (!probe.failure) return probe.verdict == Verdict::clean ? "was clean" : "had no verdict";
   return fmt::format("gave {} with trace {:016x}", name_of(probe.failure->kind),
                      probe.failure->trace_hash);
 }
@@ -37,7 +37,10 @@ class Conclusion {
 
   int reach(const Publish& publish) {
     const bool stalled = lead_.probe.failure.value().kind == FindingKind::stalled;
-    if (stalled || runs_the_same()) shrink_case(stalled);
+    if (stalled || runs_the_same()) {
+      shrink_case(stalled);
+      also_with_ = campaign_.try_narrower_layouts(subject_, smallest_, expected_.failure.value());
+    }
     const auto finish = [&](Outcome outcome) { return publish(annotated(std::move(outcome))); };
     if (expected_.crash && !other_) {
       if (runs_the_same()) return finish(subject_.outcome_of(*expected_.crash, smallest_));
@@ -83,9 +86,10 @@ class Conclusion {
       expected_ = probe;
       return true;
     };
-    static_cast<void>(shrink(*lead_.choices,
-                             {[&](Tape& tape) { candidate = campaign_.draw(tape); }, still_fails},
-                             std::chrono::steady_clock::now() + kShrinkFor));
+    static_cast<void>(
+        shrink(*lead_.choices,
+               {[&](Tape& tape) { candidate = campaign_.cases().draw(tape); }, still_fails},
+               std::chrono::steady_clock::now() + kShrinkFor));
     shrunk_ = true;
   }
 
@@ -113,7 +117,8 @@ class Conclusion {
       outcome.reason.clear();
     }
     outcome.cases = lead_.cases;
-    outcome.notices = lead_.notices;
+    outcome.also_with = also_with_;
+    outcome.notices.insert(outcome.notices.begin(), lead_.notices.begin(), lead_.notices.end());
     const std::string found =
         lead_.file.empty() ? fmt::format(" (found at case {})", lead_.cases) : "";
     const char* title = !lead_.file.empty() ? "saved case" : shrunk_ ? "smallest case" : "case";
@@ -146,6 +151,8 @@ class Conclusion {
     if (settings.timeout_s != scenario::Settings().timeout_s)
       flags += fmt::format(" --timeout {}", settings.timeout_s);
     if (settings.stack_bytes) flags += fmt::format(" --stack-kib {}", *settings.stack_bytes >> 10);
+    for (const std::string& allowed : campaign_.options().allow)
+      flags += " --allow " + scenario::shell_word(allowed);
     if (lead_.file.empty()) return flags;
     flags +=
         fmt::format(" --rules {}{}", name_of(settings.rules), settings.strict ? " --strict" : "");
@@ -160,6 +167,7 @@ class Conclusion {
   scenario::Case smallest_;
   Probe expected_;              // of the smallest case
   std::optional<Probe> other_;  // a run of it that went otherwise
+  std::optional<AlsoWith> also_with_;
   bool shrunk_ = false;
 };
 
@@ -167,6 +175,8 @@ class Conclusion {
 
 int conclude(Campaign& campaign, const Lead& lead, const Publish& publish) {
   const Subject& subject = campaign.subject();
+  if (lead.probe.crash && lead.probe.crash->rounds_directed)
+    return publish(subject.outcome_of(*lead.probe.crash, lead.input));
   if (lead.probe.crash && subject.hides_a_finding(*lead.probe.crash)) {
     Lead seen_through = lead;
     seen_through.probe = subject.probe(lead.input, true);

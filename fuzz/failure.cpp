@@ -25,7 +25,8 @@ std::uint64_t wording_of(std::string message) {
 }  // namespace
 
 std::optional<Failure> failure_of(const Outcome& outcome) {
-  if (outcome.verdict != Verdict::finding) return {};
+  if (outcome.verdict != Verdict::finding || outcome.grounds == detail::Grounds::allowed_stop)
+    return {};
   const Finding& first = outcome.findings.front();
   Failure failure{.kind = first.kind, .trace_hash = outcome.trace_hash};
   if (model::is_fault(first.kind)) failure.wording = wording_of(first.message);

@@ -18,7 +18,7 @@ struct Failure {
   friend bool operator==(const Failure&, const Failure&) = default;
 };
 
-// Nothing unless the verdict is `finding`.
+// Nothing unless the verdict is `finding`, and the user has not allowed that.
 [[nodiscard]] std::optional<Failure> failure_of(const Outcome& outcome);
 
 // Whether a smaller case still shows the same fault, and has not slipped to another.

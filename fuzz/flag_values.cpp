@@ -41,9 +41,20 @@ int parse_ranks(std::string_view text) {
 }
 
 RankRange parse_rank_range(std::string_view text) {
+  if (text.find(',') != std::string_view::npos) {
+    std::vector<int> counts;
+    for (const std::string_view count : scenario::split(text, ','))
+      counts.push_back(parse_ranks(count));
+    return RankRange::only(std::move(counts));
+  }
   const std::size_t dash = text.find('-', 1);
   if (dash == std::string_view::npos) return parse_ranks(text);
   return {parse_ranks(text.substr(0, dash)), parse_ranks(text.substr(dash + 1))};
+}
+
+Layouts parse_layouts(std::string_view text) {
+  if (const auto layouts = scenario::parse_name(text, Layouts::equal_batches)) return *layouts;
+  refuse("--layouts", "any, equal_steps or equal_batches", text);
 }
 
 std::pair<std::uint64_t, std::uint64_t> parse_part(std::string_view text) {

@@ -18,7 +18,8 @@ namespace ranksim::fuzz {
 [[nodiscard]] double parse_seconds(std::string_view flag, std::string_view text);
 [[nodiscard]] std::string parse_path(std::string_view flag, std::string_view text);
 [[nodiscard]] int parse_ranks(std::string_view text);
-[[nodiscard]] RankRange parse_rank_range(std::string_view text);
+[[nodiscard]] RankRange parse_rank_range(std::string_view text);  // 4, 1-8 or 2,4,8
+[[nodiscard]] Layouts parse_layouts(std::string_view text);
 [[nodiscard]] Rules parse_rules(std::string_view text);
 
 // Nothing for the simulator.

@@ -33,8 +33,9 @@ namespace {
 struct LastInput {
   std::atomic<bool> running{false};
   std::uint64_t count = 0;
-  std::uint64_t discarded = 0;
-  std::array<char, 512> first_reason{};  // for discarding one
+  Tally tally;
+  std::array<std::array<char, 512>, static_cast<std::size_t>(detail::Grounds::allowed_stop) + 1>
+      first_reasons{};  // by grounds
   std::size_t size = 0;
   std::array<std::uint8_t, std::size_t{1} << 16> bytes;
 
@@ -86,13 +87,17 @@ CheckOptions options_from(std::span<char*> arguments) {
       options.ranks = parse_rank_range(value);
     } else if (argument.starts_with("--rules=")) {
       options.rules = parse_rules(value);
+    } else if (argument.starts_with("--layouts=")) {
+      options.layouts = parse_layouts(value);
+    } else if (argument.starts_with("--allow=")) {
+      options.allow.emplace_back(value);
     } else if (argument == "--strict") {
       options.strict = true;
     } else if (argument.starts_with("--")) {
-      throw InputError(
-          fmt::format("'{}' is not one of --out=DIR, --ranks=1-8, --rules=gloo and --strict; "
-                      "libFuzzer's own flags have one dash",
-                      argument));
+      throw InputError(fmt::format(
+          "'{}' is not one of --out=DIR, --ranks=1-8, --rules=gloo, "
+          "--layouts=equal_steps, --allow=KIND and --strict; libFuzzer's own flags have one dash",
+          argument));
     }
   }
   return options;
@@ -102,15 +107,17 @@ int supervise(fiber::Child& child) {
   const fiber::ChildEnd end = child.wait_for_exit();
   const LastInput& last = *target->last;
   if (!last.running) {
-    const auto reason = too_many_discarded(last.discarded, last.count);
-    if (end.exit_code != 0 || !reason) return end.exit_code;
-    fmt::print("undecided: {}; for one, {}\n", *reason,
-               report::printable(last.first_reason.data()));
+    if (end.exit_code != 0 || last.count == 0) return end.exit_code;
+    const std::string reason = last.tally.reason([&](detail::Grounds grounds) {
+      return last.first_reasons.at(static_cast<std::size_t>(grounds)).data();
+    });
+    if (reason.empty()) return 0;
+    fmt::print("undecided: {}\n", report::printable(reason));
     return 3;
   }
 
   target->tape.start_bytes(last.view());
-  scenario::Case input = target->campaign.draw(target->tape);
+  scenario::Case input = target->campaign.cases().draw(target->tape);
   const Probe probe =
       end.crash ? probe_of(*end.crash) : target->campaign.subject().probe(input, true);
   if (!probe.failure) {
@@ -122,7 +129,7 @@ int supervise(fiber::Child& child) {
                   {std::move(input), probe, target->tape.recording(), {}, last.count},
                   [](const Outcome& outcome) {
                     std::fputs(to_text(outcome).c_str(), stdout);
-                    return 1;
+                    return outcome.verdict == Verdict::undecided ? 3 : 1;
                   });
 }
 
@@ -138,6 +145,7 @@ int start_fuzz_target(Scenario (*scenario)(), int* argc, char*** argv) {
     static fuzz::Target only(scenario(),
                              fuzz::options_from(std::span(*argv, static_cast<std::size_t>(*argc))));
     fuzz::target = &only;
+    if (!only.campaign.try_empty_batches()) fmt::print("note: {}\n", fuzz::kNoEmptyBatchesNotice);
     if (const auto child = fiber::Child::split()) std::exit(fuzz::supervise(*child));
   } catch (const InputError& error) {
     fmt::print(stderr, "error: {}\n", report::printable(error.what()));
@@ -155,10 +163,12 @@ int fuzz_one_input(const std::uint8_t* data, std::size_t size) {
   ++last.count;
   last.running = true;
   target.tape.start_bytes(last.view());
-  const Outcome outcome = target.campaign.subject().judge(target.campaign.draw(target.tape));
-  if (outcome.verdict == Verdict::finding) std::abort();  // libFuzzer then keeps the input
-  if (outcome.verdict == Verdict::undecided && last.discarded++ == 0)
-    outcome.reason.copy(last.first_reason.data(), last.first_reason.size() - 1);
+  const scenario::Case input = target.campaign.cases().draw(target.tape);
+  const Outcome outcome = target.campaign.subject().judge(input);
+  if (fuzz::failure_of(outcome)) std::abort();  // libFuzzer then keeps the input
+  auto& reason = last.first_reasons.at(static_cast<std::size_t>(outcome.grounds));
+  if (reason[0] == '\0') outcome.reason.copy(reason.data(), reason.size() - 1);
+  last.tally.add(last.count, target.campaign.cases().traits_of(input), outcome);
   last.running = false;
   return 0;
 }

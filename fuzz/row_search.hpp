@@ -13,16 +13,17 @@
 namespace ranksim::fuzz {
 
 struct RowSpace {
-  RankRange ranks;
-  std::size_t rows = 0;
+  LayoutLimits limits;              // whose most rows are the dataset's
   std::uint64_t presentations = 1;  // of a batch's values; the first is as they were given
-  std::uint64_t life_cycles = 1;    // the first has one round, and the others two
+  bool presents_by_rank = false;    // or else by batch
+  std::uint64_t life_cycles = 1;
+  std::uint64_t seed = 0;
 };
 
 struct RowBatch {
-  std::vector<std::size_t> rows;
+  std::vector<RowSpan> rows;
   std::uint64_t presentation = 0;
-  bool second_round = false;
+  bool second_round = false;  // in a life cycle that has two
 };
 
 struct RowCase {
@@ -32,17 +33,25 @@ struct RowCase {
   std::uint64_t sum_order = 0;
 };
 
-[[nodiscard]] RowCase draw_row_case(Tape& tape, const RowSpace& space);
-
 struct RowSearch {
-  Outcome outcome;                // of the smallest failing case, or else of the whole search
-  std::vector<RowCase> failures;  // the smallest and the first; empty if there was none
+  Outcome outcome;                // of the first failing case, or else of the whole search
+  std::vector<RowCase> failures;  // that case, and then ever smaller ones; empty if there was none
 };
 
-// Takes a few cases, which it may run side by side. Each has a row.
-using RowJudge = std::function<std::vector<Outcome>(const std::vector<RowCase>&)>;
+enum class Purpose : std::uint8_t { search, shrink, recall };
 
-[[nodiscard]] RowSearch search_rows(const RowSpace& space, std::uint64_t seed, std::uint64_t cases,
+// Takes a few cases, which it may run side by side. Each has a row. It may answer for the first few
+// alone, and for none to end the search. Only the search's own cases need a full effort.
+using RowJudge = std::function<std::vector<Outcome>(const std::vector<RowCase>&, Purpose)>;
+
+// Some of the cases have all the rows.
+[[nodiscard]] RowSearch search_rows(const RowSpace& space, std::uint64_t cases,
                                     const RowJudge& judge);
+
+// For the outcome of a failing case, with its shards. It is in step if all ranks have equally
+// many batches before each compute.
+[[nodiscard]] std::optional<AlsoWith> try_narrower_layouts(const RowSpace& space,
+                                                           const Outcome& failing, bool is_in_step,
+                                                           const RowJudge& judge);
 
 }  // namespace ranksim::fuzz

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "fuzz/layouts.hpp"
 #include "ranksim/error.hpp"
 #include "sim/report/case_text.hpp"
 #include "sim/scenario/declaration.hpp"
@@ -29,8 +30,8 @@ std::vector<SavedInput> find_saved_cases(const detail::ScenarioSpec& spec,
       notices.push_back(fmt::format("a file was skipped: {}", error.what()));
       continue;
     }
-    const int ranks = saved.input.ranks();
-    if (saved.scenario != spec.name || ranks < options.ranks.fewest || ranks > options.ranks.most)
+    if (saved.scenario != spec.name || !options.ranks.contains(saved.input.ranks()) ||
+        (!spec.columns.empty() && !fits(saved.input.layout(), options.layouts)))
       continue;
     scenario::Case input = scenario::fit_case(saved, spec);
     const Parameters held = scenario::resolve_parameters(spec, options.parameters);

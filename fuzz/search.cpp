@@ -1,15 +1,14 @@
 #include "fuzz/search.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <deque>
 #include <memory>
 
+#include "fuzz/progress.hpp"
 #include "sim/fiber/shared.hpp"
 #include "sim/fiber/supervisor.hpp"
 
@@ -19,31 +18,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::uint64_t kCasesInChunk = 32;
-constexpr std::chrono::milliseconds kProgressEvery(100);
-
-bool has_mixed_types(const scenario::Case& input) {
-  const Batch* first = nullptr;
-  for (const Batch& batch : input.batches) {
-    if (batch.empty()) continue;
-    if (first == nullptr) first = &batch;
-    for (std::size_t i = 0; i < batch.columns().size(); ++i) {
-      const std::vector<Scalar>& numbers = batch.columns()[i].numbers;
-      if (!numbers.empty() && numbers[0].type() != first->columns()[i].numbers[0].type())
-        return true;
-    }
-  }
-  return false;
-}
-
-bool has_empty_rank(const detail::ScenarioSpec& spec, const scenario::Case& input) {
-  if (spec.columns.empty()) return false;
-  if (spec.shards_itself)
-    return Shard(input.batches, input.parameters).rows() < static_cast<std::size_t>(input.ranks());
-  for (int rank = 0; rank < input.ranks(); ++rank) {
-    if (input.shard(rank).empty()) return true;
-  }
-  return false;
-}
+constexpr std::chrono::milliseconds kLookEvery(100);
 
 // Shared by all jobs.
 struct Board {
@@ -62,31 +37,9 @@ struct Job {
   Search found;
 };
 
-class Progress {
- public:
-  explicit Progress(std::uint64_t total) : total_(total) {}
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
-    if (shown_ != start_) std::fputs("\r\x1b[K", stderr);
-  }
-
-  void show(std::uint64_t done) {
-    if (!on_terminal_ || Clock::now() - shown_ < kProgressEvery) return;
-    shown_ = Clock::now();
-    const double seconds = std::chrono::duration<double>(shown_ - start_).count();
-    done = std::min(done, total_);
-    fmt::print(stderr, "\r\x1b[K{}{} cases in {:.0f} s, {:.0f} a second", done,
-               total_ < kNoCase / (1 << 20) ? fmt::format(" of {}", total_) : "", seconds,
-               static_cast<double>(done) / seconds);
-  }
-
- private:
-  std::uint64_t total_;
-  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  Clock::time_point start_ = Clock::now();
-  Clock::time_point shown_ = start_;
-};
+std::uint64_t known_total(const Campaign& campaign) {
+  return campaign.options().time_s && !campaign.options().cases ? 0 : campaign.size();
+}
 
 // Every case before the first failure is run by somebody, so that failure is the same for any
 // number of jobs.
@@ -103,16 +56,13 @@ void work(Campaign& campaign, Clock::time_point start, Board& board, Job& job, P
       job.running.store(n, std::memory_order_relaxed);
       const scenario::Case input = campaign.case_at(n, tape);
       const Outcome outcome = campaign.subject().judge(input);
-      if (outcome.verdict == Verdict::finding) {
+      if (const std::optional<Failure> failure = failure_of(outcome)) {
         job.found.failed_at = n;
-        job.found.probe = {outcome.verdict, failure_of(outcome), {}};
+        job.found.probe = {outcome.verdict, failure, {}};
         return board.note_failure(n);
       }
-      job.found.tally.add(
-          n,
-          {input.ranks(), has_empty_rank(campaign.subject().spec(), input), has_mixed_types(input)},
-          outcome);
-      if (progress != nullptr) progress->show(n);
+      job.found.tally.add(n, campaign.cases().traits_of(input), outcome);
+      if (progress != nullptr) progress->show_cases(n, known_total(campaign));
     }
   }
 }
@@ -133,8 +83,8 @@ Search search_in_children(Campaign& campaign, Progress& progress) {
   Search all;
   while (std::any_of(children.begin(), children.end(),
                      [](const auto& child) { return bool(child); })) {
-    fiber::Child::wait_for_any(children, kProgressEvery);
-    progress.show(board->next);
+    fiber::Child::wait_for_any(children, kLookEvery);
+    progress.show_cases(board->next, known_total(campaign));
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       Job& job = *jobs[i];
       if (!children[i]) continue;
@@ -161,7 +111,7 @@ Search search_in_children(Campaign& campaign, Progress& progress) {
 }  // namespace
 
 Search search(Campaign& campaign) {
-  Progress progress(campaign.size());
+  Progress progress(STDERR_FILENO);
   if (campaign.subject().isolated()) return search_in_children(campaign, progress);
   Board board;
   Job job;

@@ -13,7 +13,7 @@ struct Search {
   Tally tally;
 };
 
-// Runs a campaign's fresh cases, with a progress line if standard error is a terminal. Jobs are
+// Runs a campaign's fresh cases, and shows its progress on standard error. Jobs are
 // processes and not threads, because ranks may use globals.
 [[nodiscard]] Search search(Campaign& campaign);
 

@@ -28,6 +28,7 @@ struct Simplicity {
     for (const Span& span : recording.spans) ++counts.at(static_cast<std::size_t>(span.part));
     for (const Choice& choice : recording.choices) {
       if (choice.is_flag) endings.push_back(choice.value == 0);
+      if (choice.is_run) counts.at(static_cast<std::size_t>(Part::row)) += choice.value;
     }
   }
 
@@ -62,6 +63,7 @@ class Shrinker {
         for (const Part part : kParts) delete_spans(part);
         join_neighbours(Part::rank);
         join_neighbours(Part::batch);
+        shorten_runs();
         lower_values();
         for (const Part part : kParts) swap_neighbours(part);
         if (before != improvements_) continue;
@@ -182,11 +184,26 @@ class Shrinker {
 
   void lower_values() {
     for (std::size_t i = 0; i < values().size() && !out_of_time(); ++i) {
-      if (best_.choices[i].is_flag || values()[i] == 0) continue;
+      if (best_.choices[i].is_flag || best_.choices[i].is_run || values()[i] == 0) continue;
       lower(values()[i], [i, edited = values()](std::uint64_t value) mutable -> const Edit& {
         edited[i] = value;
         return edited;
       });
+    }
+  }
+
+  // From the end, and then from the front.
+  void shorten_runs() {
+    for (std::size_t i = 1; i < values().size() && !out_of_time(); ++i) {
+      for (const bool from_front : {false, true}) {
+        if (i >= values().size() || !best_.choices[i].is_run) break;
+        lower(values()[i], [=, start = values()](std::uint64_t rows) {
+          Edit edited = start;
+          edited[i] = rows;
+          if (from_front) edited[i - 1] += start[i] - rows;
+          return edited;
+        });
+      }
     }
   }
 
@@ -216,9 +233,11 @@ class Shrinker {
   // No small edit leads from 3 ranks with 4 rows to 2 ranks with 3, but a fresh case can. Only
   // those that are simpler are run.
   bool try_fresh_cases() {
-    while (fresh_cases_ < kFreshCases && !out_of_time()) {
+    while (fresh_cases_ < kFreshCases && fresh_runs_ < target_.most_fresh_runs && !out_of_time()) {
       tape_.start_fresh(fresh_cases_++);
+      const std::size_t tried = tried_.size();
       if (consider_tape()) return true;
+      fresh_runs_ += tried_.size() - tried;
     }
     return false;
   }
@@ -231,6 +250,7 @@ class Shrinker {
   std::set<std::uint64_t> tried_;
   std::uint64_t improvements_ = 0;
   std::uint64_t fresh_cases_ = 0;
+  std::uint64_t fresh_runs_ = 0;
 };
 
 }  // namespace

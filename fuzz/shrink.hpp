@@ -13,6 +13,9 @@ using scenario::Tape;
 struct ShrinkTarget {
   std::function<void(Tape&)> draw;    // makes a case from the tape
   std::function<bool()> still_fails;  // runs the case that was drawn last
+
+  // Where no edit helps, simpler cases are drawn afresh. This many of them are run at most.
+  std::uint64_t most_fresh_runs = UINT64_MAX;
 };
 
 // Edits the choices, never the values, toward the fewest ranks, then batches, then rows, then data

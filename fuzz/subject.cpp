@@ -44,7 +44,21 @@ bool Subject::hides_a_finding(const fiber::Crash& crash) const {
 }
 
 Outcome Subject::judge(const scenario::Case& input) const {
-  return scenario::evaluate(spec(), input, settings_, fiber::run_on_fibers);
+  return scenario::evaluate(spec(), input, settings_, fiber::run_on_fibers,
+                            scenario::Standard::Effort::full);
+}
+
+bool Subject::refuses_empty_batches(const scenario::Case& with,
+                                    const scenario::Case& without) const {
+  const auto refuses = [&] {
+    return scenario::refuses_empty_batches(spec(), with, settings_, fiber::run_on_fibers);
+  };
+  if (!isolated_) return refuses();
+  const fiber::ChildEnd end = fiber::run_in_child([&] {
+    fiber::drop_output();
+    return refuses() ? 1 : 0;
+  });
+  return end.crash ? probe(without, true).verdict != Verdict::finding : end.exit_code != 0;
 }
 
 Probe Subject::probe(const scenario::Case& input, bool quiet) const {
@@ -84,14 +98,17 @@ Outcome Subject::outcome(const scenario::Case& input) const {
       return hides_a_finding(*end.crash) ? without_unwinding().outcome(input)
                                          : outcome_of(*end.crash, input);
   }
-  Outcome whole = judge(input);
+  Outcome whole = scenario::evaluate(spec(), input, settings_, fiber::run_on_fibers);
   scenario::describe_run(whole, spec(), input, settings_);
   return whole;
 }
 
 Outcome Subject::outcome_of(const fiber::Crash& crash, const scenario::Case& input) const {
   Outcome outcome = bare_outcome_of(crash);
-  if (crash.ranks != input.ranks()) {
+  if (crash.rounds_directed) {
+    outcome.verdict = Verdict::undecided;
+    outcome.reason = std::exchange(outcome.findings, {}).front().message;
+  } else if (crash.ranks != input.ranks()) {
     auto& notes = outcome.findings[0].notes;
     notes.insert(notes.begin(), scenario::kReferenceNote);
   }

@@ -39,6 +39,10 @@ class Subject {
   // Always in this process, and without the fields that only a report needs.
   [[nodiscard]] Outcome judge(const scenario::Case& input) const;
 
+  // Takes a case on one rank, with and without empty batches.
+  [[nodiscard]] bool refuses_empty_batches(const scenario::Case& with,
+                                           const scenario::Case& without) const;
+
   // A quiet child's output is dropped.
   [[nodiscard]] Probe probe(const scenario::Case& input, bool quiet = false) const;
 

@@ -102,7 +102,7 @@ std::optional<std::string> differs_from_simulation(const Outcome& simulated,
     for (std::size_t i = 0; i < actual.size(); ++i) {
       const double epsilon = model::epsilon_of(expected[i].value.type().dtype);
       const auto tolerance =
-          spec.tolerance.value_or(scenario::default_tolerance(epsilon, simulated.ranks));
+          spec.tolerance.value_or(scenario::tolerance_on_real(epsilon, simulated.ranks));
       if (actual[i].path == expected[i].path &&
           scenario::is_close(actual[i].value, expected[i].value, tolerance))
         continue;
@@ -126,7 +126,7 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
                     scenario::Host host, Launcher& launcher, double patience_s) {
   const Rules backend = launcher.options().backend;
   const std::optional<std::string> obstacle = simulated.verdict == Verdict::undecided
-                                                  ? "the case also fails on one rank"
+                                                  ? simulated.reason
                                                   : launcher.obstacle_to(input.ranks());
   if (obstacle) {
     add_skipped_run(simulated, backend, *obstacle);

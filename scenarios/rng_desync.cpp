@@ -21,10 +21,11 @@ std::int64_t count_hits(const Shard& shard, Rng& tie_breaker) {
   return hits;
 }
 
-std::pair<std::int64_t, std::uint64_t> finish(Comm& comm, std::int64_t hits, Rng& shared) {
+// The hits are random, so only the class that was picked can be compared with one rank's.
+std::uint64_t finish(Comm& comm, std::int64_t hits, Rng& shared) {
   check_rng_sync(comm, shared, Must::agree);
   comm.all_reduce(hits);
-  return {hits, shared.below(kClasses)};
+  return shared.below(kClasses);
 }
 
 auto faulty(Comm& comm, const Shard& shard) {

@@ -2,6 +2,7 @@
 ranksim_add_library(
   core
   model/agreement.cpp
+  model/allowances.cpp
   model/call.cpp
   model/diagnose.cpp
   model/elements.cpp
@@ -18,6 +19,7 @@ ranksim_add_library(
   model/queues.cpp
   model/rank_text.cpp
   model/reduce.cpp
+  model/rounding.cpp
   model/sides.cpp
   model/streams.cpp
   model/swap_watch.cpp
@@ -36,6 +38,7 @@ ranksim_add_library(
   report/text.cpp
   report/timeline.cpp
   report/validation.cpp
+  scenario/advice.cpp
   scenario/batch.cpp
   scenario/case.cpp
   scenario/case_fit.cpp
@@ -43,10 +46,12 @@ ranksim_add_library(
   scenario/case_write.cpp
   scenario/comm.cpp
   scenario/compare.cpp
+  scenario/comparison.cpp
   scenario/declaration.cpp
   scenario/endings.cpp
   scenario/evaluate.cpp
   scenario/example.cpp
+  scenario/feed.cpp
   scenario/files.cpp
   scenario/grid.cpp
   scenario/host.cpp
@@ -56,6 +61,7 @@ ranksim_add_library(
   scenario/promotion.cpp
   scenario/reruns.cpp
   scenario/registry.cpp
+  scenario/rounding_gauge.cpp
   scenario/scalar.cpp
   scenario/scenario.cpp
   scenario/spelling.cpp

@@ -82,7 +82,10 @@ def check(**keywords: object) -> float:
     with tempfile.TemporaryDirectory() as folder:
         return seconds_of(
             lambda: ranksim.check_metric(
-                lambda: MulticlassAccuracy(3), data, out=folder, **keywords
+                lambda: MulticlassAccuracy(3, compute_with_cache=False),
+                data,
+                out=folder,
+                **keywords,
             )
         )
 

@@ -20,4 +20,4 @@ def test_accuracy_survives_any_sharding():
 
 
 def test_f1_survives_any_sharding():
-    ranksim.check_metric(lambda: BinaryF1Score(), data=(guesses, answers))
+    ranksim.check_metric(lambda: BinaryF1Score(compute_with_cache=False), data=(guesses, answers))

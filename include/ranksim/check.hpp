@@ -1,23 +1,51 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "ranksim/outcome.hpp"
 #include "ranksim/scenario.hpp"
 
 namespace ranksim {
 
-// `4`, or `{2, 8}` with both ends included.
+// `4`; `{2, 8}`, with both ends included; or a list of three or more, as `{2, 4, 8}`.
 struct RankRange {
-  constexpr RankRange(int exactly) : fewest(exactly), most(exactly) {}
-  constexpr RankRange(int from, int to) : fewest(from), most(to) {}
+  RankRange(int exactly) : fewest(exactly), most(exactly) {}
+  RankRange(int from, int to) : fewest(from), most(to) {}
+
+  template <std::same_as<int>... More>
+  RankRange(int first, int second, int third, More... more)
+      : RankRange(only({first, second, third, more...})) {}
+
+  // A list of any length. Throws InputError if it is empty.
+  [[nodiscard]] static RankRange only(std::vector<int> counts);
+
+  [[nodiscard]] bool contains(int count) const;
+
+  // The counts, in ascending order.
+  [[nodiscard]] std::size_t size() const;
+  [[nodiscard]] int at(std::size_t index) const;
 
   int fewest;
   int most;
+
+ private:
+  std::vector<int> listed_;  // ascending; empty for all from the fewest to the most
 };
+
+// The ways of spreading rows over the ranks that a loader can make.
+enum class Layouts : std::uint8_t {
+  any,
+  equal_steps,    // every rank has equally many batches, and none is empty
+  equal_batches,  // of equal sizes too, step by step, as from a sampler that pads
+};
+
+[[nodiscard]] std::string_view name_of(Layouts layouts);
 
 // Set fields by name, in this order: `{.ranks = {2, 4}, .cases = 1000}`.
 struct CheckOptions {
@@ -38,6 +66,11 @@ struct CheckOptions {
 
   // Where failing cases are saved, and those to try first are found. Empty for neither.
   std::string out = ".ranksim";
+
+  Layouts layouts = Layouts::any;
+
+  // As in RunOptions. The search also goes on past an allowed finding that stops a case.
+  std::vector<std::string> allow{};
 };
 
 // Searches for a case on which the scenario fails, shrinks it and saves it. Throws InputError on

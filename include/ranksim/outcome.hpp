@@ -20,6 +20,17 @@ enum class Verdict : std::uint8_t { clean, finding, undecided };
 
 namespace detail {
 
+// What the verdict on one case rests on.
+enum class Grounds : std::uint8_t {
+  checked,       // its results were compared, or only its calls were to be checked
+  no_rows,       // clean, though there was no data to get wrong
+  no_calls,      // clean, though only its calls were to be checked, and it made none
+  no_result,     // undecided: nothing was returned but NaN
+  inconclusive,  // undecided: results were returned, and could not be told from wrong ones
+  refused,       // undecided: the code does not take the case on one rank either
+  allowed_stop,  // a finding that the user allows, but past which the run cannot go
+};
+
 // The last few calls of ranks that made the same ones, oldest first.
 struct Lane {
   struct Step {
@@ -56,7 +67,8 @@ struct RealRun {
 
 }  // namespace detail
 
-// What a search that found nothing has tried. Discarded cases count in `discarded` alone.
+// What a search that found nothing has tried. Cases that were discarded, or stopped by an allowed
+// finding, count there alone.
 struct Coverage {
   std::uint64_t saved_cases = 0;
   std::uint64_t discarded = 0;
@@ -64,16 +76,28 @@ struct Coverage {
   std::uint64_t with_mixed_types = 0;
   int fewest_ranks = 0;
   int most_ranks = 0;
+  std::uint64_t allowed = 0;
+  std::uint64_t without_result = 0;
+  std::uint64_t most_rows = 0;  // in one case
+};
+
+// Whether a search's finding was also seen under the narrower layouts.
+struct AlsoWith {
+  bool equal_steps = false;
+  bool equal_batches = false;
 };
 
 // Everything that a run or a search has to say.
 struct [[nodiscard]] Outcome {
   Verdict verdict = Verdict::clean;
   std::string reason;  // why the verdict is `undecided`
+  detail::Grounds grounds = detail::Grounds::checked;
+  std::optional<std::string> nan_path;  // a part of a compared result that is NaN on one rank too
 
   std::vector<Finding> findings;  // the first cause first, and warnings last
   std::size_t findings_omitted = 0;
-  std::vector<Side> blocked;  // ranks that are stuck only because of a finding
+  std::vector<FindingKind> allowed;  // of the findings that have become notices
+  std::vector<Side> blocked;         // ranks that are stuck only because of a finding
   std::vector<detail::Lane> recent_calls;
 
   std::string scenario;
@@ -88,6 +112,7 @@ struct [[nodiscard]] Outcome {
 
   std::uint64_t cases = 1;  // that were tried, up to the one that failed
   std::optional<Coverage> coverage;
+  std::optional<AlsoWith> also_with;
   std::string case_text;  // the case that was found or replayed, in words
   std::string case_file;
   std::string replay_command;

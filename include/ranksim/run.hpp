@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "ranksim/outcome.hpp"
 #include "ranksim/scenario.hpp"
@@ -30,6 +31,10 @@ struct RunOptions {
 
   // Each rank's stack. The default falls from 8 MiB to 256 KiB as the ranks grow in number.
   std::optional<std::size_t> stack_bytes{};
+
+  // Findings to turn into notices, where the run can go on: "KIND", "KIND@FILE" or
+  // "KIND@FILE:LINE".
+  std::vector<std::string> allow{};
 };
 
 // Runs one case of a scenario, and compares the ranks' results with a one-rank run.

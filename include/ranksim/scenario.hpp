@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,7 @@ struct ScenarioSpec {
   ScenarioBody fixed_body;
   bool is_fixed_twin = false;
   bool shards_itself = false;
+  bool returns_void = false;
   ResultOn result_on = ResultOn::all;
   std::optional<Tolerance> tolerance;
   std::vector<std::pair<std::string, Values>> columns;
@@ -55,6 +57,7 @@ class [[nodiscard]] Scenario {
   Scenario(std::string name, Body body, Site site = Site::here()) {
     spec_.name = std::move(name);
     spec_.site = site;
+    spec_.returns_void = std::is_void_v<std::invoke_result_t<Body&, Comm&, const Shard&>>;
     spec_.body = wrap(std::move(body));
   }
 
@@ -73,7 +76,7 @@ class [[nodiscard]] Scenario {
   Scenario result_on(ResultOn holders) const;
 
   // Floats may differ from the one-rank run by `absolute + relative * |expected|`. The default
-  // follows the narrowest float type that the run reduced or returned.
+  // is the rounding that is measured on the case.
   Scenario tolerance(double relative, double absolute = 0) const;
 
   // Every rank gets the whole dataset, as a single batch, and picks its own rows.

@@ -1,7 +1,8 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS client.cpp heap.cpp module.cpp outcome.cpp search.cpp server.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS client.cpp heap.cpp judge.cpp module.cpp outcome.cpp
+                    search.cpp server.cpp set_order.cpp)
 ranksim_configure_target(_core)
 ranksim_use_headers(_core fmt::fmt-header-only)
 target_link_libraries(_core PRIVATE ranksim_process)

@@ -13,7 +13,8 @@ using namespace process;
 using PyRange = std::optional<
     std::tuple<std::uintptr_t, std::size_t, std::uintptr_t, std::size_t, std::string_view>>;
 using PyKeys = std::vector<std::tuple<std::string, std::string, bool, bool, bool, bool>>;
-using PyCaller = std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool>;
+using PyCaller =
+    std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool, std::string>;
 using PyRemarks = std::tuple<PyStack, std::string, PyStack,
                              std::vector<std::tuple<std::string, std::string, std::string>>>;
 using Sizes = std::vector<std::size_t>;
@@ -26,8 +27,8 @@ Range range_from(const PyRange& given) {
 }
 
 model::Caller caller_from(const PyCaller& given) {
-  const auto& [name, stack, keys, dtype_origin, shape_origin, pickled] = given;
-  model::Caller caller{name, stack_from(stack), {}, dtype_origin, shape_origin, pickled};
+  const auto& [name, stack, keys, dtype_origin, shape_origin, pickled, state] = given;
+  model::Caller caller{name, stack_from(stack), {}, dtype_origin, shape_origin, pickled, state};
   for (const auto& [slot, text, selects, stores, packs, literal] : keys)
     caller.keys.push_back({slot, text, selects, stores, packs, literal});
   return caller;

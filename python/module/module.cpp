@@ -9,6 +9,7 @@
 #include "sim/scenario/case_file.hpp"
 #include "sim/scenario/endings.hpp"
 #include "sim/scenario/files.hpp"
+#include "sim/scenario/host.hpp"
 #include "sim/scenario/limits.hpp"
 
 namespace ranksim::python {
@@ -25,11 +26,18 @@ void bind_inputs(nb::module_& module) {
     const std::optional<Rules> backend = fuzz::parse_backend(text);
     return backend ? name_of(*backend) : "sim";
   });
-  module.def("parse_rank_range", [](std::string_view text) {
+  module.def("parse_layouts",
+             [](std::string_view text) { return name_of(fuzz::parse_layouts(text)); });
+  module.def("parse_rank_counts", [](std::string_view text) {
     const RankRange range = fuzz::parse_rank_range(text);
-    return std::pair(range.fewest, range.most);
+    scenario::check_process_ranks(range.most);
+    std::vector<int> counts(range.size());
+    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = range.at(i);
+    return counts;
   });
-  module.def("check_process_ranks", &scenario::check_process_ranks);
+  module.def("check_allowances", [](const std::vector<std::string>& texts) {
+    static_cast<void>(scenario::parse_allowances(texts));
+  });
   module.attr("MOST_RANKS") = scenario::kMostProcessRanks;
 }
 
@@ -62,7 +70,9 @@ NB_MODULE(_core, module) {  // NOLINT
   python::bind_files(module);
   python::bind_outcome(module);
   python::bind_server(module);
+  python::bind_judge(module);
   python::bind_search(module);
+  python::bind_set_order(module);
   python::bind_client(module);
   python::bind_heap(module);
 }

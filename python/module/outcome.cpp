@@ -1,8 +1,10 @@
+#include "fuzz/failure.hpp"
 #include "python/module/module.hpp"
 #include "sim/report/html.hpp"
 #include "sim/report/junit.hpp"
 #include "sim/report/sources.hpp"
 #include "sim/report/text.hpp"
+#include "sim/scenario/host.hpp"
 #include "sim/scenario/reruns.hpp"
 
 namespace ranksim::python {
@@ -31,10 +33,13 @@ void bind_by_name(nb::class_<Outcome>& type, const char* name) {
 }
 
 void lead_with(Outcome& outcome, std::string_view kind, std::string message, const PySides& sides,
-               std::vector<std::string> notes) {
-  outcome.findings.insert(outcome.findings.begin(),
-                          {named(kind, FindingKind::nondeterminism), Severity::error,
-                           std::move(message), sides_from(sides), std::move(notes)});
+               std::vector<std::string> notes, const std::vector<std::string>& allow) {
+  Finding finding{named(kind, FindingKind::nondeterminism), Severity::error, std::move(message),
+                  sides_from(sides), std::move(notes)};
+  if (is_allowed(scenario::parse_allowances(allow), finding))
+    return model::note_allowed(outcome, finding);
+  outcome.findings.insert(outcome.findings.begin(), std::move(finding));
+  outcome.grounds = detail::Grounds::checked;
   outcome.verdict = Verdict::finding;
   outcome.reason.clear();
 }
@@ -51,11 +56,26 @@ void compare_with_real(Outcome& outcome, std::string_view backend, std::string_v
 }  // namespace
 
 void bind_outcome(nb::module_& module) {
+  nb::enum_<detail::Grounds>(module, "Grounds")
+      .value("CHECKED", detail::Grounds::checked)
+      .value("NO_ROWS", detail::Grounds::no_rows)
+      .value("NO_CALLS", detail::Grounds::no_calls)
+      .value("NO_RESULT", detail::Grounds::no_result)
+      .value("INCONCLUSIVE", detail::Grounds::inconclusive)
+      .value("REFUSED", detail::Grounds::refused)
+      .value("ALLOWED_STOP", detail::Grounds::allowed_stop);
   nb::class_<Outcome> type(module, "Outcome");
   bind_by_name<&Outcome::verdict, Verdict::undecided>(type, "verdict");
   bind_by_name<&Outcome::rules, Rules::gloo>(type, "rules");
   type.def(nb::init<>())
       .def_rw("reason", &Outcome::reason)
+      .def_prop_rw(
+          "also_with", [](const Outcome& outcome) { return pair_from(outcome.also_with); },
+          [](Outcome& outcome, PyAlsoWith given) {
+            if (given) outcome.also_with = {given->first, given->second};
+          },
+          nb::for_setter(nb::arg().none()))
+      .def_ro("grounds", &Outcome::grounds)
       .def_rw("subject", &Outcome::scenario)
       .def_rw("seed", &Outcome::seed)
       .def_rw("ranks", &Outcome::ranks)
@@ -74,11 +94,34 @@ void bind_outcome(nb::module_& module) {
             return std::pair(name_of(outcome.findings.front().kind),
                              outcome.findings.front().message);
           })
-      .def("lead_with", &lead_with)
+      .def_prop_ro("fails",
+                   [](const Outcome& outcome) { return fuzz::failure_of(outcome).has_value(); })
+      .def("lead_with", &lead_with, "kind"_a, "message"_a, "sides"_a, "notes"_a,
+           "allow"_a = nb::list())
+      .def("add_note",
+           [](Outcome& outcome, std::string note) {
+             std::vector<std::string>& notes = outcome.findings.at(0).notes;
+             notes.insert(notes.begin(), std::move(note));
+           })
+      .def("take_allowed",
+           [](Outcome& outcome, const Outcome& stopped) {
+             const Finding& finding = stopped.findings.at(0);
+             if (std::count(outcome.allowed.begin(), outcome.allowed.end(), finding.kind) == 0)
+               model::note_allowed(outcome, finding);
+           })
       .def("compare_with_real", &compare_with_real)
       .def("compare_with_saved", &scenario::compare_with_saved)
       .def("take_warnings",
            [](Outcome& outcome, const Outcome& earlier) {
+             const auto is_new = [&](FindingKind kind) {
+               return std::count(outcome.allowed.begin(), outcome.allowed.end(), kind) == 0;
+             };
+             if (std::any_of(earlier.allowed.begin(), earlier.allowed.end(), is_new)) {
+               outcome.allowed.insert(outcome.allowed.end(), earlier.allowed.begin(),
+                                      earlier.allowed.end());
+               outcome.notices.insert(outcome.notices.end(), earlier.notices.begin(),
+                                      earlier.notices.end());
+             }
              for (const Finding& warning : earlier.findings) {
                const auto same = [&](const Finding& known) { return known.kind == warning.kind; };
                if (std::none_of(outcome.findings.begin(), outcome.findings.end(), same))
@@ -86,9 +129,12 @@ void bind_outcome(nb::module_& module) {
              }
            })
       .def("cover",
-           [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t discarded) {
-             outcome.coverage = Coverage{
-                 .discarded = discarded, .fewest_ranks = fewest_ranks, .most_ranks = most_ranks};
+           [](Outcome& outcome, int fewest_ranks, int most_ranks, std::uint64_t discarded,
+              std::uint64_t allowed) {
+             outcome.coverage = Coverage{.discarded = discarded,
+                                         .fewest_ranks = fewest_ranks,
+                                         .most_ranks = most_ranks,
+                                         .allowed = allowed};
            })
       .def("count_saved_cases",
            [](Outcome& outcome, std::uint64_t count) {

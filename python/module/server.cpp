@@ -1,5 +1,6 @@
 #include "python/module/module.hpp"
 #include "sim/process/host.hpp"
+#include "sim/scenario/host.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -7,20 +8,27 @@ namespace {
 using process::Server;
 using process::Trial;
 
-void raise_pending_signal() {
-  const nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+// Signals reach only the main thread, so an event ends the runs of the others.
+void make_server(Server* self, const nb::object& cancelled) {
+  new (self) Server([cancelled] {
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!cancelled.is_none() && nb::cast<bool>(cancelled.attr("is_set")()))
+      throw std::runtime_error("the run was cancelled");
+  });
 }
 
 Trial run_ranks(Server& server, int ranks, std::uint64_t seed, bool strict, double timeout_s,
-                const std::vector<nb::bytes>& jobs, std::uint64_t sum_order,
-                const std::optional<std::tuple<std::uint64_t, double, double>>& jitter) {
-  process::Plan plan{.ranks = ranks,
-                     .seed = seed,
-                     .sum_order = sum_order,
-                     .strict = strict,
-                     .timeout_s = timeout_s};
-  if (jitter) plan.jitter = {std::get<0>(*jitter), std::get<1>(*jitter), std::get<2>(*jitter)};
+                const std::vector<std::string>& allow, const std::vector<nb::bytes>& jobs,
+                std::uint64_t sum_order, std::pair<int, std::uint64_t> rounding) {
+  process::Plan plan{
+      .ranks = ranks,
+      .seed = seed,
+      .sum_order = sum_order,
+      .rounding = {static_cast<model::Rounding::Direction>(rounding.first), rounding.second},
+      .strict = strict,
+      .timeout_s = timeout_s,
+      .allowances = scenario::parse_allowances(allow)};
   for (const nb::bytes& job : jobs) plan.jobs.push_back(from_bytes(job));
   const nb::gil_scoped_release released;
   return process::run_processes(server, plan);
@@ -51,10 +59,10 @@ void bind_server(nb::module_& module) {
       });
 
   nb::class_<Server>(module, "Server")
-      .def("__init__", [](Server* self) { new (self) Server(raise_pending_signal); })
+      .def("__init__", &make_server, "cancelled"_a = nb::none())
       .def_prop_ro("address", &Server::address)
-      .def("run", &run_ranks, "ranks"_a, "seed"_a, "strict"_a, "timeout_s"_a, "jobs"_a = nb::list(),
-           "sum_order"_a = 0, "jitter"_a = nb::none())
+      .def("run", &run_ranks, "ranks"_a, "seed"_a, "strict"_a, "timeout_s"_a, "allow"_a,
+           "jobs"_a = nb::list(), "sum_order"_a = 0, "rounding"_a = std::pair(0, 0))
       .def("next_exit", &next_exit)
       .def("flush_output", &Server::flush_output)
       .def("last_error_line",

@@ -5,5 +5,8 @@ from collections import deque
 # What the plugin's flags have set, for checks that leave those keywords out.
 values: dict[str, str] = {}
 
+# Where a long check shows its progress. The plugin gives one that pytest does not capture.
+progress_descriptor = 2
+
 # The latest clean reports that hold a warning or a notice. Without the plugin, nothing takes them.
 remarks: deque[str] = deque(maxlen=16)

@@ -1,10 +1,19 @@
 """The settings that commands and functions share, and their checks."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from ranksim import _core
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 
 @dataclass(frozen=True)
@@ -14,6 +23,7 @@ class Options:
     backend: str = "sim"
     strict: bool = False
     timeout_s: float = 60
+    allow: tuple[str, ...] = ()
 
     @staticmethod
     def checked(
@@ -22,6 +32,7 @@ class Options:
         backend: str = "sim",
         strict: bool = False,
         timeout: object = 60,
+        allow: str | Iterable[str] = (),
     ) -> "Options":
         """Takes numbers or their text. Raises InputError, which is a ValueError."""
         backend = _core.parse_backend(backend)
@@ -36,7 +47,33 @@ class Options:
             backend=backend,
             strict=bool(strict),
             timeout_s=_core.parse_seconds("--timeout", str(timeout)),
+            allow=(*_allowances(allow), *_allowed_by_project()),
         )
+
+
+def _allowances(given: object) -> list[str]:
+    texts: list[Any] = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+    if not all(isinstance(each, str) for each in texts):
+        raise _core.InputError(
+            f'--allow takes a list such as ["numeric_loss@metric.py"], not {given!r}'
+        )
+    _core.check_allowances(texts)
+    return texts
+
+
+def _allowed_by_project() -> list[str]:
+    """From the nearest pyproject.toml, here or above."""
+    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    if (file := next(filter(Path.is_file, files), None)) is None:
+        return []
+    try:
+        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {})
+        table = tools.get("ranksim", {}) if isinstance(tools, dict) else {}
+        if not isinstance(table, dict) or table.keys() - {"allow"}:
+            raise ValueError("[tool.ranksim] takes only allow")
+        return _allowances(table.get("allow", []))
+    except (OSError, ValueError) as error:
+        raise _core.InputError(f"{file}: {str(error).removeprefix('--')}") from None
 
 
 @contextlib.contextmanager
@@ -48,15 +85,14 @@ def as_keywords() -> Iterator[None]:
         raise _core.InputError(str(error).removeprefix("--")) from None
 
 
-def rank_range(ranks: object) -> tuple[int, int]:
-    """From 4, "2-8", (2, 8) or range(2, 9)."""
-    if isinstance(ranks, range) and ranks.step == 1:
-        ranks = (ranks.start, ranks.stop - 1)
-    if isinstance(ranks, tuple | list | range) and len(ranks) not in (1, 2):
-        raise _core.InputError(f"ranks takes a count or (fewest, most), not {ranks!r}")
-    text = "-".join(map(str, ranks)) if isinstance(ranks, tuple | list) else str(ranks)
-    fewest, most = _core.parse_rank_range(text)
-    if fewest > most:
+def rank_counts(ranks: object) -> list[int]:
+    """In ascending order. From 4, "2-8", (2, 8), range(2, 9), "2,4,8", {2, 4, 8} or [2, 4, 8]."""
+    text = str(ranks)
+    if isinstance(ranks, tuple | list) and len(ranks) == 2:
+        text = "-".join(map(str, ranks))
+    elif isinstance(ranks, tuple | list | set | frozenset | range):
+        text = ",".join(map(str, itertools.islice(ranks, _core.MOST_RANKS + 1)))
+    counts = _core.parse_rank_counts(text)
+    if not counts:
         raise _core.InputError(f"the rank counts {text} are the wrong way round")
-    _core.check_process_ranks(most)
-    return fewest, most
+    return counts

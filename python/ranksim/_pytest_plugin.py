@@ -1,5 +1,6 @@
 """The pytest plugin. It imports nothing of ours, so that it costs other tests nothing."""
 
+import os
 import sys
 from collections.abc import Generator
 from typing import Any
@@ -25,6 +26,7 @@ def pytest_configure(config: Any) -> None:
     given = {name: config.getoption(f"ranksim_{name}") for name in _FLAGS}
     _defaults.values.update({name: text for name, text in given.items() if text is not None})
     _defaults.values["out"] = str(config.rootpath / ".ranksim")
+    _defaults.progress_descriptor = os.dup(2)
     if any(text is not None for text in given.values()):
         from ranksim._check.settings import Settings
 
@@ -36,6 +38,9 @@ def pytest_configure(config: Any) -> None:
 
 def pytest_unconfigure() -> None:
     _defaults.values.clear()
+    if _defaults.progress_descriptor != 2:
+        os.close(_defaults.progress_descriptor)
+    _defaults.progress_descriptor = 2
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator, unused-ignore]

@@ -24,30 +24,54 @@ LIBRARIES = ("torchmetrics", "ignite", "torcheval")
 _HANG_AFTER_S = 4
 
 
-def _report_of(check: Callable[[], ranksim.Report]) -> ranksim.Report:
+def _check(make: Callable[[], Any], data: Any, **keywords: Any) -> ranksim.Report:
     try:
-        return check()
+        return ranksim.check_metric(make, data, **keywords)
     except (ranksim.Failure, ranksim.Undecided) as stopped:
         return stopped.report
 
 
-def examine(configuration: Configuration, folder: Path) -> dict[str, Any]:
-    def check(**keywords: Any) -> ranksim.Report:
-        return _report_of(
-            lambda: ranksim.check_metric(
-                configuration.make, configuration.data, out=folder, **keywords
-            )
-        )
+def _without_cache(make: Callable[[], Any]) -> Callable[[], Any]:
+    def make_without_cache() -> Any:
+        metric = make()
+        for each in metric.modules():
+            each.compute_with_cache = False
+        return metric
 
-    report = check()
-    found = report.to_dict()
-    row = {"name": configuration.name, "verdict": report.verdict, "report": str(report)}
+    return make_without_cache
+
+
+def _search(make: Callable[[], Any], data: Any, folder: Path) -> dict[str, Any]:
+    report = _check(make, data, out=folder)
+    row = {"verdict": report.verdict, "report": str(report)}
     if report.verdict == "finding":
-        replayed = check(case=found["case_file"], backend="gloo", timeout=_HANG_AFTER_S).to_dict()
+        found = report.to_dict()
+        case = found["case_file"]
+        replayed = _check(make, data, out=folder, case=case, backend="gloo", timeout=_HANG_AFTER_S)
         row.update(
-            kind=found["findings"][0]["kind"], shards=found["shards"], real=replayed.get("real")
+            kind=found["findings"][0]["kind"],
+            shards=found["shards"],
+            case=case,
+            real=replayed.to_dict().get("real"),
         )
     return row
+
+
+def examine(configuration: Configuration, folder: Path) -> dict[str, Any]:
+    """A metric's own verdict. What only torchmetrics' cached compute causes goes under "cache"."""
+    make, data = configuration.make, configuration.data
+    row = _search(make, data, folder)
+    if row["verdict"] == "finding" and isinstance(make(), torch.nn.Module):
+        make, folder = _without_cache(make), folder / "without-cache"
+        if _check(make, data, out=folder, case=row["case"]).verdict != "finding":
+            row = {**_search(make, data, folder), "cache": row}
+    return {"name": configuration.name, **row}
+
+
+def _describe(row: dict[str, Any]) -> str:
+    real = f", on Gloo {row['real']['outcome']}" if row.get("real") else ""
+    cache = f"; with the cache, {_describe(row['cache'])}" if "cache" in row else ""
+    return f"{row.get('kind', row['verdict'])}{real}{cache}"
 
 
 def audit(library: str, only: str, out: Path) -> bool:
@@ -69,12 +93,7 @@ def audit(library: str, only: str, out: Path) -> bool:
     for number, configuration in enumerate(chosen, start=1):
         folder = out / library / f"{configurations.index(configuration)}-{configuration.covers}"
         rows.append(row := examine(configuration, folder))
-        real = f", on Gloo {row['real']['outcome']}" if row.get("real") else ""
-        print(
-            f"[{number}/{len(chosen)}] {library} {row['name']}: "
-            f"{row.get('kind', row['verdict'])}{real}",
-            flush=True,
-        )
+        print(f"[{number}/{len(chosen)}] {library} {row['name']}: {_describe(row)}", flush=True)
     out.mkdir(parents=True, exist_ok=True)
     summary = {
         "library": library,

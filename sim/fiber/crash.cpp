@@ -55,6 +55,9 @@ void add_headline(Line& line, const Crash& crash) {
   } else {
     line.add("got signal {}", crash.signal);
   }
+  if (crash.rounds_directed) {
+    line.add(" in a run that rounds up or down to measure rounding, which tolerance() would spare");
+  }
   if (crash.unwinding_after >= 0) {
     line.add(" while it was unwound; the first cause is a finding of {}",
              name_of(static_cast<FindingKind>(crash.unwinding_after)));

@@ -18,7 +18,8 @@ struct Crash {
   int rank = -1;
   int ranks = 0;
   int signal = 0;
-  int unwinding_after = -1;  // as in Beacon
+  int unwinding_after = -1;  // this and the next as in Beacon
+  bool rounds_directed = false;
   std::size_t stack_bytes = 0;
   double timeout_s = 0;
 
@@ -35,8 +36,9 @@ struct Beacon {
   std::atomic<int> rank{-1};  // that is running
   std::atomic<int> ranks{0};
   std::atomic<std::uint64_t> steps{0};
-  std::atomic<bool> in_simulator{false};  // the time is not the rank's own
-  std::atomic<int> unwinding_after{-1};   // the kind of a finding, while stuck ranks are unwound
+  std::atomic<bool> in_simulator{false};     // the time is not the rank's own
+  std::atomic<int> unwinding_after{-1};      // the kind of a finding, while stuck ranks are unwound
+  std::atomic<bool> rounds_directed{false};  // the run only measures rounding
   Crash crash;
 };
 

@@ -80,9 +80,12 @@ class Run {
       : pool_(thread.pool),
         sentry_(thread.sentry),
         body_(body),
-        world_({plan.ranks, settings.rules, plan.schedule_seed, plan.sum_order, plan.jitter}),
+        world_(
+            {plan.ranks, settings.rules, plan.schedule_seed, plan.sum_order, settings.allowances}),
         schedule_(world_, plan.ranks, plan.schedule_seed, settings.timeout_s),
         unwinds_(settings.unwinds),
+        direction_(plan.rounding.direction),
+        rounding_(plan.rounding),
         beacon_(sentry_.begin(world_, plan.ranks, settings.timeout_s)) {
     ranks_.reserve(static_cast<std::size_t>(plan.ranks));
     for (Rank rank = 0; rank < plan.ranks; ++rank) {
@@ -90,6 +93,7 @@ class Run {
                           detail::derive_seed(plan.rng_seed, static_cast<std::uint64_t>(rank)));
     }
     trial_.outcome.results.resize(ranks_.size());
+    beacon_.rounds_directed.store(plan.rounding.is_directed(), std::memory_order_relaxed);
     this_threads_run = this;
   }
   Run(const Run&) = delete;
@@ -113,6 +117,7 @@ class Run {
   }
 
   void run_rank(Rank rank) {
+    model::set_processor_rounding(direction_);  // a fiber keeps the one from its last run
     leave_simulator();
     try {
       Comm comm = detail::Access::comm({&rank_at(rank), model::kWorldGroup, rank, size()});
@@ -237,7 +242,8 @@ class Run {
     }
     trial_.outcome.trace_hash = trace.value();
     trial_.outcome.calls = world_.calls();
-    trial_.coarsest_epsilon = world_.coarsest_epsilon();
+    trial_.coarsest_epsilon = std::max(world_.coarsest_epsilon(), rounding_.coarsest_epsilon());
+    trial_.collected_on_rank_zero = world_.collected_on_rank_zero();
   }
 
   Pool& pool_;
@@ -246,6 +252,8 @@ class Run {
   model::World world_;
   Schedule schedule_;
   bool unwinds_;
+  model::Rounding::Direction direction_;
+  model::RoundingScope rounding_;
   Beacon& beacon_;
   std::vector<FiberRank> ranks_;
   scenario::Trial trial_;

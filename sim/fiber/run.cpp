@@ -25,8 +25,9 @@ Outcome detail::run_body(int ranks, const RankBody& body, const RunOptions& opti
   }
   const scenario::Plan plan{
       .ranks = ranks, .schedule_seed = options.seed, .rng_seed = options.seed};
-  Outcome outcome = fiber::run_on_fibers(plan, scenario::settings_of(options), body).outcome;
-  scenario::settle_verdict(outcome, options.strict);
+  const scenario::Settings settings = scenario::settings_of(options);
+  Outcome outcome = fiber::run_on_fibers(plan, settings, body).outcome;
+  scenario::settle_verdict(outcome, settings.strict, settings.allowances);
   outcome.rules = options.rules;
   outcome.seed = options.seed;
   outcome.ranks = ranks;

@@ -165,6 +165,7 @@ void Sentry::announce(Crash::Cause cause, int signal) {
            .ranks = beacon.ranks,
            .signal = signal,
            .unwinding_after = beacon.unwinding_after,
+           .rounds_directed = beacon.rounds_directed,
            .stack_bytes = pool_.stack_of(rank).size,
            .timeout_s = timeout_s_};
   if (const model::Call* last = world_.load()->last_call(rank)) {

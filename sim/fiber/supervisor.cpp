@@ -113,6 +113,7 @@ ChildEnd Child::wait_for_exit() {
                       .ranks = beacon.ranks,
                       .signal = signal,
                       .unwinding_after = beacon.unwinding_after,
+                      .rounds_directed = beacon.rounds_directed,
                       .line = -1};
   }
   return end;

@@ -27,6 +27,7 @@ struct Caller {
   std::string dtype_origin;  // words that follow "was made": "at a.py:3 by tensor, from a float"
   std::string shape_origin;
   bool pickled = false;  // the data stands for Python objects
+  std::string state{};   // the metric's state that is being synced: "BinaryAUROC.preds"
 
   friend bool operator==(const Caller&, const Caller&) = default;
 };

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "sim/model/rounding.hpp"
 #include "sim/model/small_float.hpp"
 
 namespace ranksim {
@@ -22,10 +23,11 @@ float round_to_odd(double value) {
 }  // namespace
 
 std::uint16_t detail::encode_small_float(DType dtype, double value) {
-  return model::visit_dtype(dtype, [&]<class T>(T) -> std::uint16_t {
+  const std::uint16_t nearest = model::visit_dtype(dtype, [&]<class T>(T) -> std::uint16_t {
     if constexpr (kIsSmallFloat<T>) return model::FormatOf<T>::encode(round_to_odd(value));
     return 0;
   });
+  return model::RoundingScope::redirect(dtype, value, nearest);
 }
 
 float detail::decode_small_float(DType dtype, std::uint16_t bits) {

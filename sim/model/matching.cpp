@@ -65,10 +65,10 @@ void World::meet(Operation& operation) {
                     [&] { return describe_loss(state_, group, *loss); });
     }
     const Port& port = group.ports[0];
-    if (reduces(call.kind) && call.op != Op::max && call.op != Op::min) {
+    if (reduces(call.kind) && call.op != Op::max && call.op != Op::min)
       rounded_dtypes_ |= 1U << static_cast<unsigned>(call.dtype);
-      if (jitter_) jitter_->apply(call.dtype, port.recv, call.count);
-    }
+    if (call.kind == CallKind::reduce || call.kind == CallKind::gather)
+      collected_on_rank_zero_ |= group.rank_of(call.peer) == 0;
     const bool has_output = port.recv != nullptr && call.kind != CallKind::all_to_all;
     trace_.add(has_output ? port.recv : port.send, std::min(call.bytes(), kTracedBytes));
   }
@@ -81,9 +81,10 @@ void World::meet(Operation& operation) {
 bool World::settle_differences(Group& group, Meeting calls) {
   const Site& site = calls[0]->site;
   if (const auto mismatch = find_mismatch(calls)) {
+    const auto describe = [&] { return describe_mismatch(state_, group, *mismatch); };
+    if (mismatch == FindingKind::rng_desync) return excuses(describe(), site);
     if (mismatch != FindingKind::shape_mismatch) return false;
-    warnings_.add(*mismatch, site, ends_of(group),
-                  [&] { return describe_mismatch(state_, group, *mismatch); });
+    warnings_.add(*mismatch, site, ends_of(group), describe);
   }
   const auto elsewhere = [&](const Call* call) { return !same_site(call->site, site); };
   if (!calls[0]->extra().caller.stack.empty()) {

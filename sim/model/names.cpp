@@ -3,6 +3,7 @@
 #include <array>
 #include <string_view>
 
+#include "ranksim/check.hpp"
 #include "ranksim/finding.hpp"
 #include "ranksim/op.hpp"
 #include "ranksim/outcome.hpp"
@@ -40,6 +41,11 @@ std::string_view name_of(FindingKind kind) {
                        "group_mismatch", "dtype_mismatch", "count_mismatch", "op_mismatch",
                        "root_mismatch", "shape_mismatch", "rng_desync", "missing_rank", "deadlock",
                        "wrong_result", "numeric_loss", "nondeterminism"});
+}
+
+std::string_view name_of(Layouts layouts) {
+  return spelling<Layouts::equal_batches>(layouts,
+                                          std::array{"any", "equal_steps", "equal_batches"});
 }
 
 std::string_view name_of(Severity severity) {

@@ -40,6 +40,7 @@ struct PendingCall {
   std::vector<std::byte> output;
   std::uint64_t input_checksum = 0;
   std::uint64_t output_checksum = 0;
+  bool may_race = false;  // the user has allowed a race on its buffers
 };
 
 // One entry of a queue: a call, or a group of calls. Its sends and receives all start when it

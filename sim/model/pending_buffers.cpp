@@ -21,7 +21,8 @@ void take_checksums(PendingCall& pending) {
   pending.output_checksum = checksum(buffers.recv, buffers.recv_bytes);
 }
 
-std::optional<Race> find_change(const PendingCall& pending) {
+std::optional<Race> find_change(PendingCall& pending) {
+  if (pending.may_race) return {};
   const Buffers& buffers = pending.buffers;
   if (checksum(buffers.send, buffers.send_bytes) != pending.input_checksum) {
     return Race{&pending, false};
@@ -33,7 +34,8 @@ std::optional<Race> find_change(const PendingCall& pending) {
 }
 
 bool runs_before(const PendingCall& earlier, const PendingCall& later) {
-  return earlier.queue == later.queue && earlier.position < later.position;
+  return earlier.queue == kDeviceQueue && later.queue == kDeviceQueue &&
+         earlier.position < later.position;
 }
 
 }  // namespace
@@ -71,9 +73,9 @@ std::vector<PendingCall*> PendingBuffers::Ranges::overlapping(const std::byte* d
 std::optional<Race> PendingBuffers::add(PendingCall& pending) {
   const Buffers& buffers = pending.buffers;
   const auto unordered = [&](const Ranges& ranges, const std::byte* data,
-                             std::size_t size) -> const PendingCall* {
-    for (const PendingCall* other : ranges.overlapping(data, size)) {
-      if (!runs_before(*other, pending)) return other;
+                             std::size_t size) -> PendingCall* {
+    for (PendingCall* other : ranges.overlapping(data, size)) {
+      if (!other->may_race && !runs_before(*other, pending)) return other;
     }
     return nullptr;
   };
@@ -114,7 +116,7 @@ std::optional<Race> PendingBuffers::deliver(PendingCall& pending) {
   for (PendingCall* other : outputs_.overlapping(buffers.recv, buffers.recv_bytes)) {
     later.push_back(other);
   }
-  for (const PendingCall* other : later) {
+  for (PendingCall* other : later) {
     if (auto race = find_change(*other)) return race;
   }
   copy_bytes(buffers.recv, pending.output.data(), pending.output.size());

@@ -13,12 +13,13 @@ namespace ranksim::model {
 enum class Use : std::uint8_t { read, write, release };
 
 struct Race {
-  const PendingCall* pending;
+  PendingCall* pending;
   bool on_output;
 };
 
 // The memory that one rank has lent to its pending calls, and the copies that they work on.
-// Calls that follow one another in a queue may share memory: each sees what the earlier ones wrote.
+// Under the nccl rules, calls that follow one another may share memory: each sees what the earlier
+// ones wrote.
 class PendingBuffers {
  public:
   // Takes the copies, and starts to watch. A race with a call that is not ordered before it is

@@ -5,6 +5,15 @@
 #include <utility>
 
 namespace ranksim::model {
+namespace {
+
+// Gloo runs a group's calls on several threads, and only its barrier waits for those before it.
+bool covers_earlier(const Launch& launch) {
+  const PendingCall& first = *launch.calls.front();
+  return first.queue == kDeviceQueue || first.call.kind == CallKind::barrier;
+}
+
+}  // namespace
 
 void Queues::open(const Site& site) {
   open_groups_.push_back(held_.size());
@@ -123,22 +132,25 @@ std::optional<Race> Queues::deliver(Ticket ticket) {
        entry != launches_.end() && entry->first == ticket; entry = launches_.lower_bound(ticket)) {
     const Launch* const last = &entry->second;
     Launch* next = &entry->second;
-    while (next->before != nullptr) next = next->before;
+    while (covers_earlier(*last) && next->before != nullptr) next = next->before;
     while (next != nullptr) {
       Launch& head = *next;
       for (const auto& pending : head.calls) {
         if (auto race = buffers_.deliver(*pending)) return race;
       }
       next = &head == last ? nullptr : head.after;
-      remove_head(head);
+      remove(head);
     }
   }
   return {};
 }
 
-void Queues::remove_head(Launch& launch) {
+void Queues::remove(Launch& launch) {
+  if (launch.before != nullptr) launch.before->after = launch.after;
   if (launch.after != nullptr) {
-    launch.after->before = nullptr;
+    launch.after->before = launch.before;
+  } else if (launch.before != nullptr) {
+    tails_[launch.calls.front()->queue] = launch.before;
   } else {
     tails_.erase(launch.calls.front()->queue);
   }
@@ -155,20 +167,21 @@ void Queues::forget_buffers(Ticket ticket) {
 }
 
 template <class Visit>
-void Queues::visit_up_to(Ticket ticket, Visit visit) const {
+void Queues::visit_up_to(Ticket ticket, bool only_covered, Visit visit) const {
   std::set<const Launch*> seen;
   const auto [first, last] = launches_.equal_range(ticket);
   for (auto entry = first; entry != last; ++entry) {
     for (const Launch* launch = &entry->second; launch != nullptr && seen.insert(launch).second;
          launch = launch->before) {
       for (const auto& pending : launch->calls) visit(*pending);
+      if (only_covered && !covers_earlier(entry->second)) break;
     }
   }
 }
 
 std::vector<const PendingCall*> Queues::due(Ticket ticket) const {
   std::vector<const PendingCall*> found;
-  visit_up_to(ticket, [&](const PendingCall& pending) { found.push_back(&pending); });
+  visit_up_to(ticket, true, [&](const PendingCall& pending) { found.push_back(&pending); });
   return found;
 }
 
@@ -190,7 +203,7 @@ Ticket Queues::last_on_device() const {
 
 std::vector<const Operation*> Queues::blockers(Ticket ticket) const {
   std::vector<const Operation*> found;
-  visit_up_to(ticket, [&](const PendingCall& pending) {
+  visit_up_to(ticket, false, [&](const PendingCall& pending) {
     const Operation& operation = pending.operation;
     if (operation.started && !operation.done) found.push_back(&operation);
   });

@@ -44,7 +44,8 @@ class Queues {
 
   [[nodiscard]] bool is_done(Ticket ticket) const;
 
-  // Hands over the results of a ticket that is done, and of all that were queued before it.
+  // Hands over the results of a ticket that is done. Under the nccl rules, or for a barrier, also
+  // those of all that were queued before it.
   std::optional<Race> deliver(Ticket ticket);
 
   // The calls that `deliver` would hand over.
@@ -63,13 +64,13 @@ class Queues {
 
  private:
   template <class Visit>
-  void visit_up_to(Ticket ticket, Visit visit) const;
+  void visit_up_to(Ticket ticket, bool only_covered, Visit visit) const;
 
   void enqueue(std::vector<std::unique_ptr<PendingCall>> calls, Started& started);
   void start(Launch& launch, Started& started);
   void start(PendingCall& pending, Started& started);
   void start_next_collective(Launch& launch, Started& started);
-  void remove_head(Launch& launch);
+  void remove(Launch& launch);
 
   Rank rank_;
   std::vector<std::size_t> open_groups_;  // for each, how many calls were held before it

@@ -12,6 +12,7 @@
 
 #include "sim/model/elements.hpp"
 #include "sim/model/kernels.hpp"
+#include "sim/model/rounding.hpp"
 
 namespace ranksim::model {
 namespace {
@@ -162,6 +163,7 @@ void canonicalise_nans(DType dtype, std::byte* data, std::size_t count) {
 }  // namespace
 
 std::optional<NumericLoss> reduce(const ReduceJob& job) {
+  if (size_of(job.dtype) <= 2 && RoundingScope::reduce_directed(job)) return {};
   const Fold fold(job);
   const std::size_t width = size_of(job.dtype);
   std::byte* const total = scratch.total.data();

@@ -52,9 +52,10 @@ Streams::Handle Streams::end_of(const std::vector<StreamId>& streams) {
 }
 
 std::optional<Streams::Race> Streams::enqueue(const Handle& work,
-                                              const std::vector<StreamId>& streams) {
+                                              const std::vector<StreamId>& streams,
+                                              const Excuse& excuses) {
   place_after(*work, streams);
-  if (auto race = find_race(*work)) return race;
+  if (auto race = find_race(*work, excuses)) return race;
 
   Stream& home = streams_.at(streams.front());
   work->stream = streams.front();
@@ -65,17 +66,20 @@ std::optional<Streams::Race> Streams::enqueue(const Handle& work,
   return {};
 }
 
-std::optional<Streams::Race> Streams::find_race(const Work& work) const {
+std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& excuses) const {
+  const auto races = [&](const Access& earlier, const Access& later) {
+    return conflict(earlier, later) && !excuses({earlier, later});
+  };
   for (auto later = work.accesses.begin(); later != work.accesses.end(); ++later) {
     // Calls in one group run together.
     for (auto earlier = work.accesses.begin(); earlier != later; ++earlier) {
-      if (earlier->by != later->by && conflict(*earlier, *later)) return Race{*earlier, *later};
+      if (earlier->by != later->by && races(*earlier, *later)) return Race{*earlier, *later};
     }
     for (const auto& [id, stream] : streams_) {
       for (auto other = stream.unknown.rbegin();
            other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
         for (const Access& earlier : (*other)->accesses) {
-          if (conflict(earlier, *later)) return Race{earlier, *later};
+          if (races(earlier, *later)) return Race{earlier, *later};
         }
       }
     }
@@ -86,7 +90,7 @@ std::optional<Streams::Race> Streams::find_race(const Work& work) const {
 Streams::Handle Streams::mark(const std::vector<StreamId>& streams, Handle also) {
   auto work = std::make_shared<Work>();
   if (also) work->follows.push_back(std::move(also));
-  static_cast<void>(enqueue(work, streams));  // it touches no memory
+  static_cast<void>(enqueue(work, streams, {}));  // it touches no memory
   return work;
 }
 

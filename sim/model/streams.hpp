@@ -61,9 +61,13 @@ class Streams {
   [[nodiscard]] Rank device_of(StreamId id) const { return streams_.at(id).device; }
   [[nodiscard]] std::vector<StreamId> streams_on(Rank device) const;
 
-  // Puts work at the end of the streams, which it joins. Work that races is not put there.
+  using Excuse = std::function<bool(const Race&)>;
+
+  // Puts work at the end of the streams, which it joins. Work with a race that is not excused is
+  // not put there.
   [[nodiscard]] std::optional<Race> enqueue(const Handle& work,
-                                            const std::vector<StreamId>& streams);
+                                            const std::vector<StreamId>& streams,
+                                            const Excuse& excuses);
 
   // An item that does nothing, and also follows `also`.
   [[nodiscard]] Handle mark(const std::vector<StreamId>& streams, Handle also = {});
@@ -87,7 +91,7 @@ class Streams {
   };
 
   void place_after(Work& work, const std::vector<StreamId>& streams) const;
-  [[nodiscard]] std::optional<Race> find_race(const Work& work) const;
+  [[nodiscard]] std::optional<Race> find_race(const Work& work, const Excuse& excuses) const;
 
   std::map<StreamId, Stream> streams_;
   std::list<Handle> unfinished_;

@@ -2,12 +2,15 @@
 
 #include "sim/model/world.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "sim/model/diagnose.hpp"
 #include "sim/model/faults.hpp"
 #include "sim/model/mismatches.hpp"
+#include "sim/model/sides.hpp"
 #include "sim/model/validate.hpp"
 
 namespace ranksim::model {
@@ -15,7 +18,7 @@ namespace ranksim::model {
 World::World(const WorldOptions& options)
     : state_(options.seed),
       sum_order_(options.sum_order),
-      jitter_(options.jitter),
+      allowances_(options.allowances),
       runnable_(static_cast<std::size_t>(options.ranks)) {
   std::iota(runnable_.begin(), runnable_.end(), 0);
   state_.ranks.resize(runnable_.size());
@@ -77,9 +80,8 @@ Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
     return 0;
   }
   queues.open(call.site);
-  if (const auto race = queues.hold(call, buffers, state_.group_of(call).rules)) {
-    park(rank, race_between_calls(*race, call));
-    return 0;
+  while (const auto race = queues.hold(call, buffers, state_.group_of(call).rules)) {
+    if (!goes_on_after(rank, *race, race_between_calls(*race, call))) return 0;
   }
   group_end(rank, call.site);
   return queues.last_ticket();
@@ -133,15 +135,44 @@ bool World::can_answer(Rank rank, Ticket ticket) const {
 }
 
 void World::deliver(Rank rank, Ticket ticket) {
-  if (const auto race = queues_of(rank).deliver(ticket)) park(rank, race_found_late(*race));
+  while (const auto race = queues_of(rank).deliver(ticket)) {
+    if (!goes_on_after(rank, *race, race_found_late(*race))) return;
+  }
 }
 
 void World::forget_buffers(Rank rank, Ticket ticket) { queues_of(rank).forget_buffers(ticket); }
 
 void World::use(Rank rank, const std::byte* data, std::size_t size, Use use, const Site& site) {
-  if (const auto race = queues_of(rank).buffers().find_race(data, size, use)) {
-    park(rank, race_with_use(*race, use, site));
-  }
+  const auto race = queues_of(rank).buffers().find_race(data, size, use);
+  if (!race) return;
+  // The call's output could not be written to memory that is freed.
+  if (use == Use::release) return park(rank, race_with_use(*race, use, site));
+  goes_on_after(rank, *race, race_with_use(*race, use, site));
+}
+
+bool World::goes_on_after(Rank rank, const Race& race, Fault fault) {
+  race.pending->may_race = excuses(rank, fault);
+  if (!race.pending->may_race) park(rank, std::move(fault));
+  return race.pending->may_race;
+}
+
+bool World::excuses(Rank rank, const Fault& race) {
+  if (allowances_.empty() || !race.call) return false;
+  SideTable sides(state_);
+  sides.add(rank, &*race.call, {}, race.at);
+  return excuses(
+      {.kind = race.kind,
+       .message = fmt::format("rank {} {}", rank, race.what.substr(0, race.what.find('\n'))),
+       .sides = sides.take(),
+       .notes = {}},
+      race.call->site);
+}
+
+bool World::excuses(const Finding& finding, const Site& site) {
+  if (!is_allowed(allowances_, finding)) return false;
+  const Rank lowest = finding.sides.front().ranks.front();
+  excused_.add(finding.kind, site, {lowest, lowest, 0}, [&] { return finding; });
+  return true;
 }
 
 void World::blame(Rank rank, Fault fault) { state_.faults.emplace(rank, std::move(fault)); }
@@ -186,6 +217,12 @@ void World::diagnose(Outcome& outcome) const {
     if (const auto clash = group->keys.worst())
       noticed.push_back(describe_clash(state_, *group, *clash));
   }
+  for (const Finding& excused : excused_.findings()) note_allowed(outcome, excused);
+  std::erase_if(noticed, [&](const Finding& finding) {
+    const bool allowed = is_allowed(allowances_, finding);
+    if (allowed) note_allowed(outcome, finding);
+    return allowed;
+  });
   if (!all_well || !noticed.empty()) model::diagnose(state_, std::move(noticed), outcome);
 }
 

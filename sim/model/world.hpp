@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ranksim/outcome.hpp"
+#include "sim/model/allowances.hpp"
 #include "sim/model/hash.hpp"
-#include "sim/model/jitter.hpp"
 #include "sim/model/state.hpp"
 #include "sim/model/warnings.hpp"
 
@@ -18,8 +18,8 @@ struct WorldOptions {
   int ranks = 1;
   Rules rules = Rules::nccl;  // of the world group, and of those that are made from it
   std::uint64_t seed = 0;
-  std::uint64_t sum_order = 0;     // 0 folds reductions in rank order
-  std::optional<Jitter> jitter{};  // for a world of one rank
+  std::uint64_t sum_order = 0;              // 0 folds reductions in rank order
+  std::span<const Allowance> allowances{};  // they must outlive the World
 };
 
 // A state machine that takes the ranks' calls, matches them, moves their data and says who can
@@ -60,6 +60,9 @@ class World {
   void park(Rank rank, Fault fault);  // and stops it
   void finish(Rank rank);
 
+  // Whether the user allows this race, so that the rank is to go on. It then becomes a notice.
+  [[nodiscard]] bool excuses(Rank rank, const Fault& race);
+
   // For a host that knows more than one line of the step that was just found at fault.
   void locate_fault(Rank rank, std::vector<Frame> stack);
 
@@ -98,8 +101,11 @@ class World {
   // Of the narrowest float dtype that was summed or multiplied.
   [[nodiscard]] double coarsest_epsilon() const;
 
-  // Fills in the findings, the blocked ranks and the recent calls. Blocked ranks' buffers must
-  // still be alive.
+  // Whether the ranks reduced or gathered to rank 0 alone.
+  [[nodiscard]] bool collected_on_rank_zero() const { return collected_on_rank_zero_; }
+
+  // Fills in the findings, the blocked ranks and the recent calls, and the notices of what was
+  // allowed. Blocked ranks' buffers must still be alive.
   void diagnose(Outcome& outcome) const;
 
   // Whether there is an error already, whatever the runnable ranks go on to do.
@@ -115,6 +121,8 @@ class World {
   Queues& queues_of(Rank rank);
   void deliver(Rank rank, Ticket ticket);
   void refuse(Rank rank, const Call& call, std::string_view problem);
+  bool goes_on_after(Rank rank, const Race& race, Fault fault);  // or else it is parked
+  bool excuses(const Finding& finding, const Site& site);
 
   void advance();
   void meet(Operation& operation);
@@ -129,15 +137,17 @@ class World {
 
   State state_;
   std::uint64_t sum_order_;
-  std::optional<Jitter> jitter_;
+  std::span<const Allowance> allowances_;
   std::vector<Rank> runnable_;
   Queues::Started started_;
   Warnings warnings_;
+  Warnings excused_;  // the allowed findings that would have stopped a rank
   std::map<std::pair<Rank, std::string>, int> group_names_;  // how often each was given
   Hash trace_;
   std::uint64_t calls_ = 0;
   std::uint32_t rounded_dtypes_ = 0;  // a bit for each
-  int finished_ = 0;                  // with nothing left pending
+  bool collected_on_rank_zero_ = false;
+  int finished_ = 0;  // with nothing left pending
 };
 
 }  // namespace ranksim::model

@@ -20,11 +20,14 @@ struct DeviceStep {
     count_devices,
     allocate,  // `to`, `bytes` and `memory`
     release,
-    locate,  // answers 1 for ordinary memory, and else 2 + its Memory + 4 * its device
-    copy,
+    locate,         // answers 1 for ordinary memory, and else 2 + its Memory + 4 * its device
+    copy,           // with its cudaMemcpyKind as `value`
     fill,           // with `value`
+    claim,          // the allocation at `to` begins or ends in the stream's order
     create_stream,  // non-blocking if `value`
+    destroy_stream,
     create_event,
+    destroy_event,
     record_event,
     wait_for_event,  // on the stream
     sync_stream,     // these two poll if `value`
@@ -54,6 +57,11 @@ struct DeviceStep {
 
   static constexpr std::uint64_t kLegacyStream = 1;
   static constexpr std::uint64_t kPerThreadStream = 2;
+
+  // cudaMemcpyDefault. In the kinds below it, these bits mark an end that is on a device.
+  static constexpr int kCopyAnyWay = 4;
+  static constexpr int kCopyToDevice = 1;
+  static constexpr int kCopyFromDevice = 2;
 
   // A return address, as an offset into its file.
   struct Address {

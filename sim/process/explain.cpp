@@ -1,6 +1,7 @@
 #include "sim/process/explain.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr std::size_t kMostSwallowed = 2;
 constexpr std::size_t kMostGeneratorRows = 4;
+constexpr std::size_t kMostStates = 3;
 
 // An exception that every rank swallowed is part of the program's ordinary course.
 std::vector<std::string> swallowed_notes(const std::map<Rank, Remarks>& remarks, Finding& finding) {
@@ -73,6 +75,24 @@ void add_causes(Outcome& outcome, const std::map<Rank, Remarks>& remarks) {
       first.kind != FindingKind::group_mismatch)
     notes = generator_notes(remarks);
   first.notes.insert(first.notes.begin(), notes.begin(), notes.end());
+}
+
+void name_synced_states(Outcome& outcome, const model::World& world) {
+  std::map<std::string_view, std::vector<Rank>> by_state;
+  for (Rank rank = 0; rank < static_cast<Rank>(world.state().ranks.size()); ++rank) {
+    const model::Call* const last = world.last_call(rank);
+    if (world.status(rank) == model::Status::blocked && !last->extra().caller.state.empty())
+      by_state[last->extra().caller.state].push_back(rank);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [state, ranks] : by_state) {
+    if (parts.size() < kMostStates)
+      parts.push_back(fmt::format("{} on {}", state, model::name_ranks(ranks)));
+  }
+  if (parts.empty()) return;
+  std::vector<std::string>& notes = outcome.findings.front().notes;
+  notes.insert(notes.begin(),
+               fmt::format("The state that was being synced is {}.", fmt::join(parts, ", and ")));
 }
 
 void drop_consequences(Outcome& outcome) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ranksim/outcome.hpp"
+#include "sim/model/world.hpp"
 #include "sim/process/protocol.hpp"
 
 namespace ranksim::process {
@@ -10,6 +11,9 @@ namespace ranksim::process {
 // Adds to the first finding what may lie behind it: an exception that a rank swallowed, or
 // generators that began alike and have drifted apart.
 void add_causes(Outcome& outcome, const std::map<Rank, Remarks>& remarks);
+
+// Adds to the first finding which state of a metric the ranks that are stuck were syncing.
+void name_synced_states(Outcome& outcome, const model::World& world);
 
 // Once ranks disagree about a group, their waits say nothing more.
 void drop_consequences(Outcome& outcome);

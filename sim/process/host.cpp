@@ -29,8 +29,8 @@ class ProcessRun {
       : server_(server),
         plan_(plan),
         ranks_(std::move(ranks)),
-        world_(
-            {static_cast<int>(ranks_.size()), Rules::gloo, plan.seed, plan.sum_order, plan.jitter}),
+        world_({static_cast<int>(ranks_.size()), Rules::gloo, plan.seed, plan.sum_order,
+                plan.allowances}),
         service_(world_),
         turns_(server, plan.seed, plan.timeout_s),
         results_(ranks_.size()) {}
@@ -83,6 +83,7 @@ class ProcessRun {
       lacks_.try_emplace(rank, describe_lack(fmt::format("rank {}", rank), *lacking));
       turns_.respond(actor, Pause{});
     } else {
+      const model::RoundingScope rounding(plan_.rounding);
       turns_.respond(actor, service_.serve(*request, {actor.socket, rank}));
     }
   }
@@ -121,8 +122,12 @@ class ProcessRun {
       return;
     }
     if (exited.rank >= static_cast<Rank>(ranks_.size())) return;
-    if (exited.status != 0)
-      world_.park(exited.rank, {.what = scenario::describe_exit(exited.status)});
+    const auto index = static_cast<std::size_t>(exited.rank);
+    const bool owes_result = index < plan_.jobs.size() && results_[index].empty();
+    if (exited.status != 0 || owes_result) {
+      world_.park(exited.rank, {.what = scenario::describe_exit(exited.status) +
+                                        (owes_result ? " before it returned" : "")});
+    }
     finish_rank(exited.rank);
   }
 
@@ -189,15 +194,19 @@ class ProcessRun {
     }
     world_.diagnose(outcome);
     drop_consequences(outcome);
-    scenario::settle_verdict(outcome, plan_.strict);
+    scenario::settle_verdict(outcome, plan_.strict, plan_.allowances);
     if (outcome.verdict != Verdict::finding) return;
     for (Actor* actor : ranks_) ask_for_remarks(*actor);
     add_causes(outcome, remarks_);
+    name_synced_states(outcome, world_);
   }
 
   Trial conclude() {
-    Trial trial{
-        interruption_.value_or(Outcome()), std::move(results_), {}, world_.coarsest_epsilon()};
+    Trial trial{interruption_.value_or(Outcome()),
+                std::move(results_),
+                {},
+                world_.coarsest_epsilon(),
+                world_.collected_on_rank_zero()};
     Outcome& outcome = trial.outcome;
     if (!interruption_) diagnose(outcome);
     server_.flush_output();

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "ranksim/outcome.hpp"
+#include "sim/model/allowances.hpp"
+#include "sim/model/rounding.hpp"
 #include "sim/process/server.hpp"
 
 namespace ranksim::process {
@@ -12,10 +14,11 @@ struct Plan {
   int ranks = 0;  // 0 for as many as a program that starts its own ranks asks for
   std::uint64_t seed = 0;
   std::uint64_t sum_order = 0;
-  std::optional<model::Jitter> jitter{};
+  model::Rounding rounding{};  // of the reductions; the ranks see to their own arithmetic
   bool strict = false;
   double timeout_s = 60;
-  std::vector<std::string> jobs{};  // by rank
+  std::vector<model::Allowance> allowances{};
+  std::vector<std::string> jobs{};  // by rank; a rank that has one owes a result
 };
 
 struct Trial {
@@ -23,6 +26,7 @@ struct Trial {
   std::vector<std::string> results;  // by rank
   std::vector<Stack> last_calls;     // by rank
   double coarsest_epsilon = 0;       // of the float dtypes that were reduced
+  bool collected_on_rank_zero = false;
 };
 
 // One run of the processes that join the server, each a rank. Those that are stuck at its end are

@@ -24,7 +24,7 @@ inline auto fields(model::Key& k) {
   return std::tie(k.slot, k.text, k.selects, k.stores, k.packs, k.literal);
 }
 inline auto fields(model::Caller& c) {
-  return std::tie(c.name, c.stack, c.keys, c.dtype_origin, c.shape_origin, c.pickled);
+  return std::tie(c.name, c.stack, c.keys, c.dtype_origin, c.shape_origin, c.pickled, c.state);
 }
 inline auto fields(model::CallExtras& e) {
   return std::tie(e.label, e.shape, e.scale, e.has_splits, e.send_splits, e.recv_splits, e.color,

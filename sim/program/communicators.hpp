@@ -116,8 +116,7 @@ class Communicators {
   Response split(const Asked& asked, Comm& parent);
   Response hold_call(const Asked& asked, Comm& comm);
   Response end_step(const Asked& asked, std::int64_t answer);
-  std::optional<Streams::Race> launch(Context& context, Rank rank, std::vector<Held> calls,
-                                      Bracket& bracket);
+  bool launch(Context& context, Rank rank, std::vector<Held> calls, Bracket& bracket);
   model::Ticket post(Context& context, Rank rank, std::vector<Held>& calls, Streams::Work& work);
   void deliver(Context& context, Rank rank, std::vector<Held>& calls);
 

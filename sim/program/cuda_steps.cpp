@@ -1,5 +1,9 @@
 // What the calls of the CUDA runtime do to the Machine.
 
+#include <fmt/format.h>
+
+#include <tuple>
+
 #include "sim/program/machine.hpp"
 
 namespace ranksim::program {
@@ -32,6 +36,35 @@ Response release(Machine& machine, const Asked& asked) {
       asked, [idle] { return !idle || idle->done; }, then, false);
 }
 
+// Pinned and managed memory may stand at either end.
+std::optional<std::string> problem_with_direction(const AddressSpace& memory,
+                                                  const DeviceStep& step) {
+  if (step.value == DeviceStep::kCopyAnyWay || step.bytes == 0) return {};
+  for (const auto& [role, address, bit] :
+       {std::tuple("source", step.from, DeviceStep::kCopyFromDevice),
+        std::tuple("destination", step.to, DeviceStep::kCopyToDevice)}) {
+    const AddressSpace::Allocation* const found = memory.find(address);
+    const bool is_said_on_device = (step.value & bit) != 0;
+    if (is_said_on_device ? found == nullptr
+                          : found != nullptr && found->memory == DeviceStep::Memory::device)
+      return fmt::format("a {} on the {}, against the direction that it gives", role,
+                         is_said_on_device ? "host" : "device");
+  }
+  return {};
+}
+
+// It races with any use that is not ordered against it.
+Response claim(Machine& machine, const Asked& asked, model::StreamId stream) {
+  const AddressSpace::Allocation* const found = asked.context.memory.find(asked.step.to);
+  if (found == nullptr) return with(1);  // which the release refuses
+  const auto by = std::make_shared<const model::Call>(machine.call_for(asked));
+  const auto work =
+      std::make_shared<Streams::Work>(Streams::Work{{{found->start, found->bytes, true, by}}});
+  if (!machine.enqueue(asked.context, asked.context.streams.device_of(stream), work, {stream}))
+    return process::Pause{};
+  return with(1);
+}
+
 Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stream) {
   const DeviceStep& step = asked.step;
   AddressSpace& memory = asked.context.memory;
@@ -39,6 +72,7 @@ Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stre
   const bool copies = step.verb == Verb::copy;
   auto problem = memory.problem_with("a destination", step.to, step.bytes, {});
   if (!problem && copies) problem = memory.problem_with("a source", step.from, step.bytes, {});
+  if (!problem && copies) problem = problem_with_direction(memory, step);
   if (problem) return machine.refuse(asked, rank, "with " + *problem);
 
   // Ordinary memory is read before the call returns, and the call waits until it has been written.
@@ -58,8 +92,7 @@ Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stre
     self->on_retiring.emplace_back([=, &memory] { memory.publish(to, bytes); });
     return true;
   };
-  if (const auto race = asked.context.streams.enqueue(work, {stream}))
-    return machine.report(rank, *race);
+  if (!machine.enqueue(asked.context, rank, work, {stream})) return process::Pause{};
   machine.advance();
   // A plain cudaMemset need not wait, but it is over long before anything could race with it.
   const bool waits = memory.find(step.to) == nullptr || (step.blocks && (copies || work->done));
@@ -77,7 +110,7 @@ Response add_callback(const Asked& asked, model::StreamId stream) {
     }
     return *returned;
   };
-  static_cast<void>(context.streams.enqueue(work, {stream}));
+  static_cast<void>(context.streams.enqueue(work, {stream}, {}));  // it touches no memory
   return with(1);
 }
 
@@ -101,6 +134,11 @@ Response serve_on_stream(Machine& machine, const Asked& asked) {
   if (!stream) return machine.refuse(asked, step.device, "with a stream that does not exist");
   if (step.verb == Verb::copy || step.verb == Verb::fill)
     return copy_or_fill(machine, asked, *stream);
+  if (step.verb == Verb::claim) return claim(machine, asked, *stream);
+  if (step.verb == Verb::destroy_stream) {
+    asked.context.destroyed_streams.insert(*stream);
+    return with(1);
+  }
   if (step.verb == Verb::add_callback) return add_callback(asked, *stream);
   if (step.verb == Verb::sync_stream)
     return machine.await(asked, streams.end_of({*stream}), step.value != 0);
@@ -108,6 +146,10 @@ Response serve_on_stream(Machine& machine, const Asked& asked) {
   const auto event = asked.context.events.find(step.handle);
   if (event == asked.context.events.end())
     return machine.refuse(asked, step.device, "with an event that does not exist");
+  if (step.verb == Verb::destroy_event) {
+    asked.context.events.erase(event);
+    return with(1);
+  }
   if (step.verb == Verb::record_event) event->second = streams.mark({*stream});
   if (step.verb == Verb::wait_for_event) static_cast<void>(streams.mark({*stream}, event->second));
   return step.verb == Verb::sync_event && event->second

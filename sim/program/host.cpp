@@ -37,7 +37,7 @@ class ProgramRun {
   explicit ProgramRun(const Plan& plan)
       : plan_(plan),
         server_(plan.check_interrupt),
-        world_({.ranks = plan.ranks, .seed = plan.seed}),
+        world_({.ranks = plan.ranks, .seed = plan.seed, .allowances = plan.allowances}),
         machine_(world_),
         nccl_(machine_),
         turns_(server_, plan.seed, plan.timeout_s) {}
@@ -174,7 +174,7 @@ class ProgramRun {
     }
     if (timed_out_ && !world_.is_doomed() && !nccl_.are_all_stuck()) blame_stall(false);
     nccl_.diagnose(outcome);
-    scenario::settle_verdict(outcome, plan_.strict);
+    scenario::settle_verdict(outcome, plan_.strict, plan_.allowances);
     if (outcome.verdict == Verdict::clean && !running_.empty()) {
       blame_stall(true);
       world_.diagnose(outcome = {});

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ranksim/outcome.hpp"
+#include "sim/model/allowances.hpp"
 
 namespace ranksim::program {
 
@@ -17,6 +18,7 @@ struct Plan {
   bool strict = false;
   double timeout_s = 60;
   std::function<void()> check_interrupt{};
+  std::vector<model::Allowance> allowances{};
 };
 
 // Runs an NCCL program on virtual GPUs, each a rank. Nothing that it started is left afterwards.

@@ -89,13 +89,14 @@ std::optional<Response> Communicators::stop_early_read(const Asked& asked) {
     std::vector<Frame> access = asked.stack;
     const Stack& opened_at = brackets_[asked.thread].opened_at;
     access.insert(access.end(), opened_at.begin(), opened_at.begin() + (opened_at.empty() ? 0 : 1));
-    machine_.world().park(
-        comms_.at(held.comm).device,
-        {FindingKind::buffer_race,
-         fmt::format("copied the output of {} while its group was still open\nThe call starts only "
-                     "at ncclGroupEnd, and no stream sync covers it before.",
-                     held.call->name()),
-         *held.call, access});
+    const model::Fault race{
+        FindingKind::buffer_race,
+        fmt::format("copied the output of {} while its group was still open\nThe call starts only "
+                    "at ncclGroupEnd, and no stream sync covers it before.",
+                    held.call->name()),
+        *held.call, access};
+    if (machine_.world().excuses(comms_.at(held.comm).device, race)) continue;
+    machine_.world().park(comms_.at(held.comm).device, race);
     return process::Pause{};
   }
   return {};
@@ -135,8 +136,7 @@ Response Communicators::end_step(const Asked& asked, std::int64_t answer) {
     }
   }
   for (auto& [rank, calls] : by_rank) {
-    if (const auto race = launch(asked.context, rank, std::move(calls), bracket))
-      return machine_.report(rank, *race);
+    if (!launch(asked.context, rank, std::move(calls), bracket)) return process::Pause{};
   }
 
   const auto conditions = std::make_shared<std::vector<Condition>>();
@@ -156,8 +156,7 @@ Response Communicators::end_step(const Asked& asked, std::int64_t answer) {
   return machine_.await(asked, hold, {}, false, answer);
 }
 
-std::optional<Streams::Race> Communicators::launch(Context& context, Rank rank,
-                                                   std::vector<Held> calls, Bracket& bracket) {
+bool Communicators::launch(Context& context, Rank rank, std::vector<Held> calls, Bracket& bracket) {
   const auto work = std::make_shared<Streams::Work>();
   std::vector<model::StreamId> streams;
   std::set<std::uint64_t> connecting;
@@ -204,11 +203,11 @@ std::optional<Streams::Race> Communicators::launch(Context& context, Rank rank,
     });
     return true;
   };
-  if (auto race = context.streams.enqueue(work, streams)) return race;
+  if (!machine_.enqueue(context, rank, work, streams)) return false;
   ++state_of(rank).launched;
   for (const std::uint64_t handle : connecting)
     bracket.conditions.emplace_back(handle, [work] { return work->done; });
-  return {};
+  return true;
 }
 
 model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>& calls,

@@ -15,6 +15,16 @@ constexpr std::chrono::seconds kLongestPolling(10);
 constexpr model::StreamId kFirstDefaultStream = model::StreamId{1} << 62;
 constexpr model::StreamId kFirstThreadStream = model::StreamId{1} << 63;
 
+model::Fault fault_of(const Streams::Race& race) {
+  return {FindingKind::buffer_race,
+          fmt::format("used the {} of {} in {}, with nothing to order the two\n"
+                      "Put them on one stream, outside one group, or wait for the first with an "
+                      "event or a sync.",
+                      race.earlier.writes ? "output" : "input", race.earlier.by->name(),
+                      race.later.by->name()),
+          *race.earlier.by, race.later.by->stack()};
+}
+
 }  // namespace
 
 model::StreamId Machine::default_stream(Context& context, Rank device) {
@@ -26,6 +36,7 @@ model::StreamId Machine::default_stream(Context& context, Rank device) {
 std::optional<model::StreamId> Machine::stream_of(const Asked& asked) {
   const DeviceStep& step = asked.step;
   if (step.stream <= DeviceStep::kLegacyStream) return default_stream(asked.context, step.device);
+  if (asked.context.destroyed_streams.contains(step.stream)) return {};
   if (step.stream != DeviceStep::kPerThreadStream)
     return asked.context.streams.has(step.stream) ? std::optional(step.stream) : std::nullopt;
   const auto id = kFirstThreadStream +
@@ -52,10 +63,11 @@ Bytes Machine::read_input(AddressSpace& memory, std::uintptr_t address, std::siz
   Bytes input = memory.read(address, bytes);
   if (auto changed = memory.watch(address, input)) {
     work.on_retiring.emplace_back([=, this] {
-      if (changed())
-        world_.blame(
-            rank, {FindingKind::buffer_race,
-                   fmt::format("changed the input of {} before waiting for it", by->name()), *by});
+      if (!changed()) return;
+      const model::Fault race{
+          FindingKind::buffer_race,
+          fmt::format("changed the input of {} before waiting for it", by->name()), *by};
+      if (!world_.excuses(rank, race)) world_.blame(rank, race);
     });
   }
   return input;
@@ -74,15 +86,13 @@ Response Machine::refuse(const Asked& asked, Rank rank, std::string_view problem
   return process::Pause{};
 }
 
-Response Machine::report(Rank rank, const Streams::Race& race) {
-  world_.park(rank, {FindingKind::buffer_race,
-                     fmt::format("used the {} of {} in {}, with nothing to order the two\n"
-                                 "Put them on one stream, outside one group, or wait for the first "
-                                 "with an event or a sync.",
-                                 race.earlier.writes ? "output" : "input", race.earlier.by->name(),
-                                 race.later.by->name()),
-                     *race.earlier.by, race.later.by->stack()});
-  return process::Pause{};
+bool Machine::enqueue(Context& context, Rank rank, const Streams::Handle& work,
+                      const std::vector<model::StreamId>& streams) {
+  const auto race = context.streams.enqueue(work, streams, [&](const Streams::Race& found) {
+    return world_.excuses(rank, fault_of(found));
+  });
+  if (race) world_.park(rank, fault_of(*race));
+  return !race;
 }
 
 bool Machine::polls_in_vain() {

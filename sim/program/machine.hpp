@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "sim/model/streams.hpp"
 #include "sim/process/service.hpp"
@@ -23,6 +24,7 @@ struct Context {
 
   AddressSpace memory;
   Streams streams;
+  std::set<model::StreamId> destroyed_streams;      // whose work goes on
   std::map<std::uint64_t, Streams::Handle> events;  // null until recorded
   std::deque<std::pair<std::int64_t, std::shared_ptr<bool>>>
       callbacks;  // due, and whether it has returned
@@ -59,10 +61,13 @@ class Machine {
   Bytes read_input(AddressSpace& memory, std::uintptr_t address, std::size_t bytes, Rank rank,
                    const std::shared_ptr<const model::Call>& by, Streams::Work& work);
 
-  // These stop the thread for good.
+  // Stops the thread for good.
   Response refuse(const Asked& asked, Rank rank, std::string_view problem,
                   const model::Call* call = nullptr);
-  Response report(Rank rank, const Streams::Race& race);
+
+  // Returns false if the work races. The rank is then at fault, and its thread is to stop.
+  [[nodiscard]] bool enqueue(Context& context, Rank rank, const Streams::Handle& work,
+                             const std::vector<model::StreamId>& streams);
 
   // Answers once `is_over` holds, after `then`. A poll may fail first.
   Response await(const Asked& asked, const std::function<bool()>& is_over,

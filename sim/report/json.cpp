@@ -77,7 +77,10 @@ Json coverage_json(const Coverage& coverage) {
           {"fewest_ranks", coverage.fewest_ranks},
           {"most_ranks", coverage.most_ranks},
           {"with_empty_rank", coverage.with_empty_rank},
-          {"with_mixed_types", coverage.with_mixed_types}};
+          {"with_mixed_types", coverage.with_mixed_types},
+          {"most_rows", coverage.most_rows},
+          {"without_result", coverage.without_result},
+          {"allowed", coverage.allowed}};
 }
 
 Json real_json(const detail::RealRun& real) {
@@ -129,6 +132,10 @@ Json outcome_json(const Outcome& outcome) {
              {"findings_omitted", outcome.findings_omitted},
              {"blocked", array_of(outcome.blocked, side_json)},
              {"recent_calls", array_of(outcome.recent_calls, lane_json)}});
+  if (const auto& also_with = outcome.also_with) {
+    json["also_with"] = {{"equal_steps", also_with->equal_steps},
+                         {"equal_batches", also_with->equal_batches}};
+  }
   if (outcome.real) json["real"] = real_json(*outcome.real);
   return json;
 }

@@ -64,6 +64,14 @@ std::string title_of(const Outcome& outcome) {
   return printable(outcome.scenario) + (outcome.fixed_twin ? " (fixed)" : "");
 }
 
+std::string reach_of(const AlsoWith& also_with) {
+  if (also_with.equal_batches) return "layouts: it also shows with equal batches on every rank";
+  return also_with.equal_steps
+             ? "layouts: it also shows with equal steps; a short search with equal batches did not "
+               "show it"
+             : "layouts: a short search with equal steps or equal batches did not show it";
+}
+
 class Writer {
  public:
   explicit Writer(bool colour) : colour_(colour) {}
@@ -157,6 +165,7 @@ class Writer {
 
   void write_case(const Outcome& outcome) {
     if (!outcome.case_text.empty()) line(printable(outcome.case_text, kLongestLine));
+    if (outcome.also_with) line(reach_of(*outcome.also_with));
     for (const std::string& notice : outcome.notices)
       line(paint(kBold, "note: ") + printable(notice, kLongestLine));
     if (!outcome.replay_command.empty()) {
@@ -167,7 +176,7 @@ class Writer {
   }
 
   void write_coverage(const Outcome& outcome, const Coverage& coverage) {
-    const std::uint64_t judged = outcome.cases - coverage.discarded;
+    const std::uint64_t judged = outcome.cases - coverage.discarded - coverage.allowed;
     if (outcome.verdict != Verdict::clean || judged == 0) return;
     const std::string ranks =
         coverage.fewest_ranks == coverage.most_ranks
@@ -182,10 +191,15 @@ class Writer {
     std::string covered =
         fmt::format("covered: {:.0f}% with an empty rank, {:.0f}% with mixed types",
                     percent(coverage.with_empty_rank), percent(coverage.with_mixed_types));
+    if (coverage.most_rows != 0) covered += ", up to " + count_of(coverage.most_rows, "row");
     if (coverage.saved_cases != 0)
       covered += ", and " + count_of(coverage.saved_cases, "saved case");
     if (coverage.discarded != 0)
       covered += fmt::format("; discarded {} that also fail on one rank", coverage.discarded);
+    if (coverage.without_result != 0)
+      covered += fmt::format("; {} had no result to compare", coverage.without_result);
+    if (coverage.allowed != 0)
+      covered += fmt::format("; an allowed finding stopped {}", coverage.allowed);
     line(covered);
   }
 

@@ -17,6 +17,34 @@ Layout Case::layout() const {
   return sizes;
 }
 
+bool Case::has_mixed_types() const {
+  const Batch* first = nullptr;
+  for (const Batch& batch : batches) {
+    if (batch.empty()) continue;
+    if (first == nullptr) first = &batch;
+    for (std::size_t i = 0; i < batch.columns().size(); ++i) {
+      const std::vector<Scalar>& numbers = batch.columns()[i].numbers;
+      if (!numbers.empty() && numbers[0].type() != first->columns()[i].numbers[0].type())
+        return true;
+    }
+  }
+  return false;
+}
+
+Batch rows_of(const Batch& batch, std::size_t begin, std::size_t end) {
+  const auto cut = [&](auto& values) {
+    if (values.empty()) return;
+    values.resize(end);
+    values.erase(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(begin));
+  };
+  std::vector<Column> columns = batch.columns();
+  for (Column& column : columns) {
+    cut(column.numbers);
+    cut(column.keys);
+  }
+  return Batch(std::move(columns));
+}
+
 Batch concatenate(std::span<const Batch> batches) {
   if (batches.empty()) return {};
   std::vector<Column> columns = batches.front().columns();

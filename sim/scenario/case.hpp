@@ -23,7 +23,13 @@ struct Case {
   [[nodiscard]] int ranks() const { return static_cast<int>(shard_ends.size()); }
   [[nodiscard]] std::span<const Batch> shard(int rank) const;
   [[nodiscard]] Layout layout() const;
+  [[nodiscard]] std::size_t rows() const { return Shard(batches, parameters).rows(); }
+
+  // Whether some column's numbers have one type in one batch, and another in another.
+  [[nodiscard]] bool has_mixed_types() const;
 };
+
+[[nodiscard]] Batch rows_of(const Batch& batch, std::size_t begin, std::size_t end);
 
 // All the rows as one batch.
 [[nodiscard]] Batch concatenate(std::span<const Batch> batches);

@@ -18,16 +18,6 @@ namespace {
 // For a scenario without an example: uneven, and with a rank that gets nothing.
 constexpr std::string_view kDefaultLayout = "2+1,3,,1";
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> fields;
-  for (std::size_t start = 0; start <= text.size();) {
-    const std::size_t end = std::min(text.find(separator, start), text.size());
-    fields.push_back(trimmed(text.substr(start, end - start)));
-    start = end + 1;
-  }
-  return fields;
-}
-
 // Hands out the rows of a case, one batch after another.
 class RowSource {
  public:

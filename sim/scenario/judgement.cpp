@@ -3,283 +3,235 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <numeric>
-#include <set>
 
 #include "sim/model/caller.hpp"
-#include "sim/model/rank_text.hpp"
-#include "sim/scenario/compare.hpp"
-#include "sim/scenario/spread.hpp"
+#include "sim/scenario/advice.hpp"
+#include "sim/scenario/comparison.hpp"
 
 namespace ranksim::scenario {
 namespace {
 
-constexpr int kShuffles = 4;
-constexpr std::size_t kMostRotations = 32;
-
-constexpr std::uint64_t kJitteredRuns = 16;
-constexpr std::uint64_t kReseededRuns = 32;
-
-constexpr double kSmallGap = 1e-3;  // relative
-
-constexpr const char* kOrderNotice =
-    "the result depends on the order of the batches, so it was only checked to lie within the "
-    "range that other orders give on one rank";
-
-bool has_error(const Outcome& outcome) {
-  return std::any_of(outcome.findings.begin(), outcome.findings.end(),
-                     [](const Finding& finding) { return finding.severity == Severity::error; });
-}
+using detail::Grounds;
 
 bool raised(const Outcome& outcome) {
   return outcome.findings.front().kind == FindingKind::rank_error;
 }
 
-std::vector<Finding> findings_of_reference(const Trial& reference) {
-  std::vector<Finding> findings = reference.outcome.findings;
-  findings.front().notes = {kReferenceNote};
-  return findings;
+bool has_nan_or_infinity(const Result& result) {
+  return std::any_of(result.entries().begin(), result.entries().end(),
+                     [](const Result::Entry& entry) { return !is_finite(entry.value); });
+}
+
+bool has_number(const Result& result) {
+  return std::any_of(result.entries().begin(), result.entries().end(),
+                     [](const Result::Entry& entry) { return is_finite(entry.value); });
+}
+
+// The paths at which a result has NaN or an infinity, and a like one has a number.
+std::vector<std::string> spoiled_paths(const Result& result, const Result& other) {
+  std::vector<std::string> paths;
+  const auto values = aligned(other, result);
+  for (std::size_t i = 0; i < values.size() && other.entries().size() == values.size(); ++i) {
+    const auto& [path, value] = result.entries()[i];
+    if (!is_finite(value) && is_finite(values[i].value_or(value))) paths.push_back(path);
+  }
+  return paths;
+}
+
+bool does_better(const Trial& other, const Trial& reference) {
+  return !has_error(other.outcome) &&
+         (has_error(reference.outcome) ||
+          !spoiled_paths(reference.outcome.results[0], other.outcome.results[0]).empty());
+}
+
+bool does_better_without_empty_batches(Trials& trials, const Trial& reference, std::uint64_t seed) {
+  const Feeds feeds(trials.layout());
+  if (feeds.empty_batches() == 0 || feeds.rows() == 0) return false;
+  const Feed feed = feeds.of(RowSpan{0, feeds.rows()});
+  return does_better(trials.run_alone(&feed, {.rng_seed = seed}), reference);
+}
+
+std::string describe_failure(const Outcome& outcome) {
+  const Finding& cause = outcome.findings.front();
+  const Frame* const place = cause.sides.empty() ? nullptr : model::own_frame(cause.sides[0].stack);
+  return cause.message +
+         (place == nullptr ? "" : fmt::format(" ({}:{})", place->file, place->line));
 }
 
 class Evaluation {
  public:
-  Evaluation(Trials& trials, const Standard& standard) : trials_(trials), standard_(standard) {}
+  Evaluation(Trials& trials, const Standard& standard, Trial trial, bool is_real)
+      : trials_(trials), standard_(standard), trial_(std::move(trial)), is_real_(is_real) {}
 
-  Outcome run() {
-    Trial trial = trials_.run_ranks(standard_.seed);
-    if (standard_.result_on != ResultOn::none) {
-      Trial reference = trials_.run_reference({}, {.rng_seed = standard_.seed});
-      if (reference.failed_assertion) {
-        if (!has_error(trial.outcome)) trial.outcome.findings = findings_of_reference(reference);
-        settle_verdict(trial.outcome, standard_.strict);
-        return std::move(trial.outcome);
-      }
-      // Code that needs a peer fails on one rank whatever the data, which excuses no other fault.
-      if (has_error(reference.outcome) &&
-          (raised(reference.outcome) || !has_error(trial.outcome))) {
-        return discard(reference.outcome);
-      }
-      if (!has_error(trial.outcome)) compare(trial, reference, true);
+  Outcome conclude() {
+    Outcome& outcome = trial_.outcome;
+    if (standard_.result_on != ResultOn::none) judge_results();
+    const bool has_no_result = standard_.result_on == ResultOn::none || standard_.returns_void;
+    if (has_no_result && outcome.calls == 0 && outcome.reason.empty())
+      outcome.grounds = Grounds::no_calls;
+    settle_verdict(outcome, standard_.strict, standard_.allowances);
+    if (outcome.verdict == Verdict::finding) {
+      outcome.reason.clear();
+      if (outcome.grounds != Grounds::allowed_stop) outcome.grounds = Grounds::checked;
+    } else if (!outcome.reason.empty()) {
+      outcome.verdict = Verdict::undecided;
     }
-    settle_verdict(trial.outcome, standard_.strict);
-    return std::move(trial.outcome);
-  }
-
-  std::optional<Finding> judge(std::vector<Result> results) {
-    const Trial reference = trials_.run_reference({}, {.rng_seed = standard_.seed});
-    if (has_error(reference.outcome)) return {};
-    Trial trial;
-    trial.outcome.results = std::move(results);
-    compare(trial, reference, false);
-    if (trial.outcome.findings.empty()) return {};
-    return trial.outcome.findings.front();
+    return std::move(outcome);
   }
 
  private:
-  [[nodiscard]] Outcome discard(const Outcome& reference) const {
-    Outcome outcome;
-    outcome.verdict = Verdict::undecided;
-    const Finding& cause = reference.findings.front();
-    const Frame* const place =
-        cause.sides.empty() ? nullptr : model::own_frame(cause.sides.front().stack);
-    outcome.reason = fmt::format(
-        "the case also fails on one rank, so there is nothing to compare with: {}{}", cause.message,
-        place == nullptr ? "" : fmt::format(" ({}:{})", place->file, place->line));
-    if (!raised(reference))
-      outcome.reason +=
-          fmt::format("; if it needs several ranks, {}", standard_.how_to_skip_comparison);
-    return outcome;
+  void leave_open(Grounds grounds, std::string reason) {
+    trial_.outcome.grounds = grounds;
+    trial_.outcome.reason = std::move(reason);
   }
 
-  [[nodiscard]] std::span<const Result> held_results(const Trial& trial) const {
-    const std::span<const Result> all = trial.outcome.results;
-    return standard_.result_on == ResultOn::root ? all.first(1) : all;
+  // Whatever the ranks did on such a case is no finding.
+  void refuse(std::string reason) {
+    trial_.outcome = {};
+    leave_open(Grounds::refused, std::move(reason));
   }
 
-  // Chance can excuse only results that can be drawn again.
-  void compare(Trial& trial, const Trial& reference, bool repeatable) {
+  void lead_with(Finding finding) {
+    Outcome& outcome = trial_.outcome;
+    if (is_allowed(standard_.allowances, finding)) return model::note_allowed(outcome, finding);
+    outcome.findings.insert(outcome.findings.begin(), std::move(finding));
+  }
+
+  // Unless the ranks have a finding of their own.
+  void adopt_findings_of(const Trial& reference) {
+    if (has_error(trial_.outcome)) return;
+    trial_.outcome.findings = reference.outcome.findings;
+    trial_.outcome.findings.front().notes = {kReferenceNote};
+  }
+
+  // All rows in one batch, if that is another way to give them.
+  [[nodiscard]] std::optional<Feed> one_batch() const {
+    const Feeds feeds(trials_.layout());
+    const Feed feed = feeds.of(RowSpan{0, feeds.rows()});
+    if (feed.size() < 2 || !trials_.can_join_batches()) return {};
+    return in_one_batch(feed);
+  }
+
+  void judge_results() {
+    const Trial reference = trials_.run_alone(nullptr, {.rng_seed = standard_.seed});
+    if (reference.failed_assertion) return adopt_findings_of(reference);
+    if (has_error(reference.outcome)) return judge_failed(reference);
+    if (has_error(trial_.outcome) || standard_.returns_void) return;
     const Result& expected = reference.outcome.results.front();
-    // Jitter covers the rounding of whatever the reference reduces too.
-    const double unmatched =
-        trial.coarsest_epsilon > reference.coarsest_epsilon ? trial.coarsest_epsilon : 0;
-    tolerance_ = standard_.tolerance.value_or(
-        default_tolerance(std::max(unmatched, coarsest_epsilon(expected)),
-                          static_cast<int>(trial.outcome.results.size())));
-    if (!standard_.tolerance && standard_.largest_float > 0)
-      tolerance_.absolute *= std::min(standard_.largest_float, 1.0);
-    const std::span<const Result> results = held_results(trial);
-    const auto differs_from = [&](const Result& other) {
-      return [&](const Result& result) {
-        return find_difference(result, other, tolerance_).has_value();
-      };
-    };
-    if (std::none_of(results.begin(), results.end(), differs_from(expected))) return;
+    if (has_nan_or_infinity(expected) && judge_spoiled(reference)) return;
 
-    const bool peers_agree = std::none_of(results.begin(), results.end(), differs_from(results[0]));
-    Spread references{expected};
-    add_reordered_references(references);
-    const auto on_every_rank = [&](auto fits) {
-      return std::all_of(results.begin(), results.end(), fits);
-    };
-    if (lists_rows(references, tolerance_)) {
-      if (on_every_rank(
-              [&](const Result& own) { return has_same_rows(own, references, tolerance_); }))
-        return;
+    Comparison comparison = compare(trials_, standard_, trial_, reference, is_real_);
+    if (comparison.finding) return lead_with(std::move(*comparison.finding));
+    const bool lacks_numbers = comparison.grounds == Grounds::no_result && !has_number(expected);
+    if (comparison.grounds != Grounds::checked && !lacks_numbers)
+      return leave_open(comparison.grounds, std::move(comparison.reason));
+    if (standard_.takes_data && !trials_.has_rows()) {
+      trial_.outcome.grounds = Grounds::no_rows;
+    } else if (!has_number(expected)) {
+      leave_open(Grounds::no_result,
+                 fmt::format("the result is {}, on one rank too, so nothing was compared; return "
+                             "numbers, or to check only the calls, {}",
+                             expected.entries().empty() ? "empty" : "all NaN or infinite",
+                             standard_.wording.skip_comparison));
     } else {
-      // Rounding may differ from rank to rank. The order of the batches excuses only what all have.
-      if (!peers_agree) references = {expected};
-      const bool rounds = !standard_.tolerance && reference.coarsest_epsilon > 0;
-      const Spread rounded = rounds ? jittered_references(expected) : Spread{expected};
-      references.insert(references.end(), rounded.begin(), rounded.end());
-      if (on_every_rank(
-              [&](const Result& own) { return lies_within(own, references, tolerance_); })) {
-        const detail::Tolerance loose{std::max(tolerance_.relative, kSmallGap),
-                                      tolerance_.absolute};
-        if (!lies_within(results[0], rounded, loose))
-          trial.outcome.notices.emplace_back(kOrderNotice);
-        return;
+      for (const auto& [path, value] : expected.entries()) {
+        if (is_nan(value) && !trial_.outcome.nan_path) trial_.outcome.nan_path = path;
       }
     }
-    if (repeatable && (trial.used_rng || reference.used_rng) && chance_explains(results)) return;
-    trial.outcome.findings.insert(trial.outcome.findings.begin(), describe(trial, expected));
   }
 
-  void add_reference(Spread& spread, std::span<const std::size_t> order, const Plan& plan) const {
-    Trial trial = trials_.run_reference(order, plan);
-    if (!has_error(trial.outcome)) spread.push_back(std::move(trial.outcome.results.front()));
+  void judge_failed(const Trial& reference) {
+    const std::string failure = describe_failure(reference.outcome);
+    const std::string reason =
+        "the case also fails on one rank, so there is nothing to compare with: " + failure;
+    if (!raised(reference.outcome)) {
+      // Code that needs a peer fails on one rank whatever the data, which excuses no other fault.
+      if (has_error(trial_.outcome)) return;
+      return refuse(fmt::format("{}; if it needs several ranks, {}", reason,
+                                standard_.wording.skip_comparison));
+    }
+    if (does_better_without_empty_batches(trials_, reference, standard_.seed))
+      return refuse("the code does not take an empty batch on one rank either: " + failure);
+    const std::optional<Feed> feed = one_batch();
+    if (!feed || !does_better(trials_.run_alone(&*feed, {.rng_seed = standard_.seed}), reference))
+      return refuse(reason);
+    adopt_findings_of(reference);
+    std::vector<std::string>& notes = trial_.outcome.findings.front().notes;
+    notes = {blame_batching(trials_, standard_)};
   }
 
-  [[nodiscard]] Spread jittered_references(const Result& expected) const {
-    const auto layout = trials_.layout();
-    double rows = 0;
-    for (const auto& sizes : layout)
-      rows = std::accumulate(sizes.begin(), sizes.end(), rows, [](double sum, std::size_t size) {
-        return sum + static_cast<double>(size);
+  // Returns whether it is the batches that gave the reference its NaN or infinity.
+  bool judge_spoiled(const Trial& reference) {
+    if (does_better_without_empty_batches(trials_, reference, standard_.seed)) {
+      refuse("an empty batch gives NaN or an infinity on one rank too");
+      return true;
+    }
+    const std::optional<Feed> feed = one_batch();
+    if (!feed) return false;
+    const auto run_joined = [&](const Variation& how) { return trials_.run_alone(&*feed, how); };
+    const Trial joined = run_joined({.rng_seed = standard_.seed});
+    if (!does_better(joined, reference)) return false;
+
+    const Result& spoiled = reference.outcome.results.front();
+    const Result& expected = joined.outcome.results.front();
+    std::vector<std::string> paths = spoiled_paths(spoiled, expected);
+    RoundingGauge gauge({[&](const Variation& how) { return trials_.run_alone(nullptr, how); },
+                         reference.outcome.results},
+                        {run_joined, joined.outcome.results},
+                        gauge_setting(trials_, standard_, reference, joined));
+    for (Leeway leeway; !paths.empty() && gauge.widen(leeway);) {
+      std::erase_if(paths, [&](const std::string& path) {
+        return leeway.admits(value_at(spoiled, path).value_or(0),
+                             value_at(expected, path).value_or(0), path);
       });
-    Spread spread{expected};
-    for (std::uint64_t run = 0; run < kJitteredRuns; ++run) {
-      const model::Jitter jitter{run, rows, static_cast<double>(layout.size())};
-      add_reference(spread, {}, {.rng_seed = standard_.seed, .jitter = jitter});
     }
-    return standard_.jitter_margin == 0 ? spread : widened(spread, standard_.jitter_margin);
-  }
+    if (paths.empty()) return false;
 
-  // Step by step across the ranks, backwards, rotated so that other batches come first and last,
-  // and shuffled.
-  void add_reordered_references(Spread& spread) const {
-    std::vector<std::size_t> steps;  // each batch's place within its shard
-    for (const auto& sizes : trials_.layout()) {
-      for (std::size_t step = 0; step < sizes.size(); ++step) steps.push_back(step);
-    }
-    if (steps.size() < 2) return;
-    std::vector<std::size_t> plain(steps.size());
-    std::iota(plain.begin(), plain.end(), 0);
-    std::set<std::vector<std::size_t>> orders;
-    std::vector<std::size_t> order = plain;
-    std::stable_sort(order.begin(), order.end(),
-                     [&](std::size_t a, std::size_t b) { return steps[a] < steps[b]; });
-    orders.insert(order);
-    orders.emplace(plain.rbegin(), plain.rend());
-    order = plain;
-    for (std::size_t turn = 1; turn < std::min(order.size(), kMostRotations); ++turn) {
-      std::rotate(order.begin(), order.begin() + 1, order.end());
-      orders.insert(order);
-    }
-    Rng rng;
-    for (int shuffle = 0; shuffle < kShuffles; ++shuffle) {
-      for (std::size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[rng.below(i)]);
-      orders.insert(order);
-    }
-    orders.erase(plain);
-    for (const auto& other : orders) add_reference(spread, other, {.rng_seed = standard_.seed});
-  }
-
-  // For code that draws random numbers, both sides are run under many seeds.
-  [[nodiscard]] bool chance_explains(std::span<const Result> results) const {
-    Spread references;
-    std::vector<Spread> by_rank(results.size());
-    for (std::uint64_t run = 0; run < kReseededRuns; ++run) {
-      const std::uint64_t seed = detail::derive_seed(standard_.seed, run);
-      add_reference(references, {}, {.rng_seed = seed});
-      Trial trial = trials_.run_ranks(seed);
-      if (has_error(trial.outcome)) continue;
-      for (std::size_t rank = 0; rank < results.size(); ++rank) {
-        by_rank[rank].push_back(std::move(trial.outcome.results[rank]));
-      }
-    }
-    return std::all_of(by_rank.begin(), by_rank.end(), [&](const Spread& runs) {
-      return could_be_alike(runs, references, tolerance_);
-    });
-  }
-
-  [[nodiscard]] Finding describe(const Trial& trial, const Result& expected) const {
-    const std::span<const Result> results = held_results(trial);
-    std::optional<std::string> path;
-    for (const Result& result : results) {
-      if (!path) path = find_difference(result, expected, tolerance_);
-    }
-    const auto text_of = [&](const Result& result) {
-      const std::optional<Scalar> value = value_at(result, path.value_or(""));
-      return value ? trials_.text_of(*value) : "nothing";
-    };
-
-    Finding finding{.kind = FindingKind::wrong_result, .message = {}, .sides = {}, .notes = {}};
-    std::vector<int> wrong;
-    std::map<std::pair<std::string, std::string>, std::size_t> side_index;
+    std::vector<int> ranks;
+    const std::span<const Result> results = standard_.held_results(trial_);
     for (std::size_t rank = 0; rank < results.size(); ++rank) {
-      const bool right = !find_difference(results[rank], expected, tolerance_);
-      if (!right) wrong.push_back(static_cast<int>(rank));
-      const std::string note =
-          fmt::format("returned {}{}", text_of(results[rank]), right ? ", rightly" : "");
-      const std::vector<Frame> stack = trials_.last_place(trial, rank);
-      const Frame place = stack.empty() ? Frame() : *model::own_frame(stack);
-      const auto [entry, is_new] = side_index.try_emplace(
-          {note, fmt::format("{}:{}", place.file, place.line)}, finding.sides.size());
-      if (is_new) {
-        Side& side = finding.sides.emplace_back();
-        side.note = note;
-        side.stack = stack;
-      }
-      finding.sides[entry->second].ranks.push_back(static_cast<int>(rank));
+      if (!is_finite(value_at(results[rank], paths[0]).value_or(0)))
+        ranks.push_back(static_cast<int>(rank));
     }
-    finding.message = fmt::format("wrong result{} on {}: one rank with all the data gets {}",
-                                  path.value_or(""), model::name_ranks(wrong), text_of(expected));
-    finding.notes = {"A real job would report this number with no sign of trouble.",
-                     wrong.size() < results.size()
-                         ? "Every rank that returns the result needs the reduced value."
-                         : "Count each row once, and reduce what adds up across ranks: for a mean, "
-                           "the sum and the count."};
-    if (wrong.size() + 1 == results.size() && wrong.front() != 0) {
-      finding.notes[1] +=
-          fmt::format(" If rank 0 alone should hold it, {}.", standard_.how_to_compare_root);
-    }
-    finding.notes.emplace_back("Each rank is shown at its last call; the cause may lie before it.");
-    const auto held = value_at(results[static_cast<std::size_t>(wrong.front())], path.value_or(""));
-    const auto right = value_at(expected, path.value_or(""));
-    if (held && right && is_close(*held, *right, {.relative = kSmallGap})) {
-      finding.notes.push_back(fmt::format("The gap is small: if it is only rounding, {}.",
-                                          standard_.how_to_set_tolerance));
-    }
-    const auto& warnings = trial.outcome.findings;
-    if (!warnings.empty()) finding.notes[1] = "The warning below is the likely cause.";
-    return finding;
+    const bool alone = ranks.empty();
+    Finding finding = describe_wrong_results(trials_, standard_,
+                                             {.trial = alone ? reference : trial_,
+                                              .expected = expected,
+                                              .leeway = {.last_places = true},
+                                              .ranks = alone ? std::vector{0} : ranks,
+                                              .path = paths[0],
+                                              .by_batching = true});
+    if (alone) finding.notes.emplace_back(kReferenceNote);
+    lead_with(std::move(finding));
+    return true;
   }
 
   Trials& trials_;
   const Standard& standard_;
-  detail::Tolerance tolerance_;
+  Trial trial_;
+  bool is_real_;
 };
 
 }  // namespace
 
 Outcome judge(Trials& trials, const Standard& standard) {
-  return Evaluation(trials, standard).run();
+  return Evaluation(trials, standard, trials.run_ranks({.rng_seed = standard.seed}), false)
+      .conclude();
 }
 
 std::optional<Finding> judge(Trials& trials, const Standard& standard,
                              std::vector<Result> results) {
-  return Evaluation(trials, standard).judge(std::move(results));
+  Trial trial;
+  trial.outcome.results = std::move(results);
+  const Outcome outcome = Evaluation(trials, standard, std::move(trial), true).conclude();
+  if (outcome.findings.empty() || outcome.findings[0].kind != FindingKind::wrong_result) return {};
+  return outcome.findings[0];
+}
+
+bool refuses_empty_batches(Trials& trials) {
+  const Trial reference = trials.run_alone(nullptr, {});
+  return (has_error(reference.outcome) || has_nan_or_infinity(reference.outcome.results[0])) &&
+         does_better_without_empty_batches(trials, reference, 0);
 }
 
 }  // namespace ranksim::scenario

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ranksim/dtype.hpp"
 
@@ -12,6 +13,9 @@ namespace ranksim::scenario {
 // Reads words and numbers as people type them.
 
 [[nodiscard]] std::string_view trimmed(std::string_view text);
+
+// Each field is trimmed.
+[[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Trimmed, and in lower case.
 [[nodiscard]] std::string folded(std::string_view text);

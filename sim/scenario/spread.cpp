@@ -4,9 +4,6 @@
 #include <cmath>
 #include <map>
 
-#include "sim/scenario/backend.hpp"
-#include "sim/scenario/compare.hpp"
-
 namespace ranksim::scenario {
 namespace {
 
@@ -71,14 +68,14 @@ bool alike_at_every_path(std::span<const Result> a_runs, std::span<const Result>
            const auto other = b.find(entry.first);
            if (other == b.end() || (entry.second.nans != 0 && other->second.nans != 0)) return true;
            return !entry.second.values.empty() && !other->second.values.empty() &&
-                  alike(entry.second, other->second);
+                  alike(entry.second, other->second, entry.first);
          });
 }
 
-bool ranges_touch(const Sample& a, const Sample& b, detail::Tolerance tolerance) {
+bool ranges_touch(const Sample& a, const Sample& b, const Leeway& leeway, std::string_view path) {
   const Scalar highest_low = std::max(a.values.front(), b.values.front());
   const Scalar lowest_high = std::min(a.values.back(), b.values.back());
-  return highest_low <= lowest_high || is_close(highest_low, lowest_high, tolerance);
+  return highest_low <= lowest_high || leeway.admits(highest_low, lowest_high, path);
 }
 
 constexpr std::size_t kDeepestRows = 3;
@@ -105,70 +102,58 @@ std::vector<std::vector<Scalar>> sets_of(const Result& result, std::size_t depth
   return sets;
 }
 
-bool is_permutation(const Result& a, const Result& b, detail::Tolerance tolerance,
-                    std::size_t depth = 0) {
+bool have_same_sets(const Result& a, const Result& b, const Leeway& leeway, std::size_t depth) {
   const auto x = sets_of(a, depth);
   const auto y = sets_of(b, depth);
-  return std::equal(
-      x.begin(), x.end(), y.begin(), y.end(), [&](const auto& ours, const auto& theirs) {
-        return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(),
-                          [&](Scalar p, Scalar q) { return is_close(p, q, tolerance); });
-      });
+  return std::equal(x.begin(), x.end(), y.begin(), y.end(),
+                    [&](const auto& ours, const auto& theirs) {
+                      return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(),
+                                        [&](Scalar p, Scalar q) { return leeway.admits(p, q); });
+                    });
 }
 
 }  // namespace
 
-bool has_same_rows(const Result& result, const Spread& runs, detail::Tolerance tolerance) {
+bool varies(const Spread& runs, const Leeway& leeway) {
+  return std::any_of(runs.begin(), runs.end(), [&](const Result& run) {
+    return find_difference(run, runs[0], leeway).has_value();
+  });
+}
+
+bool is_permutation(const Result& a, const Result& b, const Leeway& leeway) {
+  return a.entries().size() == b.entries().size() && have_same_sets(a, b, leeway, 0);
+}
+
+bool has_same_rows(const Result& result, const Spread& runs, const Leeway& leeway) {
   for (std::size_t depth = 0; depth <= kDeepestRows; ++depth) {
     const auto like_first = [&](const Result& run) {
-      return is_permutation(run, runs[0], tolerance, depth);
+      return have_same_sets(run, runs[0], leeway, depth);
     };
     if (std::all_of(runs.begin(), runs.end(), like_first) && !like_first(result)) return false;
   }
   return true;
 }
 
-bool lists_rows(const Spread& runs, detail::Tolerance tolerance) {
-  const auto moved = [&](const Result& run) {
-    return find_difference(run, runs[0], tolerance).has_value();
-  };
-  const auto same_values = [&](const Result& run) {
-    return is_permutation(run, runs[0], tolerance);
-  };
-  return std::any_of(runs.begin(), runs.end(), moved) &&
-         std::all_of(runs.begin(), runs.end(), same_values);
+bool lists_rows(const Spread& runs, const Leeway& leeway) {
+  const auto same_values = [&](const Result& run) { return is_permutation(run, runs[0], leeway); };
+  return varies(runs, leeway) && std::all_of(runs.begin(), runs.end(), same_values);
 }
 
-bool lies_within(const Result& result, const Spread& runs, detail::Tolerance tolerance) {
-  return alike_at_every_path(std::span(&result, 1), runs, [&](const Sample& a, const Sample& b) {
-    return ranges_touch(a, b, tolerance);
-  });
+bool lies_within(const Result& result, const Spread& runs, const Leeway& leeway) {
+  return alike_at_every_path(std::span(&result, 1), runs,
+                             [&](const Sample& a, const Sample& b, std::string_view path) {
+                               return ranges_touch(a, b, leeway, path);
+                             });
 }
 
-Spread widened(Spread runs, double margin) {
-  Spread ends(2, runs.front());
-  const Samples samples = samples_of(runs);
-  for (const double sign : {-1, 1}) {
-    for (auto& [path, value] : detail::Access::entries(ends[sign > 0 ? 1 : 0])) {
-      const std::vector<Scalar>& values = samples.at(path).values;
-      if (values.empty() || !is_floating(value.type().dtype)) continue;
-      const double width = values.back().as<double>() - values.front().as<double>();
-      if (std::isfinite(width))
-        value = (sign > 0 ? values.back() : values.front()).as<double>() + sign * margin * width;
-    }
-  }
-  runs.insert(runs.end(), ends.begin(), ends.end());
-  return runs;
-}
-
-bool could_be_alike(const Spread& a, const Spread& b, detail::Tolerance tolerance) {
-  return alike_at_every_path(a, b, [&](const Sample& x, const Sample& y) {
+bool could_be_alike(const Spread& a, const Spread& b, const Leeway& leeway) {
+  return alike_at_every_path(a, b, [&](const Sample& x, const Sample& y, std::string_view path) {
     constexpr std::size_t kLeastForMeans = 16;
     if (std::min(x.values.size(), y.values.size()) < kLeastForMeans) return true;
     const double error = std::sqrt(x.variance_of_mean() + y.variance_of_mean());
-    if (!(error > 0) || std::isinf(error)) return ranges_touch(x, y, tolerance);
+    if (!(error > 0) || std::isinf(error)) return ranges_touch(x, y, leeway, path);
     return std::abs(x.mean() - y.mean()) <= kMostGapOfMeans * error ||
-           is_close(x.mean(), y.mean(), tolerance);
+           leeway.admits(x.mean(), y.mean(), path);
   });
 }
 

@@ -68,6 +68,16 @@ std::uint64_t Tape::choose(std::uint64_t most, std::uint64_t wish) {
   return recording_.choices.emplace_back(scenario::Choice{std::min(wish, most), most, false}).value;
 }
 
+std::uint64_t Tape::choose_run(std::uint64_t most, std::uint64_t wish) {
+  const std::uint64_t rows = choose(most, wish);
+  recording_.choices.back().is_run = true;
+  return rows;
+}
+
+bool Tape::choose_rarity(bool wish) {
+  return choose(source_ == Source::bytes ? 0 : 1, wish ? 1 : 0) != 0;
+}
+
 std::int64_t Tape::choose_integer(std::int64_t low, std::int64_t high, std::int64_t wish) {
   const IntegerOrder order(low, high);
   const std::uint64_t most = order.last_index();

@@ -26,6 +26,7 @@ struct Choice {
   std::uint64_t value;  // 0 is the plainest
   std::uint64_t most;
   bool is_flag;
+  bool is_run = false;  // it is a number of rows, which go on from the choice before it
 };
 
 // All that was chosen for one case. Spans are in the order in which they begin.
@@ -51,6 +52,12 @@ class detail::Tape {
 
   // From 0 to `most`.
   std::uint64_t choose(std::uint64_t most, std::uint64_t wish);
+
+  // The same, for a number of further rows.
+  std::uint64_t choose_run(std::uint64_t most, std::uint64_t wish);
+
+  // For what is too slow to be had often. Bytes never choose it.
+  bool choose_rarity(bool wish);
 
   // Bytes are taken as the integer itself, so that libFuzzer can plant one that it saw compared.
   std::int64_t choose_integer(std::int64_t low, std::int64_t high, std::int64_t wish);

@@ -38,7 +38,7 @@ CudaError allocate_into(void** out, const char* name, size_t bytes, Memory memor
   return address == nullptr ? fail(kCudaOutOfMemory) : give(out, address);
 }
 
-CudaError copy(const char* name, void* to, const void* from, size_t bytes, Handle stream,
+CudaError copy(const char* name, void* to, const void* from, size_t bytes, int kind, Handle stream,
                bool blocks) {
   return tell({.verb = Verb::copy,
                .name = name,
@@ -46,7 +46,14 @@ CudaError copy(const char* name, void* to, const void* from, size_t bytes, Handl
                .from = number_of(from),
                .to = number_of(to),
                .bytes = bytes,
+               .value = kind,
                .blocks = blocks});
+}
+
+CudaError claim(const char* name, void* address, Handle stream) {
+  if (address == nullptr) return kCudaSuccess;
+  return tell(
+      {.verb = Verb::claim, .name = name, .stream = number_of(stream), .to = number_of(address)});
 }
 
 CudaError on_event(Verb verb, const char* name, Handle event, Handle stream, bool polls = false) {
@@ -151,8 +158,9 @@ RANKSIM_EXPORT CudaError cudaDeviceGetStreamPriorityRange(int* least, int* great
 RANKSIM_EXPORT CudaError cudaMalloc(void** out, size_t bytes) {
   return allocate_into(out, __func__, bytes, Memory::device);
 }
-RANKSIM_EXPORT CudaError cudaMallocAsync(void** out, size_t bytes, Handle /*stream*/) {
-  return allocate_into(out, __func__, bytes, Memory::device);
+RANKSIM_EXPORT CudaError cudaMallocAsync(void** out, size_t bytes, Handle stream) {
+  const CudaError error = allocate_into(out, __func__, bytes, Memory::device);
+  return error != kCudaSuccess ? error : claim(__func__, *out, stream);
 }
 RANKSIM_EXPORT CudaError cudaMallocManaged(void** out, size_t bytes, unsigned /*flags*/) {
   return allocate_into(out, __func__, bytes, Memory::managed);
@@ -171,10 +179,10 @@ RANKSIM_EXPORT CudaError cudaFreeHost(void* address) {
   release(__func__, address);
   return kCudaSuccess;
 }
-RANKSIM_EXPORT CudaError cudaFreeAsync(void* address, Handle /*stream*/) {
-  return address == nullptr
-             ? kCudaSuccess
-             : tell({.verb = Verb::release, .name = __func__, .to = number_of(address)});
+RANKSIM_EXPORT CudaError cudaFreeAsync(void* address, Handle stream) {
+  if (address == nullptr) return kCudaSuccess;
+  claim(__func__, address, stream);
+  return tell({.verb = Verb::release, .name = __func__, .to = number_of(address)});
 }
 RANKSIM_EXPORT CudaError cudaHostRegister(void* address, size_t bytes, unsigned /*flags*/) {
   return tell({.verb = Verb::allocate,
@@ -201,21 +209,20 @@ RANKSIM_EXPORT CudaError cudaPointerGetAttributes(PointerAttributes* out, const 
                                      memory == Memory::device ? nullptr : address});
 }
 
-// The addresses say where the memory lies, as they do under unified addressing.
-RANKSIM_EXPORT CudaError cudaMemcpy(void* to, const void* from, size_t bytes, int /*kind*/) {
-  return copy(__func__, to, from, bytes, nullptr, true);
+RANKSIM_EXPORT CudaError cudaMemcpy(void* to, const void* from, size_t bytes, int kind) {
+  return copy(__func__, to, from, bytes, kind, nullptr, true);
 }
-RANKSIM_EXPORT CudaError cudaMemcpyAsync(void* to, const void* from, size_t bytes, int /*kind*/,
+RANKSIM_EXPORT CudaError cudaMemcpyAsync(void* to, const void* from, size_t bytes, int kind,
                                          Handle stream) {
-  return copy(__func__, to, from, bytes, stream, false);
+  return copy(__func__, to, from, bytes, kind, stream, false);
 }
 RANKSIM_EXPORT CudaError cudaMemcpyPeer(void* to, int /*to_device*/, const void* from,
                                         int /*from_device*/, size_t bytes) {
-  return copy(__func__, to, from, bytes, nullptr, true);
+  return copy(__func__, to, from, bytes, DeviceStep::kCopyAnyWay, nullptr, true);
 }
 RANKSIM_EXPORT CudaError cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from,
                                              int /*from_device*/, size_t bytes, Handle stream) {
-  return copy(__func__, to, from, bytes, stream, false);
+  return copy(__func__, to, from, bytes, DeviceStep::kCopyAnyWay, stream, false);
 }
 RANKSIM_EXPORT CudaError cudaMemset(void* to, int value, size_t bytes) {
   return tell({.verb = Verb::fill,
@@ -245,7 +252,9 @@ RANKSIM_EXPORT CudaError cudaStreamCreateWithPriority(Handle* out, unsigned flag
                                                       int /*priority*/) {
   return cudaStreamCreateWithFlags(out, flags);
 }
-RANKSIM_EXPORT CudaError cudaStreamDestroy(Handle /*stream*/) { return kCudaSuccess; }
+RANKSIM_EXPORT CudaError cudaStreamDestroy(Handle stream) {
+  return on_event(Verb::destroy_stream, __func__, nullptr, stream);
+}
 RANKSIM_EXPORT CudaError cudaStreamSynchronize(Handle stream) {
   return on_event(Verb::sync_stream, __func__, nullptr, stream);
 }
@@ -277,7 +286,9 @@ RANKSIM_EXPORT CudaError cudaEventCreate(Handle* out) {
 RANKSIM_EXPORT CudaError cudaEventCreateWithFlags(Handle* out, unsigned /*flags*/) {
   return cudaEventCreate(out);
 }
-RANKSIM_EXPORT CudaError cudaEventDestroy(Handle /*event*/) { return kCudaSuccess; }
+RANKSIM_EXPORT CudaError cudaEventDestroy(Handle event) {
+  return on_event(Verb::destroy_event, __func__, event, nullptr);
+}
 RANKSIM_EXPORT CudaError cudaEventRecord(Handle event, Handle stream) {
   return on_event(Verb::record_event, __func__, event, stream);
 }

@@ -55,6 +55,26 @@ TEST_F(FuzzCommand, PartsShareOutTheCasesOfTheWholeSearch) {
   EXPECT_EQ(report_of(search + " --part 0/3"), report_of(search + " --part 3/3"));
 }
 
+TEST_F(FuzzCommand, LayoutsRankListsAndAllowedFindingsNarrowTheSearch) {
+  const std::string search = "ranksim fuzz mean_of_means --cases 200 ";
+  EXPECT_EQ(report_of(search + "--layouts equal_batches").at("verdict"), "clean");
+  EXPECT_EQ(report_of(search + "--ranks 7,3").at("ranks"), 3);
+  EXPECT_EQ(report_of(search + "--ranks 1").at("verdict"), "undecided");
+  EXPECT_THAT(report_of(search + "--allow deadlock --allow wrong_result@mean_of_means.cpp").at("notices").dump(),
+              HasSubstr("allowed: wrong result"));
+  EXPECT_THAT(shell(search + "--allow deadlock").out, HasSubstr(" --allow deadlock\n"));
+  for (const char* bad : {"--layouts equal", "--ranks 2,,4", "--allow hang"})
+    EXPECT_EQ(shell(search + bad).exit_code, 2) << bad;
+}
+
+TEST_F(FuzzCommand, ALoopThatEndsOnlyByRoundingToNearestIsNoFinding) {
+  for (const std::string verb : {"run", "fuzz"}) {
+    const nlohmann::json report = report_of("unruly " + verb + " converges --timeout 0.3");
+    EXPECT_EQ(report.at("verdict"), "undecided");
+    EXPECT_THAT(report.at("reason").get<std::string>(), HasSubstr("tolerance()"));
+  }
+}
+
 TEST_F(FuzzCommand, TimeEndsASearchAndOnlyATerminalSeesItsProgress) {
   const std::string search = "'" RANKSIM_RUNNER "' fuzz mean_dtype --fixed --time 0.5";
   const Ended piped = shell(search);

@@ -43,6 +43,16 @@ RANKSIM_REGISTER(Scenario("is_rare", [](Comm& comm, const Shard& shard) {
                    if (comm.rank() == 1 && shard.parameter<int>("k") == 777) throw Error("rare");
                  }).parameter("k", 0, integers(0, 999)));
 
+// It is right, but its series never stops growing when sums are rounded up.
+RANKSIM_REGISTER(Scenario("converges", [](Comm& comm, const Shard&) {
+  volatile double sum = 1;
+  for (double term = 0.5; sum + term != sum; term /= 2) sum = sum + term;
+  float share = 0;
+  for (int step = comm.rank(); step < 1000; step += comm.size()) share += 0.1F;
+  comm.all_reduce(share);
+  return sum * share;
+}));
+
 // Its handler exits when the rank is unwound, after the verdict.
 RANKSIM_REGISTER(Scenario("exits_on_any_exception", [](Comm& comm, const Shard& shard) {
                    try {

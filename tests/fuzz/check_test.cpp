@@ -6,6 +6,7 @@
 
 #include "ranksim/gtest.hpp"
 #include "sim/scenario/registry.hpp"
+#include "tests/support/findings.hpp"
 #include "tests/support/folder.hpp"
 
 namespace ranksim {
@@ -73,6 +74,7 @@ TEST(Check, ShrinkingDoesNotSlipToAnotherFaultOrBelowTheRanksAsked) {
 TEST(Check, ParametersAreDrawnUnlessTheyAreHeld) {
   const auto body = [](Comm& comm, const Shard& shard) {
     if (comm.rank() == 1 && shard.parameter<int>("k") > 40) throw Error("large");
+    comm.barrier();
   };
   const Scenario scenario = Scenario("k", body).parameter("k", 1, integers(1, 100));
   EXPECT_THAT(check(scenario, kUnsaved).case_text, EndsWith("2 ranks; k=41"));
@@ -210,6 +212,7 @@ TEST(Check, CountsAsEmptyOnlyARankThatLacksRows) {
   std::uint64_t short_of_rows = 0;
   const auto counts = [&](Comm& comm, const Shard& shard) {
     if (comm.rank() == 3 && shard.rows() < 4) ++short_of_rows;
+    comm.barrier();
   };
   const auto counted = [](const Scenario& scenario) {
     return check(scenario, {.ranks = 4, .cases = 200, .out = ""}).coverage.value().with_empty_rank;
@@ -217,6 +220,130 @@ TEST(Check, CountsAsEmptyOnlyARankThatLacksRows) {
   const std::uint64_t empty = counted(Scenario("own", counts).column("x", bools()).shards_itself());
   EXPECT_EQ(empty, short_of_rows);
   EXPECT_EQ(counted(Scenario("no_data", counts)), 0U);
+}
+
+double sum_of(const Shard& shard) {
+  double sum = 0;
+  for (const Batch& batch : shard) {
+    for (const double x : batch.column<double>("x")) sum += x;
+  }
+  return sum;
+}
+
+template <class Body>
+Scenario on_rows(Body body) {
+  return Scenario("metric", body).column("x", floats(1, 2));
+}
+
+double reduced(Comm& comm, double value) {
+  comm.all_reduce(value);
+  return value;
+}
+
+TEST(Check, ASearchThatComparedNothingIsUndecided) {
+  const auto reason = [](const Scenario& scenario, RankRange ranks = {1, 8}) {
+    return test::undecided_for(
+        check(scenario, {.ranks = std::move(ranks), .cases = 100, .out = ""}));
+  };
+  const Scenario local = on_rows([](Comm&, const Shard& shard) { return sum_of(shard); });
+  EXPECT_THAT(reason(local, 1), HasSubstr("more than one rank"));
+  EXPECT_THAT(reason(local.result_on(ResultOn::none)), HasSubstr("no rank made a call"));
+  EXPECT_THAT(reason(on_rows([](Comm&, const Shard&) {})), HasSubstr("no rank made a call"));
+  EXPECT_THAT(reason(on_rows([](Comm& comm, const Shard& shard) {
+                return std::sqrt(-reduced(comm, sum_of(shard)));  // a number only with no rows
+              })),
+              HasSubstr("all NaN"));
+  EXPECT_THAT(reason(on_rows([](Comm& comm, const Shard& shard) {
+                return reduced(comm, sum_of(shard) + comm.rng().uniform() / comm.size());
+              })),
+              HasSubstr("random draws"));
+  EXPECT_EQ(reason(on_rows([](Comm& comm, const Shard&) { comm.barrier(); })), "");
+}
+
+TEST(Check, CodeThatTakesNoEmptyBatchIsSearchedWithoutThem) {
+  const auto by_means = [](Comm& comm, const Shard& shard) {
+    double sum = 0;
+    for (const Batch& batch : shard) {
+      const auto rows = static_cast<double>(batch.size());
+      sum += sum_of(Shard(std::span(&batch, 1), {})) / rows * rows;
+    }
+    return reduced(comm, sum);
+  };
+  const Outcome outcome = check(on_rows(by_means), {.cases = 300, .out = ""});
+  ASSERT_THAT(outcome, IsClean());
+  EXPECT_THAT(outcome.notices, ElementsAre(HasSubstr("searched without them")));
+  EXPECT_EQ(outcome.coverage.value().discarded, 0U);
+}
+
+TEST(Check, SomeCasesAreLargeEnoughToFillABuffer) {
+  const auto keeps_4096 = [](Comm& comm, const Shard& shard) {
+    const std::size_t room = comm.size() == 1 ? SIZE_MAX : 4096;
+    return reduced(comm, static_cast<double>(std::min(shard.rows(), room)));
+  };
+  const Outcome outcome = check(on_rows(keeps_4096), {.out = ""});
+  EXPECT_THAT(outcome.shards, ElementsAre(ElementsAre(4097), ::testing::IsEmpty()));
+}
+
+// Right only if all ranks' batches have equal sizes, step by step.
+double mean_by_steps(Comm& comm, const Shard& shard) {
+  double sum = 0;
+  for (const Batch& batch : shard) {
+    const double own = sum_of(Shard(std::span(&batch, 1), {}));
+    const auto rows = static_cast<double>(batch.size());
+    sum += reduced(comm, own / rows) * rows;
+  }
+  return sum;
+}
+
+TEST(Check, LayoutsKeepToWhatALoaderMakesAndAFindingSaysWhereElseItShows) {
+  const auto under = [](Layouts layouts) {
+    return check(on_rows(mean_by_steps), {.cases = 600, .out = "", .layouts = layouts});
+  };
+  EXPECT_THAT(under(Layouts::equal_batches), IsClean());
+  const Outcome unequal = under(Layouts::equal_steps);
+  EXPECT_THAT(unequal, HasFinding(FindingKind::wrong_result));
+  EXPECT_THAT(unequal.shards, ElementsAre(ElementsAre(2), ElementsAre(1)));
+  EXPECT_THAT(to_json(unequal),
+              HasSubstr(R"("also_with": {"equal_steps":true,"equal_batches":false})"));
+  EXPECT_THAT(to_text(check(find_scenario("uneven_steps"), kUnsaved)),
+              HasSubstr("equal steps or equal batches did not show it"));
+  EXPECT_TRUE(check(find_scenario("send_cycle"), kUnsaved).also_with.value().equal_batches);
+  EXPECT_THROW(
+      static_cast<void>(check(find_scenario("sampler_padding"), {.layouts = Layouts::equal_steps})),
+      InputError);
+}
+
+TEST(Check, OnlyTheListedRankCountsAreTriedOrShrunkTo) {
+  std::set<int> seen;
+  const auto fails_from_five = [&](Comm& comm, const Shard&) {
+    seen.insert(comm.size());
+    if (comm.size() > 4) throw Error("many");
+  };
+  const Scenario scenario = Scenario("many", fails_from_five).result_on(ResultOn::none);
+  EXPECT_EQ(check(scenario, {.ranks = {2, 8, 16}, .out = ""}).ranks, 8);
+  EXPECT_THAT(seen, ::testing::IsSubsetOf({2, 8, 16}));
+  EXPECT_EQ(check(scenario, {.ranks = RankRange::only({9, 3}), .out = ""}).ranks, 9);
+}
+
+TEST(Check, ASearchGoesOnPastAnAllowedFinding) {
+  const auto two_faults = [](Comm& comm, const Shard& shard) {
+    if (shard.rows() == 0 && comm.size() > 1) throw Error("no rows", test::at(7));
+    return reduced(comm, sum_of(shard)) + (comm.size() == 3 ? 1 : 0);
+  };
+  const auto allowing = [&](std::vector<std::string> allow) {
+    return check(on_rows(two_faults), {.cases = 300, .out = "", .allow = std::move(allow)});
+  };
+  EXPECT_THAT(allowing({"wrong_result", "rank_error@metric.cpp:8"}),
+              HasFinding(FindingKind::rank_error));
+  EXPECT_THAT(allowing({"rank_error@metric.cpp:7"}), HasFinding(FindingKind::wrong_result));
+  const Outcome outcome = allowing({"rank_error", "wrong_result"});
+  ASSERT_THAT(outcome, IsClean());
+  EXPECT_THAT(outcome.notices, ElementsAre(EndsWith("no rows [rank_error] at metric.cpp:7"),
+                                           HasSubstr("allowed: wrong result")));
+  EXPECT_GT(outcome.coverage.value().allowed, 0U);
+  EXPECT_THAT(test::undecided_for(check(find_scenario("send_cycle"),
+                                        {.cases = 100, .out = "", .allow = {"deadlock"}})),
+              HasSubstr("an allowed finding stopped"));
 }
 
 }  // namespace

@@ -4,22 +4,38 @@
 namespace ranksim::test {
 namespace {
 
-TEST(Queues, ChainedCallsOnOneBufferSeeEachOthersResults) {
-  for (const RunOptions& options : {RunOptions{}, kGloo}) {
-    for (const bool wait_in_order : {false, true}) {
-      const auto body = [&](Comm& comm) {
-        Ints data{1, comm.rank()};
-        Ints gathered(2);
-        Work whole = comm.async().all_reduce(data);
-        const Work part = comm.async().all_reduce(data[0]);
-        const Work again = comm.async().all_reduce(data);
-        if (wait_in_order) whole.wait();
-        comm.all_gather(data[static_cast<std::size_t>(comm.rank())], gathered);
-        return gathered;
-      };
-      EXPECT_THAT(returned(run_any_order(2, body, options)), Each(ElementsAre(8, 2)));
-    }
+TEST(Queues, ChainedCallsOnOneBufferSeeEachOthersResultsExceptOnGloo) {
+  for (const bool wait_in_order : {false, true}) {
+    const auto body = [&](Comm& comm) {
+      Ints data{1, comm.rank()};
+      Ints gathered(2);
+      Work whole = comm.async().all_reduce(data);
+      const Work part = comm.async().all_reduce(data[0]);
+      const Work again = comm.async().all_reduce(data);
+      if (wait_in_order) whole.wait();
+      comm.all_gather(data[static_cast<std::size_t>(comm.rank())], gathered);
+      return gathered;
+    };
+    EXPECT_THAT(returned(run_any_order(2, body)), Each(ElementsAre(8, 2)));
+    EXPECT_THAT(run_any_order(2, body, kGloo), HasFinding(FindingKind::buffer_race));
   }
+}
+
+TEST(Queues, OnGlooOnlyABarrierCoversEarlierCalls) {
+  const auto body = [](Comm& comm) {
+    Ints values{1, 10, 100};
+    const Work first = comm.async().all_reduce(values[0]);
+    Work second = comm.async().all_reduce(values[1]);
+    const Work third = comm.async().all_reduce(values[2]);
+    second.wait();
+    int other = 0;
+    comm.all_reduce(other);
+    const Ints early = values;
+    comm.barrier();
+    return Ints{early[0], early[1], early[2], values[0], values[2]};
+  };
+  EXPECT_THAT(returned(run_any_order(2, body, kGloo)), Each(ElementsAre(1, 20, 100, 2, 200)));
+  EXPECT_THAT(returned(run_any_order(2, body)), Each(ElementsAre(2, 20, 200, 2, 200)));
 }
 
 TEST(Queues, AResultArrivesOnlyWithTheWait) {

@@ -33,6 +33,12 @@ TEST_F(Exec, EachWrongHabitIsNamedAtItsLineAndItsMendedFormIsClean) {
            Fault{"unordered_streams", "buffer_race", "cudaMemcpyAsync(gpu.pinned, gpu.in"},
            Fault{"early_write", "buffer_race", "changed the input of cudaMemcpyAsync"},
            Fault{"read_in_group", "buffer_race", "while its group was still open"},
+           Fault{"early_use", "buffer_race", "cudaMallocAsync"},
+           Fault{"early_free", "buffer_race", "cudaFreeAsync(gpu.in"},
+           Fault{"wrong_direction", "invalid_call",
+                 "a source on the device, against the direction"},
+           Fault{"destroyed_stream", "invalid_call", "a stream that does not exist"},
+           Fault{"destroyed_event", "invalid_call", "an event that does not exist"},
            Fault{"early_read", "rank_error", "the program exited with status 1: wrong result"},
            Fault{"no_poll", "invalid_call", "not ready"},
            Fault{"endless_poll", "missing_rank", "rank 1 ended without calling ncclAllReduce"},
@@ -47,6 +53,14 @@ TEST_F(Exec, EachWrongHabitIsNamedAtItsLineAndItsMendedFormIsClean) {
     const Ended mended = habit(name + std::string(" mended"));
     EXPECT_EQ(mended.exit_code, 0) << mended.out;
     EXPECT_TRUE(report()["findings"].empty());
+  }
+}
+
+TEST_F(Exec, AProgramGoesOnPastAnAllowedRace) {
+  for (const std::string name : {"unordered_streams", "early_write", "read_in_group"}) {
+    const Ended ended = exec("--allow buffer_race@habits.cpp -- '" RANKSIM_HABITS "' " + name);
+    EXPECT_THAT(ended.out, HasSubstr("note: allowed: rank")) << name;
+    EXPECT_THAT(ended.out, ::testing::Not(HasSubstr("error: rank"))) << name;
   }
 }
 

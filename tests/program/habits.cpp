@@ -232,6 +232,33 @@ const std::map<std::string, Habit> kHabits{
        for (const Gpu& gpu : gpus) gpu.sum();
        ncclGroupEnd();
      })},
+    {"wrong_direction", on_threads([](Gpu& gpu) {
+       std::array<float, kCount> host{};
+       cudaMemcpy(gpu.pinned, host.data(), kBytes, cudaMemcpyHostToDevice);
+       cudaMemcpy(host.data(), gpu.in, kBytes,
+                  mended ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice);
+     })},
+    {"destroyed_stream", on_threads([](Gpu& gpu) {
+       cudaStreamDestroy(mended ? gpu.side : gpu.stream);
+       gpu.sum();
+     })},
+    {"destroyed_event", on_threads([](Gpu& gpu) {
+       cudaEvent_t event = nullptr;
+       cudaEventCreate(&event);
+       if (!mended) cudaEventDestroy(event);
+       cudaEventRecord(event, gpu.stream);
+       cudaEventDestroy(event);
+     })},
+    {"early_use", on_threads([](Gpu& gpu) {
+       cudaMallocAsync(&gpu.out, kBytes, mended ? gpu.stream : gpu.side);
+       gpu.sum();
+       expect(gpu.result() == 3);
+     })},
+    {"early_free", on_threads([](Gpu& gpu) {
+       gpu.sum();
+       cudaFreeAsync(gpu.in, mended ? gpu.stream : gpu.side);
+       expect(gpu.result() == 3);
+     })},
     {"graph",
      on_threads([](Gpu& gpu) { cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeGlobal); })},
 };

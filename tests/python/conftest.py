@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from ranksim import _cli
+from ranksim import _cli, _defaults
 from ranksim._launch import forker, hash_seeds, scripts
 
 PRELUDE = """\
@@ -41,6 +41,13 @@ class Ran:
         assert (self.code, self.kinds[:1]) == (1, [kind]), self.text
         for word in words:
             assert word in self.text
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    """A check's cases are saved where no later test starts from them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(_defaults.values, "out", str(tmp_path))
 
 
 @pytest.fixture(scope="session")

@@ -13,23 +13,15 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from checking import failure_of, gathered, summed
 from torch.utils.data import DistributedSampler
 
 import ranksim
-from ranksim._launch import functions
+
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 LOSSES = torch.rand(24, generator=torch.Generator().manual_seed(0))
 LABELS = torch.arange(24) % 5
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.setitem(ranksim._defaults.values, "out", str(tmp_path))
-
-
-def summed(values, op=dist.ReduceOp.SUM):
-    dist.all_reduce(values, op)
-    return values
 
 
 def numpy_bools(batches, fixed):
@@ -84,12 +76,6 @@ FAULTS = [
 ]
 
 
-def failure_of(function, data, **keywords):
-    with pytest.raises(ranksim.Failure) as caught:
-        ranksim.check(function, data, **keywords)
-    return caught.value.report
-
-
 @pytest.mark.parametrize(
     ("function", "data", "keywords", "kind"), FAULTS, ids=[fault[0].__name__ for fault in FAULTS]
 )
@@ -100,12 +86,6 @@ def test_a_fault_is_found_and_shrunk_and_its_fixed_form_is_clean(function, data,
     clean = ranksim.check(functools.partial(function, fixed=True), data, **keywords).to_dict()
     assert (clean["verdict"], clean["findings"], clean["cases"]) == ("clean", [], 100)
     assert clean["coverage"]["saved_cases"] == 1
-
-
-def gathered(value):
-    parts = [None] * dist.get_world_size()
-    dist.all_gather_object(parts, value)
-    return parts
 
 
 def rows_of_all(batches):
@@ -183,18 +163,20 @@ def test_an_object_is_compared_by_all_that_it_holds():
         ranksim.check(unreduced, LABELS)
 
 
-def test_a_function_that_returns_nothing_gets_a_notice():
-    assert "returned only None" in str(ranksim.check(lambda _: None, LABELS, cases=5))
-    assert "returned only None" not in str(ranksim.check(lambda _: 1, LABELS, cases=5))
+def test_a_function_that_returns_nothing_is_undecided():
+    with pytest.raises(ranksim.Undecided, match=r'the result is empty.*result="none"'):
+        ranksim.check(lambda _: dist.barrier(), LABELS, cases=5)
+    assert (
+        ranksim.check(lambda _: dist.barrier(), LABELS, cases=5, result="none").verdict == "clean"
+    )
 
 
-def test_a_function_for_cuda_is_checked_on_ranks_that_have_run_nothing():
+def test_a_function_for_cuda_is_checked_on_the_cpu():
     def rows(batches):
         count = torch.tensor(sum(map(len, batches))).cuda()
         dist.all_reduce(count)
         return count
 
-    functions.forget_warm_crews()
     assert ranksim.check(rows, LABELS, cases=10, compare=torch.isclose).verdict == "clean"
 
 
@@ -212,7 +194,7 @@ def test_the_result_may_be_the_roots_alone_or_not_compared():
 
     assert all(words in str(failure_of(at_root, LABELS)) for words in ("rightly", 'result="root"'))
     ranksim.check(at_root, LABELS, result="root", cases=20)
-    ranksim.check(len, LABELS, result="none", cases=20)
+    ranksim.check(at_root, LABELS, result="none", cases=20)
 
 
 def test_the_comparison_can_be_loosened_or_replaced():
@@ -247,7 +229,7 @@ def test_a_function_of_the_wrong_form_is_told_the_right_one():
     [
         ([LOSSES, LABELS], {}, "2 rows of 24 values each. Give columns as a tuple"),
         (torch.utils.data.DataLoader(LOSSES), {}, "^data is DataLoader, where"),
-        (LOSSES, {"ranks": [2, 4, 8]}, r"^ranks takes a count or \(fewest, most\)"),
+        (LOSSES, {"ranks": [2, 4, "x"]}, "^ranks takes"),
         (LOSSES, {"cases": 0}, "^cases takes a whole number"),
     ],
 )
@@ -276,7 +258,10 @@ def test_a_saved_case_replays_until_the_data_changes():
 def test_a_case_of_the_first_format_opens():
     file = Path(__file__).parents[1] / "fixtures" / "function-case-v1.json"
     report = failure_of(functools.partial(integer_zero, fixed=False), torch.ones(2), case=file)
-    assert report.to_dict()["shards"] == [[1], []]
+    assert "saved case: 2 ranks; rank 0 has row [0], rank 1 has no batches" in str(report)
+    assert "the data has changed" in str(
+        ranksim.check(lambda _: 1, torch.zeros(2), case=file, cases=5)
+    )
 
 
 def test_a_failure_comes_with_a_script_that_shows_it_without_ranksim():
@@ -331,7 +316,7 @@ def test_nccl_without_gpus_is_undecided():
     ("data", "keywords", "message"),
     [
         ((LABELS, LOSSES[:3]), {}, r"data\[0\] has 24, data\[1\] has 3"),
-        ((1, 2, 3), {}, "a tensor, array or list"),
+        ((1, 2, 3), {}, "a tensor, array, list, DataFrame or dataset"),
         ([], {}, "no rows"),
         (LABELS, {"rank": 2}, "no keyword 'rank'"),
         (LABELS, {"result": "first"}, "'all', 'root', 'none'"),

@@ -1,9 +1,11 @@
 """ranksim.check_metric on the libraries, and on objects of one's own."""
 
+import functools
 import subprocess
 import sys
 from pathlib import Path
 
+import checking
 import ignite.metrics
 import pytest
 import torch
@@ -13,23 +15,15 @@ from torchmetrics import classification
 
 import ranksim
 
+pytestmark = pytest.mark.usefixtures("own_folder")
+failure_of = functools.partial(checking.failure_of, check=ranksim.check_metric)
+
 GENERATOR = torch.Generator().manual_seed(0)
 SCORES = torch.rand(24, 3, generator=GENERATOR).softmax(1)
 LABELS = torch.arange(24) % 3
 BINARY = SCORES[:, 0], LABELS % 2
 GRIDS = tuple(torch.randint(3, (24, 2), generator=GENERATOR) for _ in range(2))
 WORDS = ["rain", "stone", "tree", "sun"] * 2, ["shine", "stove", "three", "sun"] * 2
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.setitem(ranksim._defaults.values, "out", str(tmp_path))
-
-
-def failure_of(make, data, **keywords):
-    with pytest.raises(ranksim.Failure) as caught:
-        ranksim.check_metric(make, data, **keywords)
-    return caught.value.report
 
 
 # Faults of torchmetrics 1.9.0 and ignite 0.5.2.
@@ -56,9 +50,12 @@ def test_a_released_fault_is_found_from_balanced_data(name):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: classification.MulticlassAccuracy(3),
+        lambda: classification.MulticlassAccuracy(3, compute_with_cache=False),
         lambda: torchmetrics.MetricCollection(
-            [classification.MulticlassConfusionMatrix(3), classification.MulticlassCohenKappa(3)]
+            [
+                classification.MulticlassConfusionMatrix(3, compute_with_cache=False),
+                classification.MulticlassCohenKappa(3, compute_with_cache=False),
+            ]
         ),
         lambda: ignite.metrics.Accuracy(),
     ],
@@ -141,14 +138,25 @@ def test_a_compute_that_returns_nothing_is_undecided(keywords):
         def compute(self):
             dist.barrier()
 
-    with pytest.raises(ranksim.Undecided, match="compute returned only None"):
+    with pytest.raises(ranksim.Undecided, match="the result is empty"):
         ranksim.check_metric(Forgetful, LABELS, cases=20, **keywords)
     assert ranksim.check_metric(Forgetful, LABELS, cases=5, result="none").verdict == "clean"
 
 
-def test_a_metric_that_depends_on_the_order_passes_with_a_notice():
-    report = ranksim.check_metric(lambda: torchmetrics.RunningMean(2), SCORES[:, 0], cases=10)
-    assert "depends on the order of the batches" in str(report)
-    assert not ranksim.check_metric(torchmetrics.MeanMetric, SCORES[:, 0], cases=10).to_dict()[
-        "notices"
-    ]
+def test_a_metric_that_depends_on_the_order_is_undecided():
+    make = functools.partial(torchmetrics.RunningMean, 2, compute_with_cache=False)
+    with pytest.raises(ranksim.Undecided, match="depends on the order of the batches"):
+        ranksim.check_metric(make, SCORES[:, 0], cases=10)
+
+
+def test_the_cached_compute_is_reported_with_its_fix_and_needs_unequal_steps():
+    report = failure_of(torchmetrics.MeanMetric, SCORES[:, 0], cases=10)
+    assert "compute_with_cache=False" in str(report)
+    assert report.to_dict()["also_with"] == {"equal_steps": False, "equal_batches": False}
+    ranksim.check_metric(torchmetrics.MeanMetric, SCORES[:, 0], cases=10, layouts="equal_steps")
+
+
+def test_a_metrics_own_fault_comes_before_the_cache_and_names_its_state():
+    text = str(failure_of(*RELEASED["BinaryAUROC"]))
+    assert "compute_with_cache" not in text
+    assert "target" in text.partition("state")[2]

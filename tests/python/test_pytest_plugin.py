@@ -20,14 +20,16 @@ def total(batches, start):
     return value
 
 def test_right(scale):
-    report = ranksim.check(lambda batches: scale * total(batches, 0.0), [1.0, 2.0, 3.0]).to_dict()
+    report = ranksim.check(lambda batches: scale * total(batches, 0.0), ROWS, scalars="given").to_dict()
     assert (report["cases"], report["seed"]) == (7, 3)
 
 def test_wrong(scale):
-    ranksim.check(lambda batches: scale * total(batches, 0), [1.0, 2.0, 3.0], cases=100)
+    ranksim.check(lambda batches: scale * total(batches, 0), ROWS, cases=100)
 
-def test_silent():
-    ranksim.check(lambda batches: None, [1.0, 2.0, 3.0])
+def test_allowed():
+    ranksim.check(lambda batches: total(batches, 0), ROWS, cases=40, allow=["dtype_mismatch"])
+
+ROWS = [1.0, 2.0, 3.0]
 """
 
 
@@ -51,7 +53,7 @@ def test_checks_take_the_flags_and_fail_with_their_report_under_xdist(tmp_path):
     ran = pytest_in(tmp_path, "-n", "1", "--ranksim-cases", "7", "--ranksim-seed", "3")
     assert "1 failed, 2 passed" in ran.stdout
     remarks = ran.stdout.partition("ranksim: clean, with remarks")[2]
-    assert "test_silent" in remarks and "returned only None" in remarks
+    assert "test_allowed" in remarks and "dtype_mismatch" in remarks
     assert "test_right" not in remarks
     assert "\nerror: dtype mismatch" in ran.stdout
     assert "test_total.py:15 in total" in ran.stdout

@@ -77,8 +77,8 @@ RANKSIM_REGISTER(Scenario("tour", [](Comm& comm, const Shard&) {
                    half.broadcast(leader, 0);
 
                    std::vector<int> all(size, comm.rank());
-                   const Work first = comm.async().all_gather(
-                       std::span(all).subspan(static_cast<std::size_t>(comm.rank()), 1), all);
+                   comm.all_gather(std::span(all).subspan(static_cast<std::size_t>(comm.rank()), 1),
+                                   all);
                    for (Work second = comm.async().all_reduce(all); !second.test();) continue;
 
                    int senders = 0;

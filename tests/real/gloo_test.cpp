@@ -82,7 +82,7 @@ TEST_F(OnGloo, GeneratedProgramsGiveWhatTheyGiveSimulated) {
   EXPECT_EQ(agreeing, programs);
 }
 
-TEST_F(OnGloo, SplitsAnySourcePollingAndChainedCallsAgreeToo) {
+TEST_F(OnGloo, SplitsAnySourceAndPollingAgreeToo) {
   EXPECT_EQ(report_of("fickle run tour -n 5", 0).at("real").at("outcome"), "agrees");
 }
 

@@ -22,7 +22,7 @@ TEST(Result, FlattensNestedValuesToPaths) {
 TEST(Compare, NamesTheFirstPathThatDiffers) {
   using Values = std::vector<Scalar>;
   const auto difference = [](const Values& actual, const Values& expected) {
-    return scenario::find_difference(Result(actual), Result(expected), {0.01, 0.5}).value_or("");
+    return scenario::find_difference(Result(actual), Result(expected), {{0.01, 0.5}}).value_or("");
   };
   EXPECT_EQ(difference({101.5, NAN, HUGE_VAL, 2}, {100.0, NAN, HUGE_VAL, 2.0}), "");
   EXPECT_EQ(difference({1, 101.75}, {1, 100.0}), "[1]");

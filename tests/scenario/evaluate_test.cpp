@@ -100,16 +100,16 @@ TEST(Evaluate, TheDefaultToleranceFollowsTheNarrowestReducedFloat) {
   EXPECT_NE(returned(outcome)[0][0], static_cast<double>(BFloat16(93.0 / 7)));
 }
 
-TEST(Evaluate, AResultThatDependsOnTheOrderOfBatchesIsNoFinding) {
+TEST(Evaluate, AResultThatDependsOnTheOrderOfBatchesIsUndecided) {
   const Scenario last_seen = metric([](Comm& comm, const Shard& shard) {
     double last = rows_of(shard).back();
     comm.broadcast(last, 0);
     return last;
   });
-  EXPECT_THAT(returned(run(last_seen)), Each(ElementsAre(2)));
+  EXPECT_THAT(undecided_for(run(last_seen)), HasSubstr("depends on the order of the batches"));
 }
 
-TEST(Evaluate, ChanceExcusesARandomMetricButNotABiasedOne) {
+TEST(Evaluate, ARandomMetricIsUndecidedUnlessItIsClearlyBiased) {
   const Scenario noisy =
       metric([](Comm& comm, const Shard& shard) {
         double sum = 0;
@@ -117,7 +117,7 @@ TEST(Evaluate, ChanceExcusesARandomMetricButNotABiasedOne) {
         return summed(comm, sum) * (shard.parameter<bool>("biased") ? comm.size() : 1);
       }).parameter("biased", false);
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    EXPECT_THAT(run(noisy, {.seed = seed}), IsClean());
+    EXPECT_THAT(undecided_for(run(noisy, {.seed = seed})), HasSubstr("depends on random draws"));
     EXPECT_EQ(digest(run(noisy, {.parameters = {{"biased", true}}, .seed = seed})),
               "wrong_result 0-2@1");
   }
@@ -138,7 +138,7 @@ TEST(Evaluate, CodeThatShardsItselfGetsAllRowsAndIsCaughtDroppingSome) {
   EXPECT_EQ(digest(run(drops_last)), "wrong_result 0-2@1");
 }
 
-TEST(Evaluate, AResultThatIsAnyOneBatchsOwnIsExplainedByTheOrder) {
+TEST(Evaluate, AResultThatIsAnyOneBatchsOwnIsNeitherBlamedNorCleared) {
   const auto last_on_root = [](Comm& comm, const Shard& shard) {
     double last = shard[shard.size() - 1].column<double>("x").back();
     comm.broadcast(last, 0);
@@ -148,9 +148,8 @@ TEST(Evaluate, AResultThatIsAnyOneBatchsOwnIsExplainedByTheOrder) {
   x.numbers.resize(24, 1.0);
   const Scenario scenario =
       Scenario("last", last_on_root).column("x", floats(0, 100)).example("1+1", {x});
-  for (int ranks = 2; ranks <= 12; ++ranks) EXPECT_THAT(run(scenario, {.ranks = ranks}), IsClean());
-  const auto is_on_order = HasSubstr("depends on the order");
-  EXPECT_THAT(run(scenario, {.ranks = 2}).notices, ElementsAre(is_on_order));
+  for (int ranks = 2; ranks <= 12; ++ranks)
+    EXPECT_THAT(undecided_for(run(scenario, {.ranks = ranks})), HasSubstr("depends on the order"));
 }
 
 TEST(Evaluate, AnExactReductionOfANarrowTypeLoosensNoTolerance) {
@@ -230,6 +229,60 @@ TEST(Evaluate, TheToleranceShrinksWithSmallData) {
   const Scenario halved = metric(
       [](Comm& comm, const Shard& shard) { return summed(comm, local_sum(shard)) / comm.size(); });
   EXPECT_THAT(run(halved.example("1,", {{"x", {9e-9}}})), HasFinding(FindingKind::wrong_result));
+}
+
+TEST(Evaluate, AResultThatIsNanOrEmptyOnOneRankTooIsUndecided) {
+  const auto logarithm = [](Comm& comm, const Shard& shard) {
+    return std::log(-summed(comm, local_sum(shard)));
+  };
+  EXPECT_THAT(undecided_for(run(metric(logarithm))), HasSubstr("all NaN"));
+  const auto forgets = [](Comm& comm, const Shard&) {
+    comm.barrier();
+    return Numbers();
+  };
+  EXPECT_THAT(undecided_for(run(Scenario("forgets", forgets))), HasSubstr("the result is empty"));
+}
+
+// A batch's mean, weighted by its number of rows above 4.
+double masked_mean(Comm& comm, const Shard& shard) {
+  double sum = 0;
+  double kept = 0;
+  for (const Batch& batch : shard) {
+    double own = 0;
+    double count = 0;
+    for (const double x : batch.column<double>("x")) {
+      own += x > 4 ? x : 0;
+      count += x > 4 ? 1 : 0;
+    }
+    sum += own / count * count;
+    kept += count;
+  }
+  return summed(comm, sum) / summed(comm, kept);
+}
+
+TEST(Evaluate, ANanThatTheSameRowsInOneBatchDoNotGiveIsAFinding) {
+  const Outcome outcome = run(metric(masked_mean), {.shards = "1,4"});
+  ASSERT_EQ(digest(outcome), "wrong_result 0-1@1");
+  EXPECT_THAT(first_message(outcome), HasSubstr("all the data in one batch gets 12.0"));
+  EXPECT_THAT(outcome.findings[0].notes[0], HasSubstr("rank 0's batch of row 0,"));
+  EXPECT_THAT(run(metric(masked_mean), {.shards = "4,1"}), IsClean());
+  EXPECT_THAT(undecided_for(run(metric(masked_mean), {.shards = "1,1"})), HasSubstr("all NaN"));
+  EXPECT_THAT(undecided_for(run(metric(masked_mean), {.shards = "5,0"})),
+              HasSubstr("an empty batch"));
+}
+
+TEST(Evaluate, AnExceptionThatTheSameRowsInOneBatchDoNotGiveIsAFinding) {
+  const Scenario picky = metric([](Comm& comm, const Shard& shard) {
+    for (const Batch& batch : shard) {
+      if (batch.size() < 2) throw Error("too few", at(2));
+    }
+    return summed(comm, local_sum(shard));
+  });
+  const Outcome outcome = run(picky, {.shards = "2,1"});
+  ASSERT_EQ(digest(outcome), "rank_error 1@2");
+  EXPECT_THAT(outcome.findings[0].notes, ElementsAre(HasSubstr("rank 1's batch of row 2 alone")));
+  EXPECT_THAT(undecided_for(run(picky, {.shards = "1,"})), HasSubstr("also fails on one rank"));
+  EXPECT_THAT(undecided_for(run(picky, {.shards = "2,0"})), HasSubstr("not take an empty batch"));
 }
 
 }  // namespace

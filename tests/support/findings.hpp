@@ -47,6 +47,10 @@ inline std::string first_message(const Outcome& outcome) {
   return outcome.findings.empty() ? "" : outcome.findings.front().message;
 }
 
+inline std::string undecided_for(const Outcome& outcome) {
+  return outcome.verdict == Verdict::undecided ? outcome.reason : "";
+}
+
 // What the ranks of a clean run returned.
 inline NumbersByRank returned(const Outcome& outcome) {
   EXPECT_THAT(outcome, IsClean());

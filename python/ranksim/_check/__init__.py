@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypedDict
 
-from ranksim import _defaults
-from ranksim._check.campaign import Campaign
+from ranksim import _core, _defaults
+from ranksim._check.campaign import run_check
 from ranksim._check.settings import Settings
 from ranksim._rank import stacks
 from ranksim._report import Report, report_or_raise
@@ -18,8 +18,11 @@ else:
 
 
 class Keywords(TypedDict, total=False):
-    ranks: int | tuple[int, int] | range | str
+    ranks: int | tuple[int, int] | Collection[int] | str
     cases: int
+    time: float
+    layouts: Literal["any", "equal_steps", "equal_batches"]
+    allow: Iterable[str]
     seed: int
     rules: Literal["nccl", "gloo"]
     backend: Literal["sim", "gloo", "nccl"]
@@ -29,7 +32,7 @@ class Keywords(TypedDict, total=False):
     result: Literal["all", "root", "none"]
     strict: bool
     case: str | os.PathLike[str]
-    scalars: Literal["given", "mixed"]
+    scalars: Literal["auto", "given", "mixed"]
     shard: bool
     timeout: float
     out: str | os.PathLike[str]
@@ -38,20 +41,23 @@ class Keywords(TypedDict, total=False):
 def check(function: Callable[[Any], object], data: Any, **keywords: Unpack[Keywords]) -> Report:
     """Checks that `function(batches)` gives every rank what one rank gets from all the batches.
 
-    `data` is a tensor, array or list, or a tuple or dict of them with equal length. Each batch has
-    the same structure, sliced by row. Returns the report of a clean search, and otherwise raises
-    Failure or Undecided.
+    `data` is a tensor, array, list, DataFrame or dataset, or a tuple or dict of them with equal
+    length. Each batch has the same structure, sliced by row. Returns the report of a clean search,
+    and otherwise raises Failure or Undecided.
 
-    ranks: a count, or the fewest and the most (default 1 to 4).
-    cases, seed: how many cases to try (default 100), and which.
+    ranks: a count, the fewest and the most (default 1 to 4), or a set of counts.
+    cases, time, seed: how many cases to try (default 100), for how many seconds at most, and which.
+    layouts: "equal_steps" or "equal_batches", if your loader gives every rank those.
+    allow: findings to turn into notices, each as "KIND", "KIND@FILE" or "KIND@FILE:LINE".
     rules: whose contract applies (default "nccl").
     backend: "gloo" or "nccl" to run the cases on the real library too.
-    rtol, atol: how far floats may differ. By default that follows from rounding.
+    rtol, atol: how far floats may differ. By default, the rounding is measured.
     compare: `compare(actual, expected)` returns False or fails an assertion for a wrong result.
     result: which ranks hold the result: "all", "root", or "none" to compare nothing.
     strict: whether warnings are errors.
     case: a saved case to run in place of the search.
-    scalars: "mixed" to present the values as other types, differently by rank and batch.
+    scalars: by default, Python numbers in lists also come as NumPy scalars on some ranks. "given"
+        turns that off, and "mixed" presents all values as other types, by rank and batch.
     shard: False for a function that shards for itself. Every rank gets `data`, cut short.
     timeout: the seconds without a call that make a stall (default 60).
     out: where failing cases are kept (default ".ranksim").
@@ -62,7 +68,7 @@ def check(function: Callable[[Any], object], data: Any, **keywords: Unpack[Keywo
             f"check takes a function of a rank's batches, not {type(function).__name__}"
         )
     place = stacks.stack_of(sys._getframe())[:1]
-    return _report_on(Campaign(function, False, data, Settings.checked(**keywords), place))
+    return _report_on(run_check(function, False, data, Settings.checked(**keywords), place))
 
 
 def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords]) -> Report:
@@ -78,12 +84,11 @@ def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords
     if not settings.shards:
         raise ValueError("shard=False is for check: a metric gets batches")
     place = stacks.stack_of(sys._getframe())[:1]
-    return _report_on(Campaign(make, True, data, settings, place))
+    return _report_on(run_check(make, True, data, settings, place))
 
 
-def _report_on(campaign: Campaign) -> Report:
+def _report_on(outcome: _core.Outcome) -> Report:
     __tracebackhide__ = True
-    outcome = campaign.run()
     report = report_or_raise(outcome)
     if outcome.notices or report.to_dict()["findings"]:
         _defaults.remarks.append(str(report))

@@ -2,14 +2,17 @@
 
 import itertools
 import pickle
+from collections.abc import Sequence
 
 from ranksim import _core
+from ranksim._check.hosts import Hosts, Processes
 from ranksim._check.row_cases import RowCase
-from ranksim._check.trials import Bench, RunJobs, Trials
+from ranksim._check.subject import Variation
+from ranksim._check.trials import Bench, Trials
 from ranksim._launch import functions, watchdog
 
 
-def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs) -> RowCase | None:
+def add(outcome: _core.Outcome, bench: Bench, hosts: Hosts, cases: list[RowCase]) -> RowCase | None:
     """Puts what happened into the outcome. Returns the case that failed, if one did."""
     backend = bench.settings.options.backend
     obstacles = {
@@ -18,7 +21,7 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
     }
     runnable = sorted(
         (case for case in cases if not obstacles[len(case.shards)]),
-        key=lambda case: len(case.shards),
+        key=_processes_of,
     )
     left_out = [obstacle for _, obstacle in sorted(obstacles.items()) if obstacle]
     if left_out and not any(len(case.shards) > 1 for case in runnable):
@@ -31,27 +34,34 @@ def add(outcome: _core.Outcome, bench: Bench, cases: list[RowCase], run: RunJobs
         ]
 
     ending, failing = watchdog.Ending("agrees"), None
-    for ranks, alike in itertools.groupby(runnable, lambda case: len(case.shards)):
-        ending, failing = _run_in_one_group(bench, list(alike), ranks, run)
+    for (ranks, seeds), alike in itertools.groupby(runnable, _processes_of):
+        with hosts.fresh(ranks, seeds) as processes:
+            ending, failing = _run_in_one_group(
+                bench, list(alike), hosts.seeds_for(seeds), processes
+            )
         if failing is not None:
             break
     ending.add_to(outcome, backend)
     return failing
 
 
+def _processes_of(case: RowCase) -> tuple[int, tuple[int, ...]]:
+    return len(case.shards), case.hash_seeds
+
+
 def _run_in_one_group(
-    bench: Bench, cases: list[RowCase], ranks: int, run: RunJobs
+    bench: Bench, cases: list[RowCase], hash_seeds: Sequence[int], processes: Processes
 ) -> tuple[watchdog.Ending, RowCase | None]:
-    options = bench.settings.options
-    trials = [Trials(bench, case, run) for case in cases]
+    options, ranks = bench.settings.options, len(cases[0].shards)
+    trials = [Trials(bench, case, processes) for case in cases]
     jobs = [
-        each.jobs(case.seed, on_gpu=options.backend == "nccl")
+        each.jobs(Variation(case.seed), on_gpu=options.backend == "nccl")
         for each, case in zip(trials, cases, strict=True)
     ]
     with watchdog.Watchdog(options.backend, options.timeout_s, prints=False) as watch:
         (watch.folder / "jobs").write_bytes(pickle.dumps(jobs))
         try:
-            functions.fork_workers(watch.settings.address, ranks, watch.settings)
+            functions.fork_workers(watch.settings.address, ranks, hash_seeds, watch.settings)
             ending = watch.follow(ranks)
         finally:
             functions.forker().end(watch.settings.address)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ranksim._check.columns import is_instance
 from ranksim._rank import stacks
 
 _MOST_ELEMENTS = 20_000
@@ -98,6 +99,12 @@ class Writer:
             )
         if isinstance(value, torch.Tensor | np.ndarray | np.generic):
             return self._array(value)
+        if is_instance(value, "pandas", "DataFrame"):
+            columns = {name: series.to_numpy() for name, series in value.items()}
+            arguments = map(self.expression, (columns, value.index.tolist()))
+            return f"{self.expression(kind)}({', '.join(arguments)})"
+        if kind is torch.utils.data.TensorDataset:
+            return f"torch.utils.data.TensorDataset(*{self.expression(value.tensors)})"
         if kind.__name__ == "partial" and kind.__module__ == "functools":
             named = [f"**{self.expression(value.keywords)}"] if value.keywords else []
             return f"{self.expression(kind)}({', '.join([*map(self.expression, (value.func, *value.args)), *named])})"

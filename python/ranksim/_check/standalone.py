@@ -12,7 +12,7 @@ from ranksim._check import life_cycle
 from ranksim._check.row_cases import RowCase
 from ranksim._check.settings import Settings
 from ranksim._check.source import Unwritable, Writer
-from ranksim._check.subject import Subject
+from ranksim._check.subject import Subject, Variation
 
 _SCRIPT = '''\
 """Shows a fault that appears only on several ranks. Run it with:
@@ -66,7 +66,7 @@ def _text(
     subject: Subject,
     case: RowCase,
     settings: Settings,
-    finding: str,
+    finding: tuple[str, str],
     expected: Any,
 ) -> str:
     writer = Writer()
@@ -74,7 +74,7 @@ def _text(
     for name in ("FINDING", "SHARDS", "ONE_RANK_GETS", "own_rank", "own_result"):
         writer.reserve(name)
     under_test = writer.expression(code)
-    rounds = [subject.rounds(case.share(shard)) for shard in case.shards]
+    rounds = [subject.rounds(case.share(shard, Variation(case.seed))) for shard in case.shards]
     if subject.is_metric:
         _shared_functions(writer)
         comment = "For each rank, the batches that it gets before each compute."
@@ -101,14 +101,15 @@ def _text(
                 r"'|None", re.sub(r"'[^']*':|dtype='\w+'", "", literal)
             ):
                 comparison = _COMPARISON.format(
-                    *settings.tolerance or (1e-5, 1e-8), holders=holders
+                    *settings.tolerance or (1e-5, 0 if finding[0] == "wrong_result" else 1e-8),
+                    holders=holders,
                 )
     except Unwritable:
         pass  # the ranks' results are still printed
     return _SCRIPT.format(
         ranks=len(shards),
         imports="\n".join(sorted(writer.imports, key=lambda line: (line.startswith("from"), line))),
-        finding=finding,
+        finding=finding[1],
         definitions="\n\n\n".join(writer.definitions),
         shards_comment=comment,
         shards="\n".join(written),
@@ -131,9 +132,7 @@ def write(
         settings.out, os.path.basename(outcome.case_file).removesuffix(".json") + ".py"
     )
     try:
-        text = _text(
-            code, subject, case, settings, outcome.headline[1] if outcome.headline else "", expected
-        )
+        text = _text(code, subject, case, settings, outcome.headline or ("", ""), expected)
         _core.write_file(file, text)
     except (Unwritable, _core.InputError) as reason:
         return f"there is no standalone script: {reason}"

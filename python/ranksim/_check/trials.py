@@ -1,23 +1,24 @@
 """The runs of one case, made as the judgement in C++ asks for them."""
 
-import dataclasses
+import functools
+import itertools
 import pickle
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ranksim import _core
-from ranksim._check.data import leaves
-from ranksim._check.results import Flat, Flattened
+from ranksim._check import forms, own_comparison, row_cases
+from ranksim._check.hosts import Processes
+from ranksim._check.results import Flat
 from ranksim._check.row_cases import RowCase
 from ranksim._check.settings import Settings
-from ranksim._check.subject import Share
+from ranksim._check.subject import ROUND_NAMES, Batch, Habits, Returned, Share, Subject, Variation
 from ranksim._rank import stacks
-from ranksim._rank.jobs import Job, Payload
+from ranksim._rank.jobs import Answer, Job
 
-RunJobs = Callable[..., _core.Trial]  # as Crew.run
-Jitter = tuple[int, float, float]
-Answer = tuple[_core.Trial, list[Flat], bool, float]
+Feed = list[list[tuple[int, int, int]]]  # as in sim/scenario/feed.hpp
+Run = tuple[_core.Trial, list[Answer]]  # with no answers unless every rank gave one
+Seen = tuple[_core.Trial, list[Flat], bool, float]  # as PyTrial in the module's judge.cpp
 
 
 class NotModelled(Exception):
@@ -31,150 +32,220 @@ class NotModelled(Exception):
 class Bench:
     """What the cases of one check share."""
 
-    payload: Payload
+    subject: Subject
+    payload: str
     settings: Settings
-    epsilon: float
-    largest_float: float
+    standard: _core.Standard
+    own_comparison: own_comparison.OwnComparison | None
     place: stacks.Stack  # of the call of the check
     needs_group: bool = True
+    set_log: str | None = None
+    without_cache: bool = False
 
 
 class Trials:
-    def __init__(self, bench: Bench, case: RowCase, run: RunJobs, thorough: bool = False) -> None:
-        self._bench, self._case, self._run_jobs, self._thorough = bench, case, run, thorough
-        self._raw = bench.settings.compare is not None
+    def __init__(
+        self, bench: Bench, case: RowCase, processes: Processes, thorough: bool = False
+    ) -> None:
+        self._bench, self._case, self._processes = bench, case, processes
+        self._thorough = thorough or bench.settings.needs_whole_stacks
+        self._plain = Variation(case.seed)
+        self._batches = case.batches
         self._texts: dict[int, str] = {}
-        self._expected: tuple[_core.Trial, Any] | None = None
+        self._first_answers: list[Answer] | None = None
+        self._first_reference: Run | None = None
+        self._has_seen_reference = False
+        self._bulk: set[str] = set()
         self.place = bench.place
-        self.runs_of_ranks = 0
-        self.returned_something = False
+        self.drew_again = False
 
-    def judge(self, compares: bool = True) -> _core.Outcome:
-        outcome = _core.judge(self, self._standard(compares))
+    def judge(self, effort: _core.Effort) -> _core.Outcome:
+        outcome = _core.judge(self, self._bench.standard, self._case.seed, effort)
         outcome.shards = self._case.layout()
         return outcome
 
     def judge_real(self, results: list[bytes]) -> str | None:
         """What is wrong with the results of a real run, if anything."""
-        answers = [pickle.loads(each) for each in results]
-        if self._bench.settings.result == "none" or any(used_rng for _, used_rng in answers):
+        self._first_answers = [pickle.loads(each) for each in results]
+        if any(each.used_rng for each in self._first_answers):
             return None
-        return _core.judge_results(
-            self, self._standard(True), [self._flat(result) for result, _ in answers]
-        )
+        self._find_bulk()
+        flats = self._flats(self._first_answers)
+        return _core.judge_results(self, self._bench.standard, self._case.seed, flats)
 
-    def _standard(self, compares: bool) -> _core.Standard:
-        settings = self._bench.settings
-        tolerance = (0.0, 0.0) if self._raw else settings.tolerance
-        return _core.standard(
-            settings.result if compares else "none",
-            tolerance,
-            self._case.seed,
-            settings.options.strict,
-            self._bench.largest_float,
-        )
-
-    def jobs(self, seed: int, **options: Any) -> list[Job]:
-        shares = [
-            self._case.share(shard, **{"raw": self._raw, **options}) for shard in self._case.shards
-        ]
+    def jobs(self, variation: Variation, **options: Any) -> list[Job]:
+        thorough = self._thorough and variation == self._plain
         return [
-            Job(
-                self._bench.payload,
-                (share,),
-                seed,
-                thorough=self._thorough or self._bench.settings.result == "none",
-            )
-            for share in shares
+            self._job(self._share(shard, variation, **options), thorough=thorough)
+            for shard in self._case.shards
         ]
 
-    def expected(self) -> tuple[_core.Trial, Any]:
-        """The reference's trial, and what each of its computes returned; None if it failed."""
-        if self._expected is None:
-            trial = self._run_alone(
-                self._case.share(self._case.batches, raw=True), self._case.seed, None
-            )
-            self._expected = trial, pickle.loads(trial.results[0])[0] if trial.results[0] else None
-        return self._expected
+    def habits(self) -> Habits | None:
+        """None if the code fails in its calls, or takes its process down."""
+        answers = self._run_alone(self._share(self._batches, self._plain, is_probe=True))[1]
+        return answers[0].result if answers else None
+
+    def works(self) -> bool:
+        return bool(self._reference()[1])
+
+    def expected(self) -> list[Any] | None:
+        """What each compute gives on one rank, from all rows in one batch if the batches spoil it."""
+        whole = [[(index, 0, batch.size) for index, batch in enumerate(self._batches)]]
+        found = [
+            answer.result
+            for batches in (self._batches, self._batches_of(whole))
+            for answer in self._run_alone(self._share(batches, self._plain, raw=True))[1]
+        ]
+        return min(found, key=lambda each: each.flat.has_nan()).raw if found else None
 
     # ---- For the judgement ----
 
     def layout(self) -> list[list[int]]:
-        """Rows that the code shards for itself may come back in any order, so each counts as a batch."""
-        if self._case.is_sharded:
-            return self._case.layout()
-        return [[1] * len(self._case.batches[0].rows)] + [[]] * (len(self._case.shards) - 1)
+        return self._case.layout()[: None if self._case.is_sharded else 1]
+
+    def has_rows(self) -> bool:
+        return any(batch.rows for batch in self._batches)
+
+    def can_join_batches(self) -> bool:
+        return len({batch.presentation for batch in self._batches}) == 1
+
+    @functools.cached_property
+    def _facts(self) -> tuple[float, bool]:
+        return forms.facts_of(self._bench.subject.rounds(self._share(self._batches, self._plain)))
+
+    def data_facts(self) -> tuple[float, bool]:
+        return self._facts
+
+    def own_judgement(self) -> own_comparison.Judgement | None:
+        if self._bench.own_comparison is None:
+            return None
+        holders = (self._first_answers or [])[
+            : 1 if self._bench.settings.result == "root" else None
+        ]
+        expected = self._reference()[1][0].result
+        return self._bench.own_comparison.judge(
+            [each.result.raw for each in holders],
+            expected.raw,
+            expected.flat.has_nan(),
+            [rank for rank, each in enumerate(holders) if each.result.flat.has_nan()],
+        )
+
+    def row_number(self, place: int) -> int:
+        rows = tuple(run for batch in self._batches for run in batch.rows)
+        return row_cases.sliced(rows, place, place + 1)[0].start
+
+    def remark_on(self, path: str) -> str:
+        if self._case.life_cycle == "once" or not path.startswith(f'["{ROUND_NAMES[1]}"]'):
+            return ""
+        left = ", or that reset leaves" * (self._case.life_cycle == "reset")
+        return f"The first compute is right, so look for state that compute changes in place{left}."
 
     def text_of(self, number: int) -> str:
         return self._texts.get(number, str(number))
 
-    def run_ranks(self, seed: int) -> Answer:
-        self.runs_of_ranks += 1
-        return self._answer(self._run(self.jobs(seed), sum_order=self._case.sum_order))
+    def run_ranks(self, given: tuple[Any, ...]) -> Seen:
+        variation = Variation(*given)
+        self.drew_again |= variation.rng_seed != self._case.seed
+        trial, answers = self._run(self.jobs(variation), False, variation)
+        if self._first_answers is None:
+            self._first_answers = answers
+            self._find_bulk()
+        return self._seen(trial, answers)
 
-    def run_reference(self, order: Sequence[int], seed: int, jitter: Jitter | None) -> Answer:
-        if self._raw:  # the user's own comparison has the last word, so nothing is varied
-            trial, expected = self.expected()
-            return trial, [self._flat(expected)] if expected else [], False, 0.0
-        batches = self._case.batches
-        if order and self._case.is_sharded:
-            batches = [batches[index] for index in order]
-        elif order:
-            batches = [
-                dataclasses.replace(batches[0], rows=tuple(batches[0].rows[i] for i in order))
+    def run_alone(self, feed: Feed | None, given: tuple[Any, ...]) -> Seen:
+        variation = Variation(*given)
+        if feed is None and variation == self._plain and not self._has_seen_reference:
+            self._has_seen_reference = True
+            return self._seen(*self._reference())
+        batches = self._batches if feed is None else self._batches_of(feed)
+        order = [index for slices in feed or () for index, _, _ in slices]
+        share = self._share(batches, variation, reordered=order != sorted(order))
+        return self._seen(*self._run_alone(share))
+
+    # ---- The runs ----
+
+    def _share(self, batches: Any, variation: Variation, **options: Any) -> Share:
+        options.setdefault("raw", self._bench.own_comparison is not None)
+        return self._case.share(
+            batches, variation, without_cache=self._bench.without_cache, **options
+        )
+
+    def _job(self, share: Share, in_group: bool = True, thorough: bool = False) -> Job:
+        bench = self._bench
+        return Job(
+            bench.payload, (share,), share.variation.rng_seed, in_group, thorough, bench.set_log
+        )
+
+    def _batches_of(self, feed: Feed) -> list[Batch]:
+        """Rows of different rounds are never joined."""
+        if not self._case.is_sharded:
+            feed = [[each for slices in feed for each in slices]]
+        made = []
+        for slices in feed:
+            parts = [
+                self._batches[index]._replace(
+                    rows=row_cases.sliced(self._batches[index].rows, *ends)
+                )
+                for index, *ends in slices
             ]
-        share = self._case.share(batches, reordered=bool(order), jitter=jitter and jitter[0])
-        return self._answer(self._run_alone(share, seed, jitter))
+            if slices == sorted(slices):
+                parts.sort(key=lambda part: part.second_round)
+            for _, alike in itertools.groupby(parts, lambda part: part.second_round):
+                group = list(alike)
+                made.append(
+                    group[0]._replace(rows=row_cases.joined(r for b in group for r in b.rows))
+                )
+        return made if made or self._case.is_sharded else [Batch(())]
 
-    def _run_alone(self, share: Share, seed: int, jitter: Jitter | None) -> _core.Trial:
+    def _reference(self) -> Run:
+        if self._first_reference is None:
+            self._first_reference = self._run_alone(self._share(self._batches, self._plain))
+        return self._first_reference
+
+    def _run_alone(self, share: Share) -> Run:
         """In a group of one, or in a plain process, whichever works. The likelier is tried first.
 
         Code that fails in the group alone fails in its syncing, which is a finding.
         """
         for in_group in (self._bench.needs_group, not self._bench.needs_group):
-            job = Job(self._bench.payload, (share,), seed, in_group, thorough=False)
-            trial = self._run([job], jitter=jitter)
-            if trial.results[0]:
-                return trial
+            trial, answers = self._run([self._job(share, in_group)], True, share.variation)
+            headline = None if answers else trial.outcome.headline
+            if answers or (headline and headline[0] == "stalled"):
+                return trial, answers
             if in_group:
                 failed = trial
-        return failed
+        return failed, []
 
-    def _run(self, jobs: list[Job], **plan: Any) -> _core.Trial:
-        options = dataclasses.replace(self._bench.settings.options, strict=False)
-        trial = self._run_jobs(jobs, options, self._case.seed, **plan)
+    def _run(self, jobs: list[Job], is_reference: bool, variation: Variation) -> Run:
+        plan = {"sum_order": self._case.sum_order, "rounding": variation.rounding}
+        trial = self._processes.run(jobs, is_reference, self._case.seed, **plan)
         if trial.is_undecided and not jobs[0].thorough:  # only a thorough rank maps CUDA to the CPU
-            return self._run([dataclasses.replace(job, thorough=True) for job in jobs], **plan)
+            return self._run([job._replace(thorough=True) for job in jobs], is_reference, variation)
         if trial.is_undecided:
             raise NotModelled(trial.outcome)
-        return trial
-
-    def _answer(self, trial: _core.Trial) -> Answer:
         results = trial.results
-        answers = [pickle.loads(each) for each in results] if all(results) else []
-        used_rng = not self._raw and any(used for _, used in answers)
-        return trial, [self._flat(result) for result, _ in answers], used_rng, self._bench.epsilon
+        return trial, [pickle.loads(each) for each in results] if all(results) else []
 
-    def _flat(self, result: Any) -> Flat:
-        self.returned_something |= (
-            any(each is not None for each in leaves(result))
-            if self._raw
-            else not result.holds_nothing()
-        )
-        if self._raw:
-            expected = self.expected()[1]
-            right = (
-                expected is None or result is expected or all(map(self._accepts, result, expected))
-            )
-            shown = expected if right and expected else result
-            result = Flattened().add_text("", ", then ".join(map(repr, shown)) + " " * (not right))
-        self._texts.update(result.texts)
-        return list(result.arrays)
+    def _find_bulk(self) -> None:
+        """Long arrays that are the reference's, byte for byte, need not be judged value by value."""
+        flats = [each.result.flat for each in self._first_answers or ()]
+        if self._bench.settings.result != "none" and any(each.has_bulk() for each in flats):
+            holders = flats[: 1 if self._bench.settings.result == "root" else None]
+            for answer in self._reference()[1]:
+                self._bulk = answer.result.flat.bulk_shared_with(holders)
 
-    def _accepts(self, actual: Any, expected: Any) -> bool:
-        assert self._bench.settings.compare is not None
-        try:
-            verdict = self._bench.settings.compare(actual, expected)
-        except AssertionError:
-            return False
-        return verdict is None or bool(verdict.all() if hasattr(verdict, "all") else verdict)
+    def _flats(self, answers: list[Answer]) -> list[Flat]:
+        returned: list[Returned] = [each.result for each in answers]
+        for each in returned:
+            self._texts.update(each.flat.texts)
+        if self._bench.settings.result == "none":
+            return [
+                each.flat.with_bulk_cut({path for path, *_ in each.flat.arrays})
+                for each in returned
+            ]
+        return [each.flat.with_bulk_cut(self._bulk) for each in returned]
+
+    def _seen(self, trial: _core.Trial, answers: list[Answer]) -> Seen:
+        used_rng = any(each.used_rng for each in answers)
+        epsilon = max((each.result.coarsest_epsilon for each in answers), default=0.0)
+        return trial, self._flats(answers), used_rng, epsilon

@@ -63,6 +63,13 @@ def _add_common(command: argparse.ArgumentParser) -> None:
     add("--backend", metavar="sim|gloo|nccl", default="sim", help="also run on a real library")
     add("--timeout", metavar="S", default="60", help="seconds without a call that make a stall")
     add("--strict", action="store_true", help="count warnings as errors")
+    add(
+        "--allow",
+        metavar="KIND[@FILE[:LINE]]",
+        action="append",
+        default=[],
+        help="make such findings notices; may be repeated",
+    )
     add("--out", metavar="DIR", default=".ranksim", help="where a search keeps its cases")
     add("--json", metavar="FILE", help="also write the report as JSON")
     add("--junit", metavar="FILE", help="also write the report as JUnit XML")
@@ -105,7 +112,7 @@ def _build() -> _Parser:
     fuzz = commands.add_parser(
         "fuzz", usage=usage.format("fuzz"), help="try many rank counts and seeds"
     )
-    _add_script(fuzz, "N|LOW-HIGH", "the rank counts to try (default 1-4)")
+    _add_script(fuzz, "4|1-8|2,4,8", "the rank counts to try (default 1-4)")
     fuzz.add_argument("--cases", metavar="N", help="how many to try (default 100)")
     fuzz.add_argument("--time", metavar="S", help="stop after this many seconds")
     fuzz.add_argument("-j", "--jobs", metavar="N", default="1", help="cases at a time")
@@ -132,18 +139,17 @@ def checked_script(script: Script) -> Script:
 
 def _read_ranks(given: argparse.Namespace) -> None:
     given.nodes = _core.parse_count("--nnodes", given.nnodes, 1, _core.MOST_RANKS)
-    given.rank_range = None if given.ranks is None else _options.rank_range(given.ranks)
+    given.rank_counts = None if given.ranks is None else _options.rank_counts(given.ranks)
     if given.nproc_per_node is not None or (given.nodes > 1 and given.ranks is None):
         each = _core.parse_count("--nproc-per-node", given.nproc_per_node or "1", 1, 2**20)
-        total = _options.rank_range(each * given.nodes)
-        if given.rank_range not in (None, total):
+        total = _options.rank_counts(each * given.nodes)
+        if given.rank_counts not in (None, total):
             raise _core.InputError(f"--ranks says {given.ranks}, but the nodes hold {total[0]}")
-        given.rank_range = total
-    if given.rank_range is not None:
-        fewest, most = given.rank_range
-        if given.command == "run" and fewest != most:
+        given.rank_counts = total
+    if given.rank_counts is not None:
+        if given.command == "run" and len(given.rank_counts) != 1:
             raise _core.InputError("run takes one count of ranks; a range is for fuzz")
-        if most // given.nodes * given.nodes < fewest:
+        if all(count % given.nodes for count in given.rank_counts):
             raise _core.InputError(f"{given.ranks} ranks do not divide among {given.nodes} nodes")
 
 
@@ -152,7 +158,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         argv = ["run", *argv]  # so that it can stand in torchrun's place
     given = _build().parse_args(argv)
     given.options = _options.Options.checked(
-        given.seed or 0, given.rules, given.backend, given.strict, given.timeout
+        given.seed or 0, given.rules, given.backend, given.strict, given.timeout, given.allow
     )
     if getattr(given, "pdb", None) is not None:
         given.pdb = _core.parse_count("--pdb", given.pdb, 0, _core.MOST_RANKS - 1)

@@ -71,7 +71,7 @@ def _run_case(
 
 
 def run(given: Namespace) -> int:
-    seed, ranks = given.options.seed, given.rank_range and given.rank_range[0]
+    seed, ranks = given.options.seed, given.rank_counts and given.rank_counts[0]
     seeds = hash_seeds.for_script(scripts.file_of(given.script), seed)
     return _run_case(
         ScriptCase(given.script, ranks, given.nodes, seed, tuple(seeds)), given.options, given, None

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from ranksim._launch.forker import in_parallel
 from ranksim._launch.scripts import ScriptCase, ScriptRun, ScriptRunner
 
 _CASES = 100
-_RANKS = (1, 4)
+_RANKS = (1, 2, 3, 4)
 _HASH_SEEDS = 4  # each costs an import of torch
 _STARTS_ITS_OWN = "a rank started ranks of its own"
 
@@ -51,6 +50,7 @@ def with_hash_seeds_compared(
                         "Each real rank has a hash seed of its own, so a job would silently mix the values.",
                         "Sort any set of strings before you go through it.",
                     ],
+                    runner.options.allow,
                 )
                 break
     return outcome
@@ -63,9 +63,9 @@ class Search:
         default = 2**62 if self._time_s else _CASES
         self._cases = _core.parse_count("--cases", given.cases or str(default), 1, 2**63 - 1)
         self._jobs = _core.parse_count("-j", given.jobs, 1, _core.MOST_RANKS)
+        self._progress = _core.Progress(2)
         self._part = _core.parse_part(given.part)
-        fewest, most = given.rank_range or _RANKS
-        counts = [n for n in range(fewest, most + 1) if n % given.nodes == 0]
+        counts = [n for n in given.rank_counts or _RANKS if n % given.nodes == 0]
         self._counts: list[int | None] = [*sorted(counts, key=lambda n: n == 1)]
         chosen = hash_seeds.for_script(scripts.file_of(given.script), self._seed)
         self._hash_seeds = tuple(
@@ -90,7 +90,7 @@ class Search:
         indices = iter(range(self._part[0], self._cases, self._part[1]))
         while cases := [self._case(index) for index in itertools.islice(indices, self._jobs)]:
             outcomes = in_parallel([functools.partial(self._try, case) for case in cases])
-            if self._given.rank_range is None and outcomes[0].reason.startswith(_STARTS_ITS_OWN):
+            if self._given.rank_counts is None and outcomes[0].reason.startswith(_STARTS_ITS_OWN):
                 self._counts = [None]
                 yield from self._fresh()
                 return
@@ -105,15 +105,18 @@ class Search:
             self._hash_seeds + tuple(seed for case, _ in saved for seed in case.hash_seeds)
         )
         for case, root in saved:
-            if self._try(case).verdict == "finding":
+            if self._try(case).fails:
                 return self._finish(self._try(case, prints=True), case, "saved case", root.file)
 
-        summary, counts, discarded = _core.Outcome(), set(), 0
+        summary, counts, discarded, allowed = _core.Outcome(), set(), 0, 0
         summary.cases = 0
         try:
             for case, outcome in self._fresh():
                 summary.cases += 1
-                if case.ranks == 1 and len(self._counts) > 1 and outcome.verdict != "clean":
+                if outcome.grounds is _core.Grounds.ALLOWED_STOP:
+                    allowed += 1
+                    summary.take_allowed(outcome)
+                elif case.ranks == 1 and len(self._counts) > 1 and outcome.verdict != "clean":
                     discarded += 1  # it needs a peer; a fault of its own shows on more ranks too
                 elif outcome.verdict != "clean":
                     return self._shrink(case, outcome, summary.cases)
@@ -122,29 +125,32 @@ class Search:
                     summary.calls, summary.rules = summary.calls + outcome.calls, outcome.rules
                     summary.trace_hash = (summary.trace_hash + outcome.trace_hash) % 2**64
                     counts.add(outcome.ranks)
-                _show_progress(f"{summary.cases} cases")
+                self._progress.show_cases(summary.cases, 0 if self._time_s else self._cases)
         finally:
-            _show_progress("")
+            self._progress.clear()
         summary.subject, summary.seed, summary.ranks = (
             self._given.script.name,
             self._seed,
             max(counts, default=0),
         )
-        summary.cover(min(counts, default=0), summary.ranks, discarded)
+        summary.cover(min(counts, default=0), summary.ranks, discarded, allowed)
         summary.count_saved_cases(len(saved))
-        if not counts:
-            summary.verdict, summary.reason = "undecided", "no case on more than one rank was run"
+        if max(counts, default=0) < 2:
+            summary.verdict = "undecided"
+            summary.reason = (
+                "no case on more than one rank was run to its end; search 2 ranks or more"
+            )
         return summary
 
     def _shrink(self, case: ScriptCase, found: _core.Outcome, cases: int) -> _core.Outcome:
-        _show_progress("")
+        self._progress.clear()
         if found.headline is None:
             return found
         kind = found.headline[0]
         fewer = [n for n in sorted(filter(None, self._counts)) if 1 < n < (case.ranks or 0)]
         for ranks in fewer:
             smaller = dataclasses.replace(case, ranks=ranks, hash_seeds=case.hash_seeds[:ranks])
-            if (self._try(smaller).headline or ("",))[0] == kind:
+            if (tried := self._try(smaller)).fails and (tried.headline or ("",))[0] == kind:
                 case = smaller
                 break
         outcome = self._try(case, prints=True)
@@ -171,8 +177,3 @@ class Search:
         if file:
             outcome.replay_command = f"ranksim-torch replay {_core.shell_word(file)}"
         return outcome
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -1,5 +1,6 @@
 """Handles on zygotes: interpreters that have imported torch, from which ranks are forked."""
 
+import functools
 import os
 import socket
 import subprocess
@@ -42,7 +43,6 @@ class Zygote:
         self._lock = threading.RLock()
         self._loaded: dict[str, None] = {}
         self._left_out: set[str] = set()
-        self.state = 0, 0  # changes when it starts anew, or imports more
         self._start()
 
     def _start(self) -> None:
@@ -86,11 +86,8 @@ class Zygote:
         """Imports them once for all ranks, as far as that makes no difference to a rank."""
         self._loaded.update(dict.fromkeys(modules))
         while True:
-            spoiler, count = self.ask(
-                "preload", [m for m in self._loaded if m not in self._left_out]
-            )
+            spoiler = self.ask("preload", [m for m in self._loaded if m not in self._left_out])
             if spoiler is None:
-                self.state = self._process.pid, count
                 return
             self._left_out.add(spoiler)
             self.close()
@@ -142,26 +139,28 @@ class Forker:
         changes = zygote.changes_to({**_ONE_THREAD, **os.environ, **variables})
         zygote.ask("fork", Fork(address, rank, changes, os.getcwd(), self.path, task))
 
-    @property
-    def imports_made(self) -> object:
-        return [zygote.state for zygote in self._zygotes.values()]
+    def retire(self, hash_seeds: Iterable[int]) -> None:
+        for seed in hash_seeds:
+            self._zygotes.pop(seed).close()
 
     def gpus(self) -> int:
         return int(next(iter(self._zygotes.values())).ask("gpus", None))
 
-    def end(self, address: str) -> None:
-        """Ends the processes that were forked for one server, and theirs."""
-        for zygote in self._zygotes.values():
-            if zygote.is_alive:
-                zygote.ask("end", address)
+    def end(self, *addresses: str) -> None:
+        """Ends the processes that were forked for these servers, and theirs."""
+        alive = [zygote for zygote in self._zygotes.values() if zygote.is_alive]
+        in_parallel([functools.partial(zygote.ask, "end", addresses) for zygote in alive])
 
     def close(self) -> None:
         while self._zygotes:
             self._zygotes.popitem()[1].close()
 
 
-def in_parallel(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-    """Unlike with an executor, Ctrl-C does not wait for the tasks."""
+def in_parallel(tasks: Sequence[Callable[[], Any]], daemon: bool = True) -> list[Any]:
+    """Unlike with an executor, Ctrl-C does not wait for the tasks.
+
+    Those that call into C++ must not be daemons, since Python aborts if it exits under them.
+    """
     results: list[Any] = [None] * len(tasks)
     errors: list[Exception] = []
 
@@ -171,10 +170,13 @@ def in_parallel(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
         except Exception as error:
             errors.append(error)
 
-    threads = [threading.Thread(target=work, args=(i,), daemon=True) for i in range(1, len(tasks))]
+    threads = [
+        threading.Thread(target=work, args=(i,), daemon=daemon) for i in range(1, len(tasks))
+    ]
     for thread in threads:
         thread.start()
-    work(0)
+    if tasks:
+        work(0)
     for thread in threads:
         thread.join()
     if errors:

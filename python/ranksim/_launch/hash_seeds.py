@@ -4,13 +4,16 @@ import ast
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from ranksim import _core
 
-_CANDIDATES = 8
+_CANDIDATES = 16
 _MOST_GROUPS = 50
-_SHOW_ORDERS = "import sys\nfor group in sys.argv[1:]: print(ascii(list(set(group.split('\\n')))))"
+_SHOW_ORDERS = (
+    "import ast, sys\nfor line in sys.stdin: print(ascii([*set(ast.literal_eval(line))]))"
+)
 
 
 def nth(seed: int, n: int) -> int:
@@ -29,22 +32,31 @@ def for_script(file: str | None, seed: int) -> list[int]:
 
     Any two seeds put a set of two names in the same order half of the time.
     """
+    return crossing(map(ascii, _groups_of_names(file) if file else []), seed)
+
+
+def crossing(groups: Iterable[str], seed: int) -> list[int]:
+    """Two seeds that give as many as possible of these sets different orders. Each is a list literal."""
     seeds = derived(seed, _CANDIDATES)
-    groups = _groups_of_names(file) if file and len(seeds) > 1 else []
-    if not groups:
+    lines = "\n".join(list(dict.fromkeys(groups))[:_MOST_GROUPS])
+    if not lines or len(seeds) == 1:
         return seeds[:2]
-    command = [sys.executable, "-S", "-c", _SHOW_ORDERS, *map("\n".join, groups)]
-    probes = [
-        subprocess.Popen(
-            command, env={**os.environ, "PYTHONHASHSEED": str(each)}, stdout=subprocess.PIPE
-        )
-        for each in seeds
-    ]
-    orders = [probe.communicate()[0].splitlines() for probe in probes]
-    differences = [
-        sum(a != b for a, b in zip(each, orders[0], strict=False)) for each in orders[1:]
-    ]
-    return [seeds[0], seeds[1 + differences.index(max(differences))]]
+
+    def orders_under(hash_seed: int) -> list[bytes]:
+        variables = {**os.environ, "PYTHONHASHSEED": str(hash_seed)}
+        command = [sys.executable, "-S", "-c", _SHOW_ORDERS]
+        return subprocess.check_output(
+            command, input=lines.encode(), env=variables, cwd="/"
+        ).splitlines()
+
+    first, best, most = orders_under(seeds[0]), seeds[1], 0
+    for each in seeds[1:]:
+        crossed = sum(a != b for a, b in zip(orders_under(each), first, strict=True))
+        if crossed > most:
+            best, most = each, crossed
+        if most == len(first):
+            break
+    return [seeds[0], best]
 
 
 def _groups_of_names(file: str) -> list[list[str]]:
@@ -64,7 +76,7 @@ def _groups_of_names(file: str) -> list[list[str]]:
         names = [name for name in names if len(name) < 100]
         if 2 <= len(names) <= 8:
             groups.append(names)
-    return groups[:_MOST_GROUPS]
+    return groups
 
 
 def _may_make_a_set(node: ast.AST) -> bool:

@@ -84,15 +84,17 @@ class ScriptRunner(Forker):
         server = _core.Server()
         settings = session.Settings(server.address, case.seed, self.options.rules, prints, debugged)
         with self._started(case, server.address, settings, logs):
-            trial = server.run(
-                case.ranks or 0, case.seed, self.options.strict, self.options.timeout_s
-            )
+            trial = self._run(server, case.ranks or 0, case.seed)
             outcome = trial.outcome if case.ranks else self._follow(server, case, trial.outcome)
             outcome.subject = case.script.name
             sent: list[Any] = (
                 [pickle.loads(each) if each else [] for each in trial.results] if logs else []
             )
             yield ScriptRun(outcome, server, sent)
+
+    def _run(self, server: _core.Server, ranks: int, seed: int) -> _core.Trial:
+        options = self.options
+        return server.run(ranks, seed, options.strict, options.timeout_s, options.allow)
 
     def _follow(
         self, server: _core.Server, case: ScriptCase, outcome: _core.Outcome
@@ -103,7 +105,7 @@ class ScriptRunner(Forker):
                 "no process called init_process_group; for a script that is made for torchrun, give --ranks"
             )
         while outcome.verdict == "clean":
-            later = server.run(0, case.seed, self.options.strict, self.options.timeout_s).outcome
+            later = self._run(server, 0, case.seed).outcome
             if later.verdict == "clean" and not later.ranks:
                 break
             later.take_warnings(outcome)

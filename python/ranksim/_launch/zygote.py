@@ -8,6 +8,7 @@ import signal
 import sys
 import traceback
 import weakref
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -64,14 +65,14 @@ class _Zygote:
             verb, argument = self._line.recv()
             self._line.send((problem, None if problem else getattr(self, verb)(argument)))
 
-    def preload(self, modules: list[str]) -> tuple[str | None, int]:
+    def preload(self, modules: list[str]) -> str | None:
         spoiler = preload.load(modules)
         self._keep_finalizers()
         gc.freeze()  # or one collection in a rank would copy most of its memory
         if len(sys.modules) != self._modules:
             self._modules = len(sys.modules)
             _core.fill_heap_gaps()
-        return spoiler, self._modules
+        return spoiler
 
     def _keep_finalizers(self) -> None:
         """What the imports made is shared, so no rank is to clean it up as it ends."""
@@ -123,15 +124,18 @@ class _Zygote:
             _libc.fflush(None)
             os._exit(status)
 
-    def end(self, address: str | None) -> None:
+    def end(self, addresses: Sequence[str]) -> None:
         """Orphans come to this process, so killing its children in turn reaches every one."""
-        spared = {pid for pid, fork in self._forks.items() if address not in (None, fork.address)}
+        spared = {pid for pid, fork in self._forks.items() if fork.address not in addresses}
         self._forks = {pid: self._forks[pid] for pid in spared}
         while doomed := _children() - spared:
             for pid in doomed:
                 os.kill(pid, signal.SIGKILL)
             for pid in doomed:
                 os.waitpid(pid, 0)
+
+    def end_all(self) -> None:
+        self.end([fork.address for fork in self._forks.values()])
 
     def _reap(self) -> None:
         while self._forks and (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -151,6 +155,6 @@ def main() -> NoReturn:
     except BaseException as error:
         if not isinstance(error, EOFError | ConnectionError):
             traceback.print_exc()
-    zygote.end(None)
+    zygote.end_all()
     zygote.clean_up()
     os._exit(1)

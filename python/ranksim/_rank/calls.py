@@ -9,9 +9,19 @@ from typing import Any, NoReturn, TypeAlias
 
 import torch
 
-from ranksim._rank import buffers, keys, origins, pending, sent, session, stacks, watch
+from ranksim._rank import (
+    buffers,
+    keys,
+    metric_states,
+    origins,
+    pending,
+    sent,
+    session,
+    stacks,
+    watch,
+)
 
-Caller = tuple[str, stacks.Stack, list[keys.Key], str, str, bool]
+Caller = tuple[str, stacks.Stack, list[keys.Key], str, str, bool, str]
 Tensors: TypeAlias = (
     torch.Tensor | list[torch.Tensor] | None
 )  # a list stands for its elements, joined
@@ -134,16 +144,12 @@ class Calls:
         written, stack = (stacks.call_and_stack if link.thorough else stacks.call_and_caller)(frame)
         name = written or name
         pickled = "object" in name
+        state = metric_states.name_for(frame) if link.thorough else ""
         if like is None or not link.thorough:
-            return name, stack, [], "", "", pickled
+            return name, stack, [], "", "", pickled, state
         compared = self.size > 1 and kind not in _MESSAGES
         if pickled:
-            gathers = compared and "gather" in kind
-            return name, stack, keys.keys_for_objects(frame, like) if gathers else [], "", "", True
-        return (
-            name,
-            stack,
-            keys.keys_for(frame, like, kind) if compared else [],
-            *origins.of(like),
-            False,
-        )
+            found = keys.keys_for_objects(frame, like) if compared and "gather" in kind else []
+            return name, stack, found, "", "", True, state
+        found = keys.keys_for(frame, like, kind) if compared else []
+        return name, stack, found, *origins.of(like), False, state

@@ -25,8 +25,8 @@ def describe(error: BaseException) -> str:
         return str(error)
     if not isinstance(error, SystemExit):
         return "raised " + stacks.describe_exception(error)
-    if isinstance(error.code, int):
-        return f"exited with status {error.code}"
+    if isinstance(error.code, int | None):
+        return f"exited with status {error.code or 0}"
     return stacks.text_of(f"exited with the message: {error.code}")
 
 

@@ -1,23 +1,39 @@
 """A rank that runs functions, one job after another."""
 
 import contextlib
+import functools
 import os
 import pickle
 import sys
 from pathlib import Path
-from typing import Any
 
-import cloudpickle
 import torch
 import torch.distributed as dist
 
 from ranksim import _core
 from ranksim._launch.tasks import RealSettings, WorkerTask
-from ranksim._rank import cuda, endings, generators, real, session, swallowed, takeover, watch
-from ranksim._rank.jobs import Job
+from ranksim._rank import (
+    cuda,
+    endings,
+    generators,
+    leftovers,
+    payloads,
+    real,
+    session,
+    set_order,
+    swallowed,
+    takeover,
+    watch,
+)
+from ranksim._rank.jobs import Answer, Job
+
+_load = functools.cache(payloads.load)
 
 
 def serve(task: WorkerTask) -> None:
+    if not isinstance(task.host, RealSettings) or task.host.backend != "nccl":
+        # Or else, with no GPU in sight, Accelerate would take each rank for a job of its own.
+        os.environ.setdefault("ACCELERATE_USE_CPU", "true")
     if isinstance(task.host, RealSettings):
         _serve_for_real(task.rank, task.host)
     else:
@@ -25,30 +41,22 @@ def serve(task: WorkerTask) -> None:
         _serve_simulated(task.rank, task.host)
 
 
-def _do(job: Job, body: Any, rank: int) -> bytes:
-    """The result, and whether it took random numbers, pickled."""
+def _do(job: Job, rank: int) -> bytes:
+    body = _load(job.payload)
     generators.seed_all(_core.derive_seed(job.seed, rank))
     before = generators.fingerprint()
-    result = body(*job.arguments)
+    with set_order.opposed(rank, job.set_log) if job.set_log else contextlib.nullcontext():
+        result = body(*job.arguments)
     with torch._C.DisableTorchFunction():
-        return bytes(cloudpickle.dumps((result, generators.fingerprint() != before)))
-
-
-def _forget_ignites_group() -> None:
-    """It makes calls on first meeting a group, which must happen on all ranks or on none."""
-    if (ignite := sys.modules.get("ignite.distributed.utils")) is not None:
-        ignite._set_model(ignite._SerialModel())
+        return pickle.dumps(Answer(result, generators.fingerprint() != before))
 
 
 def _serve_simulated(rank: int, settings: session.Settings) -> None:
     link = session.start(settings)
-    data, body = b"", None
     while True:
         ranks, job = pickle.loads(link.join(_core.Role.LAUNCHED, rank, 0))
-        if job.payload.data:
-            data, body = job.payload.data, None
         link.ranks, link.thorough = ranks, job.thorough
-        os.environ.update(WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks))
+        os.environ["WORLD_SIZE"] = os.environ["LOCAL_WORLD_SIZE"] = str(ranks)
         with contextlib.suppress(_core.Aborted):
             try:
                 if job.thorough:
@@ -56,8 +64,7 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
                     swallowed.watch()
                 if job.in_group:
                     takeover.enter_ready_group()
-                body = body or pickle.loads(data)
-                link.finish(_do(job, body, rank))
+                link.finish(_do(job, rank))
             except _core.Aborted:
                 raise
             except BaseException as error:
@@ -65,7 +72,7 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
         sys.settrace(None)
         takeover.reset()
         cuda.pretending = False
-        _forget_ignites_group()
+        leftovers.forget_groups_of_libraries()
 
 
 def _serve_for_real(rank: int, settings: RealSettings) -> None:
@@ -77,8 +84,8 @@ def _serve_for_real(rank: int, settings: RealSettings) -> None:
             torch.cuda.set_device(rank)
         dist.init_process_group(settings.backend)
         for index, jobs in enumerate(pickle.loads((folder / "jobs").read_bytes())):
-            result = _do(jobs[rank], pickle.loads(jobs[rank].payload.data), rank)
-            _forget_ignites_group()
+            result = _do(jobs[rank], rank)
+            leftovers.forget_groups_of_libraries()
             (folder / f"result-{index}-{rank}").write_bytes(result)
             real.meet_outside(f"done-{index}", len(jobs))
     except BaseException as error:
