@@ -312,10 +312,11 @@ class Inquiry {
   }
 
   Note of_lost(const Spans& suspect) {
-    // Too many faults give 0 for it to point at any row.
-    if (value_at(first_wrong_, wrong_.path) == Scalar(0) || !explains(without(suspect))) return {};
     const std::size_t rows = feeds_.rows();
     const std::size_t count = suspect[0].size();
+    // Too many faults give 0 for it to tell some rows from the others.
+    if (count < rows && value_at(first_wrong_, wrong_.path) == Scalar(0)) return {};
+    if (!explains(without(suspect))) return {};
     if (suspect.size() == 1 && count < rows && explains(without({{0, count}})) &&
         explains(without({{rows - count, rows}})))
       return fmt::format(
