@@ -37,9 +37,12 @@ test-python:
 	scripts/python-env .venv
 	.venv/bin/python -m pytest
 
-test-full: test  ## Also an older torch, the heavy frameworks, and every way of installing
-	scripts/python-env .venv accelerate evaluate lightning
-	.venv/bin/python -m pytest -m "" -k "frameworks or evaluate"
+test-full: test sanitize  ## Also the slow tests, an older torch, and every way of installing
+	scripts/check-trace-hashes build/ranksim build/asan/ranksim
+	RANKSIM_TEST_SAMPLES=300 ctest --preset release -j $(JOBS) --timeout 3600 -R RoundingGauge
+	scripts/python-env .venv evaluate lightning
+	.venv/bin/python -m pytest -m full
+	.venv/bin/python -m pytest -k "frameworks or evaluate"
 	scripts/python-env build/old-torch torch==2.6.0 torcheval
 	build/old-torch/bin/python -m pytest
 	tests/use_from_outside.sh fetched $(CURDIR) $(CURDIR)/build -GNinja

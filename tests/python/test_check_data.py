@@ -141,7 +141,7 @@ def test_calls_in_the_order_of_a_set_are_wrong_on_real_gloo_too():
     assert report.to_dict()["real"]["outcome"] == "wrong_result"
 
 
-@pytest.mark.parametrize("fixed", [False, True], ids=["gather", "gather_for_metrics"])
+@pytest.mark.parametrize("fixed", [pytest.param(False, marks=pytest.mark.full), True])
 def test_an_evaluation_loop_of_accelerate(fixed):
     def evaluate(data):
         from accelerate import Accelerator

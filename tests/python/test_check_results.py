@@ -74,6 +74,7 @@ def test_a_comparison_that_overlooks_nan_hides_none():
     assert ranksim.check(means, VALUES, compare=blind_on("all"), cases=20).verdict == "clean"
 
 
+@pytest.mark.full
 def test_counts_that_stop_growing_in_bfloat16_are_no_rounding():
     def accuracy(batches):
         tally = torch.zeros(2, dtype=torch.bfloat16)
