@@ -11,6 +11,7 @@ option(RANKSIM_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(RANKSIM_BUILD_FUZZERS "Build the libFuzzer targets with the tests; needs clang" OFF)
 option(RANKSIM_USE_GLOO "Build the Gloo back end, if Gloo is found" ON)
 option(RANKSIM_USE_NCCL "Build the NCCL back end, if CUDA and NCCL are found" ON)
+option(RANKSIM_FETCH "Download the small libraries that are not installed" ON)
 option(RANKSIM_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_WERROR "Make warnings errors" OFF)
 

@@ -1,6 +1,6 @@
 # The short way in. CMake does the work: see CMakePresets.json.
 
-.PHONY: demo build package test test-cpp test-python test-full lint format sanitize bench audit clean
+.PHONY: demo build package test test-cpp test-python test-full test-gpu offline lint format sanitize bench audit clean
 
 # Without cached bytecode, each import of torch compiles it again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -47,6 +47,14 @@ test-full: test sanitize  ## Also the slow tests, an older torch, and every way 
 	build/old-torch/bin/python -m pytest
 	tests/use_from_outside.sh fetched $(CURDIR) $(CURDIR)/build -GNinja
 	tests/install_from_outside.sh $(CURDIR)
+
+test-gpu:  ## Compare the model with real NCCL; it needs a GPU, and no network
+	scripts/test_gpu.py
+
+offline:  ## Download what test-gpu builds with, for a machine that lacks it and has no network
+	mkdir -p offline
+	cd offline && apt-get download libfmt-dev nlohmann-json3-dev libcli11-dev $$(apt-cache depends --recurse --important \
+	  libboost-fiber-dev libfmt-dev | grep -E '^lib(boost(-(fiber|context|filesystem|system|atomic))?[0-9]|fmt[0-9])')
 
 lint:  ## Check the format, and run clang-tidy, ruff and mypy
 	@scripts/install-packages build test bench clang

@@ -5,6 +5,7 @@ ranksim_add_library(
   entry.cpp
   main.cpp
   output.cpp
+  report_guard.cpp
   validate.cpp)
 target_link_libraries(ranksim_main PUBLIC ranksim::ranksim PRIVATE ranksim_program ranksim_real)
 target_compile_definitions(ranksim_main PRIVATE RANKSIM_VERSION="${PROJECT_VERSION}")

@@ -73,6 +73,8 @@ class Parser {
     }
     if (!arguments_.fork && arguments_.sharing.jobs > 1)
       throw InputError("--no-fork leaves no way to run several jobs");
+    if (!arguments_.fork && options().time_s && arguments_.command != Command::fuzz)
+      throw InputError("--no-fork leaves no way to end a run at --time");
     if (arguments_.command == Command::exec &&
         (arguments_.backend || arguments_.rules == Rules::gloo))
       throw InputError(
@@ -117,6 +119,7 @@ class Parser {
     add_value("--shards", "2+3,,0",
               "Each rank's batch sizes: an empty field is no batch, and 0 is an empty batch",
               [this](Text text) { arguments_.shards = text; });
+    add_time_limit();
     add_share_gpu();
     add_scenario_flags();
   }
@@ -147,6 +150,7 @@ class Parser {
   void add_replay() {
     add_command(Command::replay, "replay", "Run a saved case again");
     add_subject("CASE", "A case file");
+    add_time_limit();
     add_share_gpu();
     add_scenario_flags();
   }
@@ -163,6 +167,7 @@ class Parser {
     add_value("--random", "N", "Add N generated legal programs", [this](Text text) {
       arguments_.random_programs = parse_count("--random", text, 0, 1000000);
     });
+    command_->add_flag("--fixed", arguments_.fixed, "Leave out the faulty twins");
     add_share_gpu();
     add_fiber_flags();
   }
@@ -177,6 +182,7 @@ class Parser {
               [this](Text text) { arguments_.ranks = fuzz::parse_ranks(text); });
     command_->add_flag("--procs", arguments_.process_per_rank,
                        "Start it once for each rank, with torchrun's variables");
+    add_time_limit();
     add_common_flags();
   }
 
@@ -205,6 +211,11 @@ class Parser {
         "--no-fork", [this] { arguments_.fork = false; },
         "Run in this process, for a debugger; a crash then ends it");
     add_common_flags();
+  }
+
+  void add_time_limit() {
+    add_value("--time", "S", "End a run that is still going after this many seconds, as undecided",
+              [this](Text text) { options().time_s = fuzz::parse_seconds("--time", text); });
   }
 
   void add_share_gpu() {

@@ -47,8 +47,9 @@ class CaseRunner {
     return launcher_ ? launcher_->fixed_size() : std::nullopt;
   }
 
-  int run(const fuzz::Subject& subject, const scenario::Case& input,
+  int run(const fuzz::Subject& unlimited, const scenario::Case& input,
           const std::function<void(Outcome&)>& annotate) {
+    const fuzz::Subject subject = unlimited.with_time_limit(arguments_.options.time_s);
     if (!arguments_.backend) {
       return subject.report(input, [&](Outcome outcome) {
         annotate(outcome);
@@ -140,7 +141,7 @@ int exec_command(const Arguments& arguments) {
   return publish(program::run_program({arguments.program, arguments.ranks.value_or(2),
                                        arguments.process_per_rank, options.seed, options.strict,
                                        options.timeout_s, real::InterruptGuard::check,
-                                       scenario::parse_allowances(options.allow)}),
+                                       scenario::parse_allowances(options.allow), options.time_s}),
                  arguments);
 }
 

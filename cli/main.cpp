@@ -2,12 +2,14 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/report_guard.hpp"
 #include "cli/validate.hpp"
 
 namespace ranksim::cli {
 namespace {
 
 int dispatch(const Arguments& arguments) {
+  guard_reports(arguments);
   switch (arguments.command) {
     case Command::run: return run_command(arguments);
     case Command::fuzz: return fuzz_command(arguments);

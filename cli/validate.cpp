@@ -131,8 +131,10 @@ class Validation {
       return add(std::move(row));
     }
     double control_s = settings_.timeout_s;
-    if (detail::Access::spec(*item.scenario).fixed_body)
+    if (detail::Access::spec(*item.scenario).fixed_body) {
       control_s = run(item, item.scenario->fixed_twin(), control_s);
+      if (arguments_.fixed) return;
+    }
     run(item, *item.scenario, std::max(kControlTimes * control_s, kLeastPatienceS));
   }
 

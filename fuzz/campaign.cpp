@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "fuzz/conclude.hpp"
 #include "fuzz/saved_cases.hpp"
 #include "fuzz/search.hpp"
@@ -35,7 +37,10 @@ Campaign::Campaign(const Scenario& scenario, CheckOptions options, bool isolated
       sharing_(std::move(sharing)),
       subject_(scenario, scenario::settings_of(options_), isolated),
       draw_(subject_.spec(), with_sane_budget(options_).ranks, options_.parameters,
-            options_.layouts) {}
+            options_.layouts) {
+  scenario::check_fiber_ranks(options_.ranks.most,
+                              std::clamp<std::uint64_t>(size(), 1, sharing_.jobs));
+}
 
 std::uint64_t Campaign::size() const {
   const std::uint64_t all = options_.cases.value_or(options_.time_s ? kNoCase - 1 : kDefaultCases);

@@ -4,6 +4,7 @@
 #include "sim/fiber/shared.hpp"
 #include "sim/fiber/supervisor.hpp"
 #include "sim/scenario/backend.hpp"
+#include "sim/scenario/endings.hpp"
 #include "sim/scenario/evaluate.hpp"
 #include "sim/scenario/judgement.hpp"
 
@@ -30,6 +31,12 @@ const detail::ScenarioSpec& Subject::spec() const { return detail::Access::spec(
 Subject Subject::with_timeout(double timeout_s) const {
   Subject changed = *this;
   changed.settings_.timeout_s = timeout_s;
+  return changed;
+}
+
+Subject Subject::with_time_limit(std::optional<double> time_s) const {
+  Subject changed = *this;
+  changed.time_s_ = time_s;
   return changed;
 }
 
@@ -82,25 +89,36 @@ Probe Subject::probe(const scenario::Case& input, bool quiet) const {
 int Subject::report(const scenario::Case& input, const Publish& publish) const {
   const auto report_here = [&] { return publish(not_isolated().outcome(input)); };
   if (!isolated_) return report_here();
-  const fiber::ChildEnd end = fiber::run_in_child(report_here);
-  if (!end.crash) return end.exit_code;
-  if (hides_a_finding(*end.crash)) return without_unwinding().report(input, publish);
-  return publish(outcome_of(*end.crash, input));
+  const auto end = fiber::run_in_child(report_here, time_s_);
+  if (!end) return publish(outcome_of_time_up(input));
+  if (!end->crash) return end->exit_code;
+  if (hides_a_finding(*end->crash)) return without_unwinding().report(input, publish);
+  return publish(outcome_of(*end->crash, input));
 }
 
 Outcome Subject::outcome(const scenario::Case& input) const {
   if (isolated_) {
-    const fiber::ChildEnd end = fiber::run_in_child([&] {
+    const auto try_it = [&] {
       fiber::drop_output();
       return static_cast<int>(judge(input).verdict);
-    });
-    if (end.crash)
-      return hides_a_finding(*end.crash) ? without_unwinding().outcome(input)
-                                         : outcome_of(*end.crash, input);
+    };
+    const auto end = fiber::run_in_child(try_it, time_s_);
+    if (!end) return outcome_of_time_up(input);
+    if (end->crash)
+      return hides_a_finding(*end->crash) ? without_unwinding().outcome(input)
+                                          : outcome_of(*end->crash, input);
   }
   Outcome whole = scenario::evaluate(spec(), input, settings_, fiber::run_on_fibers);
   scenario::describe_run(whole, spec(), input, settings_);
   return whole;
+}
+
+Outcome Subject::outcome_of_time_up(const scenario::Case& input) const {
+  Outcome outcome;
+  outcome.verdict = Verdict::undecided;
+  outcome.reason = scenario::describe_time_up(time_s_.value());
+  scenario::describe_run(outcome, spec(), input, settings_);
+  return outcome;
 }
 
 Outcome Subject::outcome_of(const fiber::Crash& crash, const scenario::Case& input) const {

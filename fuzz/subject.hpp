@@ -36,6 +36,9 @@ class Subject {
   [[nodiscard]] Subject not_isolated() const { return {scenario_, settings_, false}; }
   [[nodiscard]] Subject with_timeout(double timeout_s) const;
 
+  // For an isolated subject: `report` and `outcome` give up after this long.
+  [[nodiscard]] Subject with_time_limit(std::optional<double> time_s) const;
+
   // Always in this process, and without the fields that only a report needs.
   [[nodiscard]] Outcome judge(const scenario::Case& input) const;
 
@@ -59,10 +62,12 @@ class Subject {
 
  private:
   [[nodiscard]] Subject without_unwinding() const;
+  [[nodiscard]] Outcome outcome_of_time_up(const scenario::Case& input) const;
 
   Scenario scenario_;
   scenario::Settings settings_;
   bool isolated_;
+  std::optional<double> time_s_;
 };
 
 }  // namespace ranksim::fuzz

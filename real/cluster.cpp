@@ -24,32 +24,33 @@ struct LauncherVariables {
   const char* size;
   const char* local_rank;
   const char* local_size;
-  std::array<const char*, 3> job;
+  std::array<const char*, 4> job;
 };
 
-// The innermost launcher first: torchrun and mpirun are often started by srun. Slurm gives its step
-// variables only to what srun starts, and not to a batch script.
+// The innermost launcher first: srun often starts torchrun, or MPI's helper on each node, and the
+// ranks inherit its variables. Slurm gives those of a step only to what srun starts, and not to a
+// batch script.
 constexpr std::array<LauncherVariables, 4> kLaunchers{{
     {"RANK",
      "WORLD_SIZE",
      "LOCAL_RANK",
      "LOCAL_WORLD_SIZE",
-     {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"}},
+     {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", ""}},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_LOCAL_RANK",
      "OMPI_COMM_WORLD_LOCAL_SIZE",
-     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID"}},
-    {"SLURM_PROCID",
-     "SLURM_STEP_NUM_TASKS",
-     "SLURM_LOCALID",
-     "SLURM_STEP_TASKS_PER_NODE",
-     {"SLURM_JOB_ID", "SLURM_STEP_ID", ""}},
+     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID", ""}},
     {"PMI_RANK",
      "PMI_SIZE",
      "MPI_LOCALRANKID",
      "MPI_LOCALNRANKS",
-     {"PMI_KVSNAME", "PBS_JOBID", "SLURM_JOB_ID"}},
+     {"PMI_KVSNAME", "PBS_JOBID", "SLURM_JOB_ID", "SLURM_STEP_ID"}},
+    {"SLURM_PROCID",
+     "SLURM_STEP_NUM_TASKS",
+     "SLURM_LOCALID",
+     "SLURM_STEP_TASKS_PER_NODE",
+     {"SLURM_JOB_ID", "SLURM_STEP_ID", "", ""}},
 }};
 
 std::string_view variable(const char* name) {
@@ -62,6 +63,16 @@ int number_in_variable(const char* name, int least, int most) {
   if (number && *number >= least && *number <= most) return *number;
   throw InputError(fmt::format("the launcher's {} is '{}', and must be from {} to {}", name,
                                variable(name), least, most));
+}
+
+// `srun --pty bash` sets a step's variables too, but what is typed there runs in one task alone.
+bool describes_only_a_shell(const LauncherVariables& names) {
+  const bool is_from_srun = variable(names.rank) == variable("SLURM_PROCID") &&
+                            variable(names.size) == variable("SLURM_STEP_NUM_TASKS");
+  const bool is_from_inner_launcher =
+      !variable(names.local_size).empty() && !std::string_view(names.rank).starts_with("SLURM_");
+  return is_from_srun && !is_from_inner_launcher && !variable("SLURM_PTY_PORT").empty() &&
+         scenario::parse_number<int>(variable("SLURM_TASK_PID")) != getpid();
 }
 
 // Calls `give_up` once `seconds` have passed.
@@ -84,13 +95,13 @@ std::string host_name() {
 std::optional<Placement> find_placement() {
   for (const LauncherVariables& names : kLaunchers) {
     if (variable(names.rank).empty() || variable(names.size).empty()) continue;
+    if (describes_only_a_shell(names)) continue;
     Placement placement;
     placement.size = number_in_variable(names.size, 1, scenario::kMostProcessRanks);
     if (placement.size == 1) return {};
     placement.rank = number_in_variable(names.rank, 0, placement.size - 1);
-    placement.local_rank = variable(names.local_rank).empty()
-                               ? placement.rank
-                               : number_in_variable(names.local_rank, 0, placement.size - 1);
+    if (!variable(names.local_rank).empty())
+      placement.local_rank = number_in_variable(names.local_rank, 0, placement.size - 1);
     // Slurm writes "4" for one machine, and "4(x2)" or "4,3" for several.
     const std::string_view local_size = variable(names.local_size);
     placement.spans_machines =
@@ -114,6 +125,7 @@ Cluster::Cluster(Placement placement, const fs::path& folder, double patience_s)
   const std::string token = fmt::format("{:08x}{:08x}", random(), random());
   try {
     placement_.rank == 0 ? greet_all(token) : greet_rank_0(token);
+    compare_hosts();
   } catch (...) {
     remove_folder();
     throw;
@@ -155,6 +167,19 @@ void Cluster::greet_rank_0(const std::string& token) {
   }
   session_ = echo.substr(token.size()) + "-";
   set(fmt::format("here-{}", placement_.rank), "");
+}
+
+// Some launchers say nothing of machines.
+void Cluster::compare_hosts() {
+  const std::string own = host_name();
+  set(fmt::format("host-{}", placement_.rank), own);
+  int before = 0;
+  for (int rank = 0; rank < placement_.size; ++rank) {
+    const bool is_here = await(fmt::format("host-{}", rank), rank, patience_s_) == own;
+    placement_.spans_machines |= !is_here;
+    if (is_here && rank < placement_.rank) ++before;
+  }
+  if (placement_.local_rank < 0) placement_.local_rank = before;
 }
 
 Cluster::~Cluster() { remove_folder(); }

@@ -13,7 +13,7 @@ namespace ranksim::real {
 struct Placement {
   int rank = 0;
   int size = 1;
-  int local_rank = 0;
+  int local_rank = -1;  // if the launcher gives none, until the Cluster has met
   bool spans_machines = false;
   std::string job;  // tells this job from others that use the same folder at the same time
 };
@@ -48,6 +48,7 @@ class Cluster final : public Store {
  private:
   void greet_all(const std::string& token);
   void greet_rank_0(const std::string& token);
+  void compare_hosts();
   void remove_folder() noexcept;
 
   InterruptGuard interrupts_;

@@ -59,6 +59,7 @@ ranksim_add_library(
   scenario/judgement.cpp
   scenario/limits.cpp
   scenario/promotion.cpp
+  scenario/report_files.cpp
   scenario/reruns.cpp
   scenario/registry.cpp
   scenario/rounding_gauge.cpp
@@ -91,6 +92,7 @@ ranksim_add_library(
   process/server.cpp
   process/shared_store.cpp
   process/socket.cpp
+  process/spin_watch.cpp
   process/tensor_service.cpp
   process/threads.cpp
   process/torchrun.cpp

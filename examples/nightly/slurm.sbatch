@@ -5,7 +5,11 @@
 #SBATCH --ntasks-per-node 4
 #SBATCH --gpus-per-node 4
 #SBATCH --time 01:00:00
-set -euo pipefail
+set -uo pipefail
 
-srun build/my_runner validate --backend nccl --random 1000 --junit "nightly-$SLURM_JOB_ID.xml"
-srun --nodes 1 --ntasks 1 pytest --ranksim-backend nccl --ranksim-seed "$SLURM_JOB_ID"
+# Both steps run, and the job fails if either does.
+status=0
+srun build/my_runner validate --backend nccl --random 1000 --junit "nightly-$SLURM_JOB_ID.xml" || status=$?
+srun --nodes 1 --ntasks 1 pytest --ranksim-backend nccl --ranksim-seed "$SLURM_JOB_ID" \
+  --junitxml "nightly-python-$SLURM_JOB_ID.xml" || status=$?
+exit "$status"

@@ -110,11 +110,15 @@ void bind_life(nb::class_<PyClient>& type) {
              self.plain().tell(Output{rank, stream}, pipe);
            })
       .def("sleep", [](PyClient& self, double seconds) { self.ask(Sleep{seconds}); })
+      .def("give_way", [](PyClient& self) { self.ask(Sleep{.polls = true}); })
+      .def("importing", [](PyClient& self, bool is_on) { self.plain().tell(Importing{is_on}); })
       .def("remark",
            [](PyClient& self, const PyRemarks& remarks) { self.ask(remarks_from(remarks)); })
       .def("fail",
-           [](PyClient& self, std::string_view kind, std::string what, const PyStack& stack) {
-             self.ask(Fail{named(kind, FindingKind::stalled), std::move(what), stack_from(stack)});
+           [](PyClient& self, std::string_view kind, std::string what, const PyStack& stack,
+              bool exits) {
+             self.ask(Fail{named(kind, FindingKind::stalled), std::move(what), stack_from(stack),
+                           exits});
            })
       .def("unsupported",
            [](PyClient& self, std::string what, const PyStack& stack) {
@@ -147,9 +151,13 @@ void bind_calls(nb::class_<PyClient>& type) {
              return settled_in(self.ask(Wait{ticket, polls}));
            })
       .def("access",
-           [](PyClient& self, const PyRange& range, bool writes, const PyStack& stack) {
-             self.ask(Access{range_from(range), writes ? model::Use::write : model::Use::read,
-                             stack_from(stack)});
+           [](PyClient& self, const PyRange& range, model::Use use, const PyStack& stack) {
+             self.ask(Access{range_from(range), use, stack_from(stack)});
+           })
+      .def("connect",
+           [](PyClient& self, model::GroupId group, int member, std::string call,
+              const PyStack& stack) {
+             self.ask(Connect{group, member, std::move(call), stack_from(stack)});
            })
       .def("store",
            [](PyClient& self, StoreStep::Verb verb, std::string key, const nb::bytes& value,
@@ -168,6 +176,10 @@ void bind_client(nb::module_& module) {
       .value("LAUNCHED", Join::Role::launched)
       .value("SPAWNED", Join::Role::spawned)
       .value("HELPER", Join::Role::helper);
+  nb::enum_<model::Use>(module, "Use")
+      .value("READ", model::Use::read)
+      .value("WRITE", model::Use::write)
+      .value("RELEASE", model::Use::release);
   using Verb = StoreStep::Verb;
   nb::enum_<Verb>(module, "Verb")
       .value("SET", Verb::set)

@@ -11,6 +11,7 @@
 #include "sim/scenario/files.hpp"
 #include "sim/scenario/host.hpp"
 #include "sim/scenario/limits.hpp"
+#include "sim/scenario/report_files.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -38,6 +39,7 @@ void bind_inputs(nb::module_& module) {
   module.def("check_allowances", [](const std::vector<std::string>& texts) {
     static_cast<void>(scenario::parse_allowances(texts));
   });
+  module.def("check_process_ranks", &scenario::check_process_ranks);
   module.attr("MOST_RANKS") = scenario::kMostProcessRanks;
 }
 
@@ -50,6 +52,13 @@ void bind_files(nb::module_& module) {
   module.def("write_file", [](const std::string& path, std::string_view text) {
     scenario::write_file(path, text);
   });
+  module.def("check_report_files",
+             [](const std::vector<std::string>& reports, const std::vector<nb::bytes>& inputs) {
+               std::vector<std::string> names;
+               names.reserve(inputs.size());
+               for (const nb::bytes& input : inputs) names.push_back(from_bytes(input));
+               scenario::check_report_files(reports, names);
+             });
   module.def("shell_word", &scenario::shell_word);
   module.attr("CASE_FILE_VERSION") = scenario::kCaseFileVersion;
 }
@@ -64,6 +73,7 @@ NB_MODULE(_core, module) {  // NOLINT
   module.def("derive_seed", &detail::derive_seed);
   module.def("describe_exit", &scenario::describe_exit);
   module.def("torchrun_variables", &process::torchrun_variables);
+  module.def("outer_launcher_variables", &process::outer_launcher_variables);
   module.def("free_port", &process::free_port);
   module.def("printable", [](std::string_view text) { return report::printable(text); });
   python::bind_inputs(module);

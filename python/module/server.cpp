@@ -64,6 +64,14 @@ void bind_server(nb::module_& module) {
       .def("run", &run_ranks, "ranks"_a, "seed"_a, "strict"_a, "timeout_s"_a, "allow"_a,
            "jobs"_a = nb::list(), "sum_order"_a = 0, "rounding"_a = std::pair(0, 0))
       .def("next_exit", &next_exit)
+      .def("limit_time", &Server::limit_time)
+      .def("reason_to_stop", &Server::reason_to_stop)
+      .def("is_overdue",
+           [](const Server& server, double quiet_s, double timeout_s) {
+             const auto quiet = std::chrono::duration_cast<Server::Clock::duration>(
+                 std::chrono::duration<double>(quiet_s));
+             return server.is_overdue(Server::Clock::now() - quiet, timeout_s);
+           })
       .def("flush_output", &Server::flush_output)
       .def("last_error_line",
            [](Server& server, int rank) { return to_bytes(server.last_error_line(rank)); })

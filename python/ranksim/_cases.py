@@ -13,6 +13,7 @@ from ranksim._rank import stacks
 T = TypeVar("T")
 
 _COMMON_FIELDS = ("format", "version", "kind", "finding", "rules", "strict", "seed", "comment")
+_MOST_HASH_SEEDS = 16  # each costs an import of torch
 
 
 class Field:
@@ -22,7 +23,9 @@ class Field:
         self.value, self.file, self.path = value, file, path
 
     def refuse(self, problem: str) -> NoReturn:
-        raise _core.InputError(": ".join(filter(None, (self.file, self.path, problem))))
+        raise _core.InputError(
+            stacks.text_of(": ".join(filter(None, (self.file, self.path, problem))))
+        )
 
     def _expected(self, what: str) -> NoReturn:
         self.refuse(f"expected {what}, found {json.dumps(self.value)[:40]}")
@@ -78,6 +81,13 @@ def rules_in(root: Field) -> str | None:
     return root.get("rules", lambda field: field.choice("nccl", "gloo"), None)
 
 
+def hash_seeds_in(root: Field) -> tuple[int, ...]:
+    seeds = tuple(each.count(0, 2**32 - 1) for each in root.optional_items("hash_seeds"))
+    if len(set(seeds)) > _MOST_HASH_SEEDS:
+        root["hash_seeds"].refuse(f"a case takes up to {_MOST_HASH_SEEDS} different ones")
+    return seeds
+
+
 def save(outcome: _core.Outcome, folder: str, name: str, kind: str, fields: dict[str, Any]) -> None:
     """Notes the file in the outcome, or else why there is none."""
     header: dict[str, Any] = {
@@ -104,4 +114,5 @@ def note_replay(outcome: _core.Outcome, root: Field) -> None:
     """Says so if the saved finding is gone or has changed."""
     outcome.case_file = root.file
     if kind := root.get("finding", lambda finding: finding["kind"].text().strip().lower(), None):
-        outcome.compare_with_saved(kind, root["finding"].get("message", Field.text, ""))
+        message = root["finding"].get("message", Field.text, "")
+        outcome.compare_with_saved(stacks.text_of(kind), stacks.text_of(message))

@@ -51,13 +51,21 @@ class Options:
         )
 
 
+def check_utf8(what: str, text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeError:
+        raise _core.InputError(f"{what} is not UTF-8: {text!a}") from None
+    return text
+
+
 def _allowances(given: object) -> list[str]:
     texts: list[Any] = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
     if not all(isinstance(each, str) for each in texts):
         raise _core.InputError(
             f'--allow takes a list such as ["numeric_loss@metric.py"], not {given!r}'
         )
-    _core.check_allowances(texts)
+    _core.check_allowances([check_utf8("--allow", each) for each in texts])
     return texts
 
 

@@ -15,8 +15,9 @@ namespace ranksim::real {
   X(cudaStreamCreateWithFlags) X(cudaStreamQuery)
 
 #define RANKSIM_NCCL_FUNCTIONS(X)                                                          \
-  X(ncclAllGather) X(ncclAllReduce) X(ncclBroadcast) X(ncclCommAbort) X(ncclCommDestroy)   \
-  X(ncclCommFinalize) X(ncclCommGetAsyncError) X(ncclCommInitRankConfig) X(ncclCommSplit)  \
+  X(ncclAllGather) X(ncclAllReduce) X(ncclBroadcast) X(ncclCommAbort) X(ncclCommCount)     \
+  X(ncclCommDestroy) X(ncclCommFinalize) X(ncclCommGetAsyncError)                          \
+  X(ncclCommInitRankConfig) X(ncclCommSplit)                                               \
   X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) X(ncclGetVersion)           \
   X(ncclGroupEnd) X(ncclGroupStart) X(ncclRecv) X(ncclRedOpCreatePreMulSum)                \
   X(ncclRedOpDestroy) X(ncclReduce) X(ncclReduceScatter) X(ncclSend)

@@ -41,6 +41,8 @@ void set_environment(const Connection& connection) {
   if (!connection.spans_machines) {
     set("NCCL_SOCKET_IFNAME", "lo");
     set("NCCL_IB_DISABLE", "1");
+    set("NCCL_NET", "Socket");  // a cluster's own choice cannot work over loopback
+    set("NCCL_NET_PLUGIN", "none");
     unsetenv("NCCL_COMM_ID");
   }
   if (!connection.share_gpu) return;
@@ -225,6 +227,9 @@ class NcclLibrary final : public Library {
 
   void settle() {
     poll_until([] { return true; });
+    // Up to 2.26.1, polling leaves a finished group's job in place, and the next call on another
+    // communicator follows its stale list. Any query that needs a ready communicator ends the job.
+    for (Communicator& comm : comms_) RANKSIM_CALL(ncclCommCount, comm.handle, &comm.size);
   }
 
   ncclRedOp_t op_for(const model::Call& call,

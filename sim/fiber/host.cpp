@@ -22,8 +22,6 @@ using model::Rank;
 using model::Status;
 using model::Ticket;
 
-constexpr double kBytesPerRank = 12 << 10;  // its stack's first pages, their tables, and its state
-
 // A rank that keeps making calls after the run is over has caught every attempt to unwind it.
 constexpr int kMostCallsAfterEnd = 1000;
 
@@ -372,8 +370,7 @@ std::size_t default_stack_bytes(std::size_t ranks) {
 scenario::Trial run_on_fibers(const scenario::Plan& plan, const scenario::Settings& settings,
                               const detail::RankBody& body) {
   if (this_threads_run != nullptr) throw InputError("a rank cannot start a run of its own");
-  scenario::check_rank_count(plan.ranks);
-  scenario::check_memory(plan.ranks * kBytesPerRank, plan.ranks, "ranks");
+  scenario::check_fiber_ranks(plan.ranks);
 
   thread_local ThreadState thread;
   install_terminate_handler();

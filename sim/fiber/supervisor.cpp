@@ -137,6 +137,18 @@ void Child::wait_for_any(std::span<const std::unique_ptr<Child>> children,
   poll(pipes.data(), pipes.size(), static_cast<int>(most.count()));
 }
 
+std::optional<ChildEnd> run_in_child(const std::function<int()>& work,
+                                     std::optional<double> time_s) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::unique_ptr<Child> child = Child::start(work);
+  while (time_s && !child->has_ended()) {
+    if (std::chrono::steady_clock::now() - start > std::chrono::duration<double>(*time_s))
+      return {};
+    Child::wait_for_any({&child, 1}, std::chrono::milliseconds(20));
+  }
+  return child->wait();
+}
+
 void drop_output() {
   const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
   if (nowhere < 0) return;

@@ -73,6 +73,10 @@ class Child {
   return Child::start(work)->wait();
 }
 
+// Nothing if the child is still at work after `time_s`. It is then killed.
+[[nodiscard]] std::optional<ChildEnd> run_in_child(const std::function<int()>& work,
+                                                   std::optional<double> time_s);
+
 // Sends this process's standard output and error nowhere.
 void drop_output();
 

@@ -58,6 +58,12 @@ Operation* Mailbox::match(Operation& operation, Rules rules) {
   return partner;
 }
 
+bool Mailbox::withdraw(const Operation& operation) {
+  return std::erase_if(operation.call->kind == CallKind::send ? sends_ : recvs_,
+                       [&](const auto& entry) { return entry.second.operation == &operation; }) !=
+         0;
+}
+
 std::vector<const Operation*> Mailbox::unmatched() const {
   std::vector<const Operation*> all;
   for (const Box* box : {&sends_, &recvs_}) {

@@ -19,6 +19,9 @@ class Mailbox {
   // Returns the partner and takes it out, or else keeps the operation and returns null.
   Operation* match(Operation& operation, Rules rules);
 
+  // Returns false if it has met its partner.
+  bool withdraw(const Operation& operation);
+
   [[nodiscard]] std::vector<const Operation*> unmatched() const;
 
  private:

@@ -23,8 +23,41 @@ Warnings::Ranks ends_of(const Group& group) { return {group.ranks.front(), group
 // A list and not recursion: a long queue would otherwise overflow the calling rank's stack.
 void World::advance() {
   // NOLINTNEXTLINE(modernize-loop-convert): meeting appends to the list.
-  for (std::size_t i = 0; i < started_.size(); ++i) meet(*started_[i]);
+  for (std::size_t i = 0; i < started_.size(); ++i) {
+    Operation& operation = *started_[i];
+    if (aborted_.contains({operation.rank, operation.call->group}) &&
+        moves_data(operation.call->kind)) {
+      ++aborted_calls_;
+      complete(operation);
+    } else {
+      meet(operation);
+    }
+  }
   started_.clear();
+}
+
+void World::abort_calls(Rank rank, GroupId group) {
+  aborted_.emplace(rank, group);
+  for (Operation* operation : queues_of(rank).waiting_on(group)) {
+    if (moves_data(operation->call->kind) && withdraw(*operation)) started_.push_back(operation);
+  }
+  advance();
+}
+
+bool World::withdraw(const Operation& operation) {
+  const Call& call = *operation.call;
+  if (is_p2p(call.kind)) return state_.mailbox.withdraw(operation);
+  Group& group = *state_.groups[call.group];
+  if (!group.plain) {
+    const auto mismatch = find_mismatch(group.calls());
+    if (mismatch && mismatch != FindingKind::shape_mismatch) return false;
+  }
+  group.seats[static_cast<std::size_t>(call.member)] = nullptr;
+  --group.arrived;
+  for (const Operation* seat : group.seats) {
+    if (seat != nullptr) group.first = seat->call;
+  }
+  return true;
 }
 
 void World::meet(Operation& operation) {
@@ -42,9 +75,9 @@ void World::meet(Operation& operation) {
   group.ports[member].recv = operation.port.recv;
   if (group.arrived++ == 0) {
     group.first = &call;
-    group.plain = !call.extras;
+    group.plain = !call.extras && !operation.follows_in_group;
   } else if (call.signature() != group.first->signature() || call.extras ||
-             !same_site(call.site, group.first->site)) {
+             operation.follows_in_group || !same_site(call.site, group.first->site)) {
     group.plain = false;
   }
   if (group.arrived == group.seats.size()) complete_collective(group);
@@ -85,6 +118,13 @@ bool World::settle_differences(Group& group, Meeting calls) {
     if (mismatch == FindingKind::rng_desync) return excuses(describe(), site);
     if (mismatch != FindingKind::shape_mismatch) return false;
     warnings_.add(*mismatch, site, ends_of(group), describe);
+  }
+  const auto grouped_otherwise = [&](const Operation* seat) {
+    return seat->follows_in_group != group.seats[0]->follows_in_group;
+  };
+  if (std::any_of(group.seats.begin(), group.seats.end(), grouped_otherwise)) {
+    warnings_.add(FindingKind::order_mismatch, site, ends_of(group),
+                  [&] { return describe_grouping(state_, group); });
   }
   const auto elsewhere = [&](const Call* call) { return !same_site(call->site, site); };
   if (!calls[0]->extra().caller.stack.empty()) {

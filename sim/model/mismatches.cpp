@@ -253,6 +253,21 @@ Finding describe_swap(const State& state, const Group& group, const SwapWatch::S
                     "Give the calls labels: that proves the fault, or ends this warning."}};
 }
 
+Finding describe_grouping(const State& state, const Group& group) {
+  SideTable sides(state);
+  for (const Operation* seat : group.seats) {
+    sides.add(seat->rank, seat->call,
+              seat->follows_in_group ? "grouped with the call before" : "not grouped with it");
+  }
+  return {
+      .kind = FindingKind::order_mismatch,
+      .message = fmt::format("only some ranks group {} with the call before it",
+                             name_meeting(group, *group.seats[0]->call)),
+      .sides = sides.take(),
+      .notes = {"NCCL sorts grouped collectives by size and tunes them together, so this can hang.",
+                "Start and end the group at the same calls on every rank."}};
+}
+
 Finding describe_clash(const State& state, const Group& group, const KeyWatch::Clash& clash) {
   using Evidence = KeyWatch::Evidence;
   SideTable sides(state);

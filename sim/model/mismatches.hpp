@@ -15,6 +15,7 @@ namespace ranksim::model {
                                     const NumericLoss& loss);
 [[nodiscard]] Finding describe_swap(const State& state, const Group& group,
                                     const SwapWatch::Swap& swap);
+[[nodiscard]] Finding describe_grouping(const State& state, const Group& group);
 
 [[nodiscard]] Finding describe_clash(const State& state, const Group& group,
                                      const KeyWatch::Clash& clash);

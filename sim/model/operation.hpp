@@ -25,7 +25,8 @@ struct Operation {
   Rank rank = 0;
   bool started = false;  // it is at the head of its queue, where peers can meet it
   bool done = false;
-  int sender = -1;  // of a recv that is done, as a member
+  bool follows_in_group = false;  // it was grouped with an earlier collective of its communicator
+  int sender = -1;                // of a recv that is done, as a member
 };
 
 // A call that its rank did not block in. It works on copies, and the caller's memory is written

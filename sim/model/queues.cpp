@@ -31,6 +31,10 @@ std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules
   if (rules == Rules::nccl) {
     pending->position = last_ticket_;
     pending->queue = kDeviceQueue;
+    pending->operation.follows_in_group =
+        !is_p2p(call.kind) && std::any_of(held_.rbegin(), held_.rend(), [&](const auto& earlier) {
+          return earlier->call.group == call.group && !is_p2p(earlier->call.kind);
+        });
   } else {
     pending->position = ++calls_held_;
     // Each send or receive has a queue to itself.
@@ -193,6 +197,18 @@ std::vector<const Call*> Queues::unfinished() const {
     }
   }
   for (const auto& pending : held_) found.push_back(&pending->call);
+  return found;
+}
+
+std::vector<Operation*> Queues::waiting_on(GroupId group) {
+  std::vector<Operation*> found;
+  for (auto& [ticket, launch] : launches_) {
+    for (const auto& pending : launch.calls) {
+      Operation& operation = pending->operation;
+      if (pending->call.group == group && operation.started && !operation.done)
+        found.push_back(&operation);
+    }
+  }
   return found;
 }
 

@@ -53,6 +53,9 @@ class Queues {
 
   [[nodiscard]] std::vector<const Call*> unfinished() const;
 
+  // Those that have started, and wait for peers.
+  [[nodiscard]] std::vector<Operation*> waiting_on(GroupId group);
+
   // Of the last launch under the nccl rules that is not yet handed over; 0 for none.
   [[nodiscard]] Ticket last_on_device() const;
 

@@ -59,7 +59,7 @@ struct Group {
   std::vector<Port> ports;
   std::size_t arrived = 0;
   const Call* first = nullptr;
-  bool plain = true;  // so far all have first's signature and line, and no extras
+  bool plain = true;  // so far all have first's signature and line, and neither extras nor grouping
 
   SwapWatch swaps;  // for calls of which only the line is known
   KeyWatch keys;    // for the rest

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,11 @@ class World {
 
   // The rank will never wait for the ticket, and its buffers may be gone. Its calls go on.
   void forget_buffers(Rank rank, Ticket ticket);
+
+  // Ends the rank's posted calls that move data on the group, now and from now on, with no result.
+  // One that has met its peers and disagrees with them stays, for the diagnosis.
+  void abort_calls(Rank rank, GroupId group);
+  [[nodiscard]] std::uint64_t aborted_calls() const { return aborted_calls_; }
 
   // The rank is about to use this memory. `site` may be empty.
   void use(Rank rank, const std::byte* data, std::size_t size, Use use, const Site& site);
@@ -126,6 +132,7 @@ class World {
 
   void advance();
   void meet(Operation& operation);
+  bool withdraw(const Operation& operation);
   void complete_collective(Group& group);
   bool settle_differences(Group& group, Meeting calls);
   void complete_pair(Operation& send, Operation& recv);
@@ -143,6 +150,8 @@ class World {
   Warnings warnings_;
   Warnings excused_;  // the allowed findings that would have stopped a rank
   std::map<std::pair<Rank, std::string>, int> group_names_;  // how often each was given
+  std::set<std::pair<Rank, GroupId>> aborted_;
+  std::uint64_t aborted_calls_ = 0;
   Hash trace_;
   std::uint64_t calls_ = 0;
   std::uint32_t rounded_dtypes_ = 0;  // a bit for each

@@ -14,7 +14,7 @@ inline constexpr const char* kServerVariable = "RANKSIM_SERVER";
 
 // One call of the CUDA runtime or of NCCL, as the stand-ins pass it on. Handles are numbers that
 // the server gives out. An answer's number is 0 only for a poll that failed, and negative for a
-// call on a non-blocking communicator that is still in progress.
+// call on a non-blocking communicator, which is in progress until a poll has succeeded.
 struct DeviceStep {
   enum class Verb : std::uint8_t {
     count_devices,
@@ -42,7 +42,10 @@ struct DeviceStep {
     shrink,  // without the ranks in `numbers`
     finalize,
     destroy,
+    abort,
     revoke,
+    register_buffer,  // or the reverse
+    register_window,
     describe,  // answers 1 + the size, rank or device, by `value`
     poll_comm,
     create_op,  // its scalar lies at `from`, and is read at once if `value`
@@ -57,6 +60,8 @@ struct DeviceStep {
 
   static constexpr std::uint64_t kLegacyStream = 1;
   static constexpr std::uint64_t kPerThreadStream = 2;
+
+  static constexpr unsigned kConfigMagic = 0xcafebeef;
 
   // cudaMemcpyDefault. In the kinds below it, these bits mark an end that is on a device.
   static constexpr int kCopyAnyWay = 4;
@@ -80,6 +85,7 @@ struct DeviceStep {
   std::size_t bytes = 0;
   std::int64_t value = 0;
   bool blocks = false;  // the host waits for it; of a new communicator, for all its calls
+  unsigned config_magic = kConfigMagic;
   Memory memory = Memory::device;
   model::Signature signature{};
   std::string id{};
@@ -93,8 +99,8 @@ struct DeviceStep {
   }
 
   auto fields() {
-    return std::tie(verb, name, handle, stream, from, to, bytes, value, blocks, memory, signature,
-                    id, numbers, device, stack);
+    return std::tie(verb, name, handle, stream, from, to, bytes, value, blocks, config_magic,
+                    memory, signature, id, numbers, device, stack);
   }
 };
 

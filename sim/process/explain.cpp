@@ -106,6 +106,20 @@ void drop_consequences(Outcome& outcome) {
   });
 }
 
+Outcome undecided(std::string reason) {
+  Outcome outcome;
+  outcome.verdict = Verdict::undecided;
+  outcome.reason = std::move(reason);
+  return outcome;
+}
+
+std::string describe_no_group(std::string_view ending) {
+  return fmt::format(
+      "no rank called init_process_group, so nothing was checked{}{}. See in the script's output "
+      "whether it wants GPUs, or a flag such as --local-rank",
+      ending.empty() ? "" : ": ", ending);
+}
+
 std::string describe_lack(std::string_view who, const Unsupported& lack) {
   const std::string where = report::location_of(lack.stack);
   return fmt::format("{}{}{} used what is not modelled: {}", who, where.empty() ? "" : " at ",

@@ -18,6 +18,11 @@ void name_synced_states(Outcome& outcome, const model::World& world);
 // Once ranks disagree about a group, their waits say nothing more.
 void drop_consequences(Outcome& outcome);
 
+[[nodiscard]] Outcome undecided(std::string reason);
+
+// Why a run is undecided if nobody joined a group. `ending` is as in "rank 0 exited with status 1".
+[[nodiscard]] std::string describe_no_group(std::string_view ending);
+
 // Why a run is undecided, with `who` as in "rank 3".
 [[nodiscard]] std::string describe_lack(std::string_view who, const Unsupported& lack);
 

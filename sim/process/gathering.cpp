@@ -1,6 +1,7 @@
 #include "sim/process/gathering.hpp"
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <map>
@@ -35,17 +36,20 @@ class Gatherer {
     }
     auto last_news = std::chrono::steady_clock::now();
     while (!failure_ && (count_ == 0 || static_cast<int>(seats_.size()) < count_)) {
-      if (server_.launcher_status.value_or(0) != 0)
+      if (auto reason = server_.reason_to_stop()) return {{}, undecided(std::move(*reason))};
+      if (const int status = server_.launcher_status.value_or(0); status != 0) {
+        const std::string ending = "the script " + scenario::describe_exit(status);
         return {{},
-                outcome_with(FindingKind::rank_error,
-                             "the script " + scenario::describe_exit(*server_.launcher_status))};
+                WIFEXITED(status) && !server_.has_had_ranks
+                    ? undecided(describe_no_group(ending))
+                    : outcome_with(FindingKind::rank_error, ending)};
+      }
       if (server_.launcher_status && seats_.empty()) return {};
       if (auto event = server_.next_event(std::chrono::milliseconds(50))) {
         handle(event->actor, event->request);
         last_news = std::chrono::steady_clock::now();
       }
-      const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - last_news;
-      if (waited.count() > (spawned_ ? timeout_s : std::max(timeout_s, kLeastStartupS)))
+      if (server_.is_overdue(last_news, spawned_ ? timeout_s : std::max(timeout_s, kLeastStartupS)))
         return {{}, describe_absence(timeout_s)};
     }
     if (failure_) return {{}, std::move(*failure_)};
@@ -70,12 +74,13 @@ class Gatherer {
                                              scenario::describe_exit(exited->status)));
       server_.launcher_status = exited->status;
     } else {
-      failure_ = serve_outsider(actor, *request);
+      failure_ = serve_outsider(server_, actor, *request);
     }
   }
 
   void seat(Actor& actor) {
     const Join& join = actor.identity;
+    server_.has_had_ranks = true;
     if (spawned_ && count_ == 0) scenario::check_process_ranks(join.ranks);
     if (count_ == 0) count_ = join.ranks;
     if (!spawned_) {
@@ -127,7 +132,8 @@ Gathering gather_ranks(Server& server, int count, double timeout_s) {
   return Gatherer(server, count).gather(timeout_s);
 }
 
-std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request) {
+std::optional<Outcome> serve_outsider(const Server& server, const Actor& actor,
+                                      const Request& request) {
   const Rank rank = actor.identity.rank;
   if (const auto* fail = std::get_if<Fail>(&request)) {
     Side side;
@@ -135,15 +141,12 @@ std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request
     side.note = rank == kNoRank ? "not a rank" : "after it left its group";
     side.stack = fail->stack;
     const std::string who = rank == kNoRank ? "the script" : fmt::format("rank {}", rank);
-    return outcome_with(FindingKind::rank_error,
-                        who + " " + fail->what.substr(0, fail->what.find('\n')), {side});
+    const std::string ending = who + " " + fail->what.substr(0, fail->what.find('\n'));
+    if (fail->exits && !server.has_had_ranks) return undecided(describe_no_group(ending));
+    return outcome_with(FindingKind::rank_error, ending, {side});
   }
-  if (const auto* lacking = std::get_if<Unsupported>(&request)) {
-    Outcome outcome;
-    outcome.verdict = Verdict::undecided;
-    outcome.reason = describe_lack("the script", *lacking);
-    return outcome;
-  }
+  if (const auto* lacking = std::get_if<Unsupported>(&request))
+    return undecided(describe_lack("the script", *lacking));
   if (std::holds_alternative<Finish>(request)) actor.socket.send(Answer{});
   return {};
 }

@@ -17,6 +17,7 @@ struct Gathering {
 
 // Answers a thread that is in no run: one of the process that starts the ranks, or of a rank that
 // has left its group. Returns an outcome if that ends the program.
-[[nodiscard]] std::optional<Outcome> serve_outsider(const Actor& actor, const Request& request);
+[[nodiscard]] std::optional<Outcome> serve_outsider(const Server& server, const Actor& actor,
+                                                    const Request& request);
 
 }  // namespace ranksim::process

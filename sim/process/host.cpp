@@ -1,6 +1,7 @@
 #include "sim/process/host.hpp"
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
@@ -32,7 +33,7 @@ class ProcessRun {
         world_({static_cast<int>(ranks_.size()), Rules::gloo, plan.seed, plan.sum_order,
                 plan.allowances}),
         service_(world_),
-        turns_(server, plan.seed, plan.timeout_s),
+        turns_(server, plan.seed, plan.timeout_s, SpinWatch::Kernel::ignored),
         results_(ranks_.size()) {}
 
   ProcessRun(const ProcessRun&) = delete;
@@ -46,6 +47,10 @@ class ProcessRun {
       turns_.enter(*ranks_[rank], {.text = rank < plan_.jobs.size() ? plan_.jobs[rank] : ""});
     Turns::Standing standing = Turns::Standing::moving;
     while (!interruption_) {
+      if (auto reason = server_.reason_to_stop()) {
+        if (!world_.is_doomed()) interruption_ = undecided(std::move(*reason));
+        break;
+      }
       standing = turns_.advance(service_.progress() + endings_);
       if (standing == Turns::Standing::stalled) break;
       if (standing == Turns::Standing::at_rest && !other_threads_stir()) break;
@@ -64,7 +69,7 @@ class ProcessRun {
     if (const auto* exited = std::get_if<Exited>(&*request)) return ended(*exited);
     if (const auto* join = std::get_if<Join>(&*request)) return joined(actor, *join);
     if (actor.state == State::stranger || actor.state == State::ended) {
-      interruption_ = serve_outsider(actor, *request);
+      interruption_ = serve_outsider(server_, actor, *request);
       return;
     }
 
@@ -75,8 +80,10 @@ class ProcessRun {
       finish_rank(rank);
       actor.socket.send(Answer{});
     } else if (const auto* sleep = std::get_if<Sleep>(&*request)) {
-      turns_.respond(actor, Pause{.timeout_s = sleep->seconds});
+      turns_.respond(actor,
+                     sleep->polls ? Pause{.polls = true} : Pause{.timeout_s = sleep->seconds});
     } else if (auto* fail = std::get_if<Fail>(&*request)) {
+      if (fail->exits) exited_.insert(rank);
       world_.park(rank, {fail->kind, std::move(fail->what), {}, std::move(fail->stack)});
       turns_.respond(actor, Pause{});
     } else if (const auto* lacking = std::get_if<Unsupported>(&*request)) {
@@ -92,10 +99,9 @@ class ProcessRun {
     actor.identity = join;
     if (join.role == Join::Role::helper) return turns_.enter(actor, {});
     actor.state = State::joined;  // for the next run
-    if (join.role == Join::Role::spawned && plan_.ranks != 0) {
-      interruption_.emplace().verdict = Verdict::undecided;
-      interruption_->reason = "a rank started ranks of its own; run such a script without --ranks";
-    }
+    if (join.role == Join::Role::spawned && plan_.ranks != 0)
+      interruption_ =
+          undecided("a rank started ranks of its own; run such a script without --ranks");
   }
 
   void finish_rank(Rank rank) {
@@ -124,6 +130,7 @@ class ProcessRun {
     if (exited.rank >= static_cast<Rank>(ranks_.size())) return;
     const auto index = static_cast<std::size_t>(exited.rank);
     const bool owes_result = index < plan_.jobs.size() && results_[index].empty();
+    if (WIFEXITED(exited.status)) exited_.insert(exited.rank);
     if (exited.status != 0 || owes_result) {
       world_.park(exited.rank, {.what = scenario::describe_exit(exited.status) +
                                         (owes_result ? " before it returned" : "")});
@@ -183,10 +190,22 @@ class ProcessRun {
     }
   }
 
+  // Ranks that all leave of their own accord before they meet have shown nothing, right or wrong.
+  [[nodiscard]] std::optional<std::string> lack_of_grounds() const {
+    if (!lacks_.empty() && !world_.is_doomed()) return lacks_.begin()->second;
+    const auto& faults = world_.state().faults;
+    const auto is_exit = [&](const auto& fault) { return exited_.contains(fault.first); };
+    if (!plan_.jobs.empty() || service_.has_groups() ||
+        !std::all_of(faults.begin(), faults.end(), is_exit))
+      return {};
+    return describe_no_group(faults.empty() ? ""
+                                            : fmt::format("rank {} {}", faults.begin()->first,
+                                                          faults.begin()->second.what));
+  }
+
   void diagnose(Outcome& outcome) {
-    if (!lacks_.empty() && !world_.is_doomed()) {
-      outcome.verdict = Verdict::undecided;
-      outcome.reason = lacks_.begin()->second;
+    if (auto reason = lack_of_grounds()) {
+      outcome = undecided(std::move(*reason));
       return;
     }
     for (const Actor* actor : turns_.actors()) {
@@ -233,6 +252,7 @@ class ProcessRun {
   std::vector<std::string> results_;
   std::map<Rank, Remarks> remarks_;
   std::map<Rank, std::string> lacks_;
+  std::set<Rank> exited_;  // on purpose
   std::optional<Outcome> interruption_;
   std::uint64_t endings_ = 0;
   std::uint64_t rested_at_ = UINT64_MAX;

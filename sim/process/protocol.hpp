@@ -84,8 +84,15 @@ struct Exited {
   int status = 0;       // as waitpid gives it
 };
 
+// A process has begun to load a module, or is done with all of them. It comes on a line of its own,
+// and is not answered.
+struct Importing {
+  bool is_on = false;
+};
+
 struct Sleep {
   double seconds = 0;
+  bool polls = false;  // then it only lets the others go first
 };
 
 // Answered only after the run.
@@ -93,8 +100,9 @@ struct Fail {
   FindingKind kind = FindingKind::rank_error;
   std::string what;  // words that follow "rank 3"
   Stack stack;
+  bool exits = false;  // on purpose, and not by an error
 
-  auto fields() { return std::tie(kind, what, stack); }
+  auto fields() { return std::tie(kind, what, stack, exits); }
 };
 
 // The thread has come to something that is not modelled. Answered only after the run.
@@ -122,6 +130,17 @@ struct OpenGroup {
   Rules rules = Rules::nccl;
 
   auto fields() { return std::tie(key, name, ranks, rules); }
+};
+
+// The member needs its group's communicator, which is made on first use. Answered once each member
+// has asked, or has made a collective call there.
+struct Connect {
+  model::GroupId group = 0;
+  int member = 0;
+  std::string call;
+  Stack stack;
+
+  auto fields() { return std::tie(group, member, call, stack); }
 };
 
 // Answered with a ticket, or with the problem as text if the call is invalid.
@@ -185,8 +204,8 @@ struct Contents {
 };
 
 using Request =
-    std::variant<Join, Output, Exited, Sleep, Fail, Unsupported, Finish, Remarks, Contents,
-                 OpenGroup, Post, Bracket, Wait, Access, StoreStep, DeviceStep>;
+    std::variant<Join, Output, Exited, Importing, Sleep, Fail, Unsupported, Finish, Remarks,
+                 Contents, OpenGroup, Connect, Post, Bracket, Wait, Access, StoreStep, DeviceStep>;
 
 struct Answer {
   enum class Kind : std::uint8_t {

@@ -7,14 +7,21 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/scenario/endings.hpp"
+
 namespace ranksim::process {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr auto kInterruptEvery = 50ms;
+constexpr double kLeastPatienceWithModuleS = 60;
 
-// A rank takes three descriptors, and the usual soft limit is 1,024.
+double seconds_since(Server::Clock::time_point moment) {
+  return std::chrono::duration<double>(Server::Clock::now() - moment).count();
+}
+
+// A rank takes four descriptors, and the usual soft limit is 1,024.
 void allow_many_descriptors() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -49,7 +56,7 @@ std::optional<Server::Event> Server::next_event(std::chrono::milliseconds most) 
   std::array<epoll_event, 16> events{};
   const int count = epoll_wait(poller_.get(), events.data(), events.size(),
                                static_cast<int>(std::min(most, kInterruptEvery).count()));
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = Clock::now();
   if (check_interrupt_ && (count < 0 || now - checked_ > kInterruptEvery)) {
     checked_ = now;
     check_interrupt_();
@@ -84,11 +91,33 @@ std::optional<Server::Event> Server::next_event(std::chrono::milliseconds most) 
     epoll_ctl(poller_.get(), EPOLL_CTL_DEL, asking->socket.fd(), nullptr);
     by_fd_.erase(asking->socket.fd());
     asking->socket = {};
+    importers_.erase(asking);
   } else if (const auto* const output = std::get_if<Output>(&*request)) {
     relay(std::move(passed), output->rank, output->stream);
     return {};
+  } else if (const auto* const importing = std::get_if<Importing>(&*request)) {
+    asking->tells_of_imports = true;
+    imported_ = now;
+    importers_.erase(asking);
+    if (importing->is_on) importers_.insert(asking);
   }
+  if (asking->tells_of_imports) return {};
   return Event{*asking, std::move(request)};
+}
+
+bool Server::is_overdue(Clock::time_point since, double timeout_s) const {
+  return seconds_since(std::max(since, imported_)) >=
+         (importers_.empty() ? timeout_s : std::max(timeout_s, kLeastPatienceWithModuleS));
+}
+
+void Server::limit_time(double seconds) {
+  limited_ = Clock::now();
+  time_limit_s_ = seconds;
+}
+
+std::optional<std::string> Server::reason_to_stop() const {
+  if (!time_limit_s_ || seconds_since(limited_) < *time_limit_s_) return {};
+  return scenario::describe_time_up(*time_limit_s_);
 }
 
 void Server::flush_output() {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "sim/process/relay.hpp"
@@ -31,6 +32,8 @@ struct Actor {
   Answer answer{};
   Pause pause{};
   std::optional<double> wakes_at{};  // on the ranks' clock
+  bool tells_of_imports = false;     // and of nothing else
+  bool overran = false;              // it is outside since its turn lasted for the whole timeout
 
   [[nodiscard]] bool is_helper() const { return identity.role == Join::Role::helper; }
 };
@@ -39,6 +42,8 @@ struct Actor {
 // each process that waits for it ends.
 class Server {
  public:
+  using Clock = std::chrono::steady_clock;
+
   struct Event {
     Actor& actor;
     std::optional<Request> request;  // nothing if it has hung up
@@ -66,6 +71,15 @@ class Server {
   // Has each paused thread unwind. Returns false if some thread is out of reach.
   bool abort_paused();
 
+  // Whether a silence that began at `since` makes a stall. The wait starts anew with each module
+  // that a process loads, and one module may take a minute whatever the timeout.
+  [[nodiscard]] bool is_overdue(Clock::time_point since, double timeout_s) const;
+
+  // For --time, which counts from this call.
+  void limit_time(double seconds);
+  [[nodiscard]] std::optional<std::string> reason_to_stop() const;
+
+  bool has_had_ranks = false;
   std::optional<int> launcher_status;  // of the process that starts the ranks, once it has ended
   double skipped_s = 0;
 
@@ -73,7 +87,11 @@ class Server {
   void watch(int fd);
 
   std::function<void()> check_interrupt_;
-  std::chrono::steady_clock::time_point checked_;
+  Clock::time_point checked_;
+  std::set<const Actor*> importers_;
+  Clock::time_point imported_;
+  Clock::time_point limited_;
+  std::optional<double> time_limit_s_;
   Socket listener_;
   Descriptor poller_;
   std::vector<std::unique_ptr<Actor>> actors_;

@@ -1,8 +1,11 @@
 #include "sim/process/tensor_service.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <stdexcept>
 
+#include "sim/model/rank_text.hpp"
 #include "sim/model/sides.hpp"
 
 namespace ranksim::process {
@@ -24,6 +27,7 @@ Response TensorService::serve(Request& request, const Asker& asker) {
   if (auto* const step = std::get_if<Post>(&request)) return post(*step, asker);
   if (auto* const step = std::get_if<Wait>(&request)) return wait(*step, asker);
   if (auto* const step = std::get_if<OpenGroup>(&request)) return open_group(*step);
+  if (auto* const step = std::get_if<Connect>(&request)) return connect(*step, asker.rank);
   if (auto* const step = std::get_if<Bracket>(&request)) return bracket(*step, asker.rank);
   if (auto* const step = std::get_if<Access>(&request)) return access(*step, asker.rank);
   return store_.serve(std::get<StoreStep>(request));
@@ -41,6 +45,33 @@ Response TensorService::open_group(const OpenGroup& request) {
     entry->second = world_.add_group(request.ranks, model::name_group(request.name, request.ranks),
                                      request.rules);
   return Answer{.number = entry->second};
+}
+
+Response TensorService::connect(const Connect& request, Rank rank) {
+  const model::Group& group = *world_.state().groups.at(request.group);
+  std::set<int>& came = connected_[request.group];
+  came.insert(request.member);
+  const auto attempt = [&]() -> std::optional<Answer> {
+    if (came.size() < group.ranks.size()) return {};
+    return Answer{};
+  };
+  const auto give_up = [this, &group, &came, request, rank] {
+    std::vector<Rank> absent;
+    for (int member = 0; member < std::ssize(group.ranks); ++member) {
+      if (!came.contains(member)) absent.push_back(group.rank_of(member));
+    }
+    const auto is_at_fault = [&](Rank other) { return world_.state().faults.contains(other); };
+    if (std::all_of(absent.begin(), absent.end(), is_at_fault)) return;
+    world_.park(rank,
+                {FindingKind::missing_rank,
+                 fmt::format("waited in {} for {}, in vain\nIt is the first call on group {}, "
+                             "so NCCL makes the communicator there, with every member.\nCall "
+                             "barrier on the group first, or give init_process_group a device_id.",
+                             request.call, model::name_ranks(model::sorted(absent)), group.name),
+                 {},
+                 request.stack});
+  };
+  return Pause{.attempt = attempt, .give_up = give_up};
 }
 
 Response TensorService::unless_parked(Rank rank, const Stack& stack, Ticket ticket) {
@@ -75,6 +106,7 @@ Response TensorService::post(Post& request, const Asker& asker) {
     self.mirror.release(request.recv);
     return Answer{.text = std::move(*problem)};
   }
+  if (!model::is_p2p(call.kind)) connected_[call.group].insert(call.member);
   for (const std::uint64_t word : call.words()) self.trace.add(word);
   self.trace.add(buffers.send, std::min(buffers.send_bytes, kTracedInputBytes));
 

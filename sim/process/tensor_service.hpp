@@ -21,6 +21,7 @@ class TensorService {
     return world_.calls() + settled_ + store_.changes();
   }
   [[nodiscard]] std::uint64_t trace_hash() const;
+  [[nodiscard]] bool has_groups() const { return !groups_.empty(); }
 
  private:
   struct Loan {
@@ -36,6 +37,7 @@ class TensorService {
   };
 
   Response open_group(const OpenGroup& request);
+  Response connect(const Connect& request, Rank rank);
   Response post(Post& request, const Asker& asker);
   Response bracket(const Bracket& request, Rank rank);
   Response wait(const Wait& request, const Asker& asker);
@@ -52,6 +54,7 @@ class TensorService {
   SharedStore store_;
   std::vector<Lender> lenders_;
   std::map<std::tuple<std::string, std::vector<Rank>, Rules>, model::GroupId> groups_;
+  std::map<model::GroupId, std::set<int>> connected_;  // members
   std::uint64_t settled_ = 0;
 };
 

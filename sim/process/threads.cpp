@@ -7,22 +7,45 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <string>
 
 namespace ranksim::process {
 namespace {
 
-// 'R', 'S' and so on; 'X' if the thread is gone.
-char state_of(pid_t process, pid_t thread) {
-  std::ifstream file(fmt::format("/proc/{}/task/{}/stat", process, thread));
-  std::array<char, 128> start{};
-  file.read(start.data(), start.size() - 1);
-  const std::string_view line(start.data());
+// The fields after its name, of which the first is its state. Empty if the thread is gone.
+std::string stat_of(pid_t process, pid_t thread) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/task/{}/stat", process, thread)), line, '\0');
   const std::size_t name_end = line.rfind(") ");
-  return name_end == std::string_view::npos ? 'X' : start.at(name_end + 2);
+  return name_end == std::string::npos ? "" : line.substr(name_end + 2);
 }
 
+// 'R', 'S' and so on; 'X' if the thread is gone.
+char state_of(pid_t process, pid_t thread) { return (stat_of(process, thread) + 'X').front(); }
+
 }  // namespace
+
+Usage usage_of(pid_t process, pid_t thread) {
+  std::istringstream fields(stat_of(process, thread));
+  const auto after = [&](int skipped) -> std::istream& {
+    for (std::string field; skipped > 0; --skipped) fields >> field;
+    return fields;
+  };
+  Usage usage;
+  after(7) >> usage.page_faults;
+  after(3) >> usage.user_ticks >> usage.kernel_ticks;
+  return usage;
+}
+
+bool shares_memory(pid_t process) {
+  std::ifstream maps(fmt::format("/proc/{}/maps", process));
+  for (std::string line; std::getline(maps, line);) {
+    const auto holds = [&](const char* text) { return line.find(text) != std::string::npos; };
+    if (holds(" rw-s ") && !holds(" /dev/shm/sem.") && !holds(" /dev/nvidia")) return true;
+  }
+  return false;
+}
 
 bool is_asleep(pid_t process, pid_t thread) { return state_of(process, thread) == 'S'; }
 

@@ -15,6 +15,20 @@ enum class Activity : std::uint8_t {
   gone,
 };
 
+struct Usage {
+  std::uint64_t page_faults = 0;
+  std::uint64_t user_ticks = 0;
+  std::uint64_t kernel_ticks = 0;
+
+  [[nodiscard]] std::uint64_t ticks() const { return user_ticks + kernel_ticks; }
+};
+
+[[nodiscard]] Usage usage_of(pid_t process, pid_t thread);
+
+// Whether it writes to memory that another process may map too, other than a semaphore's or a
+// GPU's.
+[[nodiscard]] bool shares_memory(pid_t process);
+
 [[nodiscard]] bool is_asleep(pid_t process, pid_t thread);
 [[nodiscard]] Activity activity_of(pid_t process, pid_t thread);
 [[nodiscard]] std::vector<pid_t> threads_of(pid_t process);

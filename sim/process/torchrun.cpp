@@ -2,7 +2,10 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -26,6 +29,25 @@ std::map<std::string, std::string> torchrun_variables(int rank, int ranks, int n
           {"TORCHELASTIC_RUN_ID", "none"},
           {"TORCHELASTIC_RESTART_COUNT", "0"},
           {"TORCHELASTIC_MAX_RESTARTS", "0"}};
+}
+
+std::vector<std::string> outer_launcher_variables() {
+  constexpr std::array kOfLaunchers{
+      "SLURM_",           "PMI_",           "PMIX_",           "MPI_LOCAL",
+      "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_", "MV2_COMM_WORLD_", "HOROVOD_",
+      "JSM_NAMESPACE_",   "LSB_JOBID",      "PALS_",           "TORCHELASTIC_"};
+  // These say nothing of ranks, and a script may need them.
+  constexpr std::array kHarmless{"SLURM_ARRAY_", "SLURM_CPUS_PER_TASK", "SLURM_SUBMIT_DIR",
+                                 "SLURM_TMPDIR"};
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto begins = [&](const char* start) { return text.starts_with(start); };
+    if (std::any_of(kOfLaunchers.begin(), kOfLaunchers.end(), begins) &&
+        std::none_of(kHarmless.begin(), kHarmless.end(), begins))
+      names.emplace_back(text.substr(0, text.find('=')));
+  }
+  return names;
 }
 
 int free_port() {

@@ -13,8 +13,10 @@ using State = Actor::State;
 constexpr int kLooksToBeOutside = 2;
 
 // A thread may be spinning on something that only another can bring about.
-constexpr auto kLongestTurn = 2s;
 constexpr int kMostAnswersInTurn = 256;
+
+// For a thread that has used up the timeout, once the others have done all that they can.
+constexpr double kLastChanceS = 1;
 
 constexpr double kPollS = 0.01;  // what a poll that fails costs on the ranks' clock
 
@@ -40,11 +42,19 @@ void Turns::make_ready(Actor& actor, Answer answer) {
 }
 
 void Turns::leave(Actor& actor, State state) {
-  if (running_ == &actor) running_ = nullptr;
+  if (running_ == &actor) end_turn();
   if (actor.state == State::ready) std::erase(ready_, &actor);
   actor.state = state;
   actor.pause = {};
   actor.wakes_at.reset();
+  actor.overran = false;
+}
+
+// Real ranks compute side by side, so of all the turns only the busiest thread's count as silence.
+void Turns::end_turn() {
+  const Clock::duration took = Clock::now() - turn_began_;
+  const Clock::duration most = std::max(busiest_, busy_[std::exchange(running_, nullptr)] += took);
+  progressed_ += took - (most - std::exchange(busiest_, most));
 }
 
 void Turns::respond(Actor& actor, Response response) {
@@ -66,14 +76,17 @@ void Turns::respond(Actor& actor, Response response) {
 void Turns::send(Actor& actor, Answer answer) {
   answer.skipped_s = server_.skipped_s;
   actor.socket.send(answer);
-  turn_began_ = looked_ = Clock::now();
+  answered_ = looked_ = Clock::now();
   seen_asleep_ = 0;
+  spins_.begin_turn();
 }
 
 Turns::Standing Turns::advance(std::uint64_t progress) {
   if (progress != progress_) {
     progress_ = progress;
-    progressed_ = Clock::now();
+    progressed_ = turn_began_ = Clock::now();
+    busy_.clear();
+    busiest_ = {};
     progressed_s_ = now_s_;
     idle_rounds_ = 0;
   }
@@ -89,6 +102,7 @@ Turns::Standing Turns::advance(std::uint64_t progress) {
   ready_.pop_back();
   running_->state = State::running;
   answers_in_turn_ = 0;
+  turn_began_ = Clock::now();
   send(*running_, std::exchange(running_->answer, {}));
   return Standing::moving;
 }
@@ -101,10 +115,28 @@ void Turns::watch_running() {
   const bool asleep = is_asleep(actor.process, actor.identity.thread);
   if (actor.socket.readable_within(0ms)) return;  // so it is we that it waits for
   seen_asleep_ = asleep ? seen_asleep_ + 1 : 0;
-  const bool waits = seen_asleep_ >= kLooksToBeOutside;
-  if (!waits && now - turn_began_ < kLongestTurn) return;
-  went_outside_ |= waits;
+  const bool may_wait =
+      asleep ? seen_asleep_ >= kLooksToBeOutside : spins_.may_spin(actor, actors_);
+  if (!may_wait && !server_.is_overdue(answered_, timeout_s_)) return;
+  went_outside_ = true;
   leave(actor, State::outside);
+  actor.overran = !may_wait;
+  if (may_wait || !spins_.trusts()) return;
+  spins_.lose_trust();  // it may be spinning unseen, so the others get their full time
+  progressed_ = now;
+}
+
+bool Turns::has_stalled() const {
+  if (running_ != nullptr || !ready_.empty()) return false;
+  const auto overran = [](const Actor* actor) { return actor->overran; };
+  const auto may_go_on = [](const Actor* actor) {
+    return (actor->state == State::outside && !actor->overran) || actor->pause.polls ||
+           actor->wakes_at;
+  };
+  const bool is_last_chance = std::any_of(actors_.begin(), actors_.end(), overran) &&
+                              std::none_of(actors_.begin(), actors_.end(), may_go_on);
+  return server_.is_overdue(progressed_,
+                            is_last_chance ? std::min(timeout_s_, kLastChanceS) : timeout_s_);
 }
 
 void Turns::retry_paused() {
@@ -129,7 +161,7 @@ Turns::Standing Turns::pass_time() {
   const Clock::time_point now = Clock::now();
   const bool endless = idle_rounds_ >= kEndlessRounds && now_s_ - progressed_s_ >= timeout_s_ &&
                        now - progressed_ >= kEndlessAfter;
-  if (endless || seconds_of(now - progressed_) >= timeout_s_) return Standing::stalled;
+  if (endless || has_stalled()) return Standing::stalled;
 
   if (outside) {
     if (now - looked_ < kLookEvery) return Standing::moving;

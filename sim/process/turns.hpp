@@ -1,24 +1,28 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <vector>
 
 #include "ranksim/rng.hpp"
 #include "sim/process/server.hpp"
+#include "sim/process/spin_watch.hpp"
 
 namespace ranksim::process {
 
 inline constexpr const char* kOutsideNotice =
-    "a rank waited outside the simulator, so the order of the ranks' steps may vary between runs";
+    "a rank may have waited outside the simulator, so others went on, and the order of their steps "
+    "may vary between runs";
 
 // Decides which of a run's threads goes next, and keeps the ranks' clock.
 //
-// One thread runs at a time, unless it waits for something outside the simulator or computes for
-// long; then the next starts too. The clock jumps only when no thread can move or is outside.
+// One thread runs at a time, however long it computes. Only if it may be waiting for something
+// outside the simulator does the next start too. The clock jumps when no thread can move or is
+// outside.
 class Turns {
  public:
-  Turns(Server& server, std::uint64_t seed, double timeout_s)
-      : server_(server), rng_(seed), timeout_s_(timeout_s) {}
+  Turns(Server& server, std::uint64_t seed, double timeout_s, SpinWatch::Kernel kernel)
+      : server_(server), rng_(seed), timeout_s_(timeout_s), spins_(kernel) {}
 
   void enter(Actor& actor, Answer first);
   void respond(Actor& actor, Response response);
@@ -37,6 +41,7 @@ class Turns {
   static constexpr std::chrono::milliseconds kLookEvery{2};
 
   [[nodiscard]] const std::vector<Actor*>& actors() const { return actors_; }
+  [[nodiscard]] bool has_stalled() const;
   [[nodiscard]] bool went_outside() const { return went_outside_; }
 
  private:
@@ -44,6 +49,7 @@ class Turns {
 
   void make_ready(Actor& actor, Answer answer);
   void send(Actor& actor, Answer answer);
+  void end_turn();
   void watch_running();
   void retry_paused();
   Standing pass_time();
@@ -52,12 +58,14 @@ class Turns {
   Server& server_;
   Rng rng_;
   double timeout_s_;
+  SpinWatch spins_;
   std::vector<Actor*> actors_;
   std::vector<Actor*> ready_;
   Actor* running_ = nullptr;
   bool went_outside_ = false;
 
   Clock::time_point turn_began_;
+  Clock::time_point answered_;
   Clock::time_point looked_;  // at the running thread, or at the clock while none runs
   int seen_asleep_ = 0;
   int answers_in_turn_ = 0;
@@ -65,6 +73,8 @@ class Turns {
   double now_s_ = 0;
   std::uint64_t progress_ = 0;
   Clock::time_point progressed_ = Clock::now();
+  std::map<const Actor*, Clock::duration> busy_;  // since then
+  Clock::duration busiest_{};
   double progressed_s_ = 0;
   std::uint64_t idle_rounds_ = 0;
 };

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "sim/process/threads.hpp"
+#include "sim/process/torchrun.hpp"
 
 namespace ranksim::program {
 namespace {
@@ -39,6 +40,7 @@ pid_t start_child(const std::vector<std::string>& words,
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (int stream = 0; stream < 3; ++stream)
     dup2(streams.at(static_cast<std::size_t>(stream)), stream);
+  for (const std::string& name : process::outer_launcher_variables()) unsetenv(name.c_str());
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);

@@ -15,6 +15,9 @@ Response Communicators::serve(const Asked& asked) {
   using Verb = DeviceStep::Verb;
   const DeviceStep& step = asked.step;
   Bracket& bracket = brackets_[asked.thread];
+  if (step.config_magic != DeviceStep::kConfigMagic)
+    return machine_.refuse(asked, step.device,
+                           "with a config that NCCL_CONFIG_INITIALIZER did not make");
   switch (step.verb) {
     case Verb::unique_id: return Answer{.number = static_cast<std::int64_t>(machine_.new_handle())};
     case Verb::init:
@@ -24,7 +27,10 @@ Response Communicators::serve(const Asked& asked) {
       return init(asked, step.id, static_cast<int>(step.value), step.signature.peer,
                   {step.device, step.blocks});
     case Verb::group_start:
-      if (bracket.depth++ == 0) bracket = {1, step.device, asked.stack, {}, {}};
+      if (bracket.depth++ == 0) {
+        bracket.device = step.device;
+        bracket.opened_at = asked.stack;
+      }
       return Answer{.number = 1};
     case Verb::group_end:
       if (bracket.depth == 0)
@@ -44,12 +50,15 @@ Response Communicators::serve_on(const Asked& asked, Comm& comm) {
   using Verb = DeviceStep::Verb;
   const DeviceStep& step = asked.step;
   if (step.verb == Verb::poll_comm) return poll(asked, comm);
-  if (step.verb == Verb::destroy) return leave(asked, comm);
-  if (!comm.group ||
-      (step.verb != Verb::describe && comm.in_progress && !comm.in_progress->empty()))
+  if (step.verb == Verb::register_buffer) return Answer{.number = 1};
+  const bool cuts = step.verb == Verb::abort || step.verb == Verb::revoke;
+  const bool is_unpolled = comm.in_progress && !comm.in_progress->is_over;
+  const bool needs_poll = !cuts && step.verb != Verb::destroy_op;
+  if (needs_poll && (is_unpolled || (!comm.group && step.verb != Verb::destroy)))
     return machine_.refuse(asked, comm.device,
-                           "on a communicator that is not ready: end its group, and poll "
-                           "ncclCommGetAsyncError if it does not block");
+                           "on a communicator that is not ready: end its group, and if it does not "
+                           "block, poll ncclCommGetAsyncError until that gives ncclSuccess");
+  if (step.verb == Verb::destroy || step.verb == Verb::abort) return leave(asked, comm);
   if (step.verb == Verb::describe) {
     const std::array facts{static_cast<int>(group_of(comm).ranks.size()), comm.member, comm.device};
     return Answer{.number = 1 + facts.at(static_cast<std::size_t>(step.value))};
@@ -63,14 +72,10 @@ Response Communicators::serve_on(const Asked& asked, Comm& comm) {
   if (comm.finalized)
     return machine_.refuse(asked, comm.device, "on a communicator that has been finalized");
   state_of(comm.device).driver = asked.thread;
-  if (step.verb == Verb::finalize) return leave(asked, comm);
-  if (step.verb == Verb::revoke) {
-    comm.revoked = true;
-    return machine_.await(
-        asked, [last = comm.last] { return !last || last->done; }, {}, false);
-  }
-  if (comm.revoked && step.verb == Verb::call)
+  if (comm.revoked && step.verb != Verb::shrink && step.verb != Verb::split)
     return machine_.refuse(asked, comm.device, "on a communicator that has been revoked");
+  if (step.verb == Verb::finalize || step.verb == Verb::revoke) return leave(asked, comm);
+  if (step.verb == Verb::register_window) return register_window(asked, comm);
   if (step.verb == Verb::shrink) return shrink(asked, comm);
   return step.verb == Verb::split ? split(asked, comm) : hold_call(asked, comm);
 }
@@ -114,7 +119,7 @@ Response Communicators::init(const Asked& asked, const std::string& key, int siz
     gatherings_.erase(key);
   }
   brackets_[asked.thread].conditions.emplace_back(handle,
-                                                  [&made] { return made.group.has_value(); });
+                                                  [&made] { return made.group || made.revoked; });
   return end_step(asked, static_cast<std::int64_t>(handle));
 }
 
@@ -131,44 +136,45 @@ Response Communicators::shrink(const Asked& asked, Comm& parent) {
               {parent.device, parent.blocks && asked.step.blocks});
 }
 
-// Finalizing waits for the peers. Destroying and aborting wait only for the rank's own calls, so a
-// hang that the program would abort is still reported.
-Response Communicators::leave(const Asked& asked, Comm& comm) {
-  const bool destroys = asked.step.verb == DeviceStep::Verb::destroy;
-  Condition peers_came = [] { return true; };
-  if (comm.group) {
-    const auto size = static_cast<int>(group_of(comm).ranks.size());
-    Gathering& gathering =
-        gatherings_
-            .try_emplace(fmt::format("leave {}", *comm.group), Gathering{"ncclCommFinalize", size})
-            .first->second;
-    gathering.arrived.try_emplace(comm.member, asked.step.handle, destroys ? Stack() : asked.stack);
-    if (!destroys)
-      peers_came = [&gathering] {
-        return static_cast<int>(gathering.arrived.size()) == gathering.size;
-      };
-  }
-  comm.finalized = true;
-  comm.destroyed = destroys;
-  comm.blocks |= destroys;
+Response Communicators::register_window(const Asked& asked, Comm& comm) {
+  const std::string key = fmt::format("window {} {}", comm.group.value(), comm.windows++);
+  const auto size = static_cast<int>(group_of(comm).ranks.size());
+  Gathering& gathering =
+      gatherings_.try_emplace(key, Gathering{asked.step.name, size}).first->second;
+  gathering.arrived[comm.member] = {asked.step.handle, asked.stack};
+  if (std::ssize(gathering.arrived) == size) gatherings_.erase(key);
   brackets_[asked.thread].conditions.emplace_back(
-      asked.step.handle, [peers_came, last = comm.last, &streams = asked.context.streams] {
-        if ((last && !last->done) || !peers_came()) return false;
-        if (last) streams.learn(*last);
-        return true;
+      asked.step.handle, [this, key, &comm] { return !gatherings_.contains(key) || comm.revoked; });
+  return end_step(asked, 1);
+}
+
+// Finalizing and destroying wait for the rank's own calls. Aborting and revoking end them first.
+Response Communicators::leave(const Asked& asked, Comm& comm) {
+  using Verb = DeviceStep::Verb;
+  const Verb verb = asked.step.verb;
+  if (verb == Verb::abort || verb == Verb::revoke) {
+    comm.revoked = true;
+    if (comm.in_progress) comm.in_progress->streams.clear();
+    if (comm.group) machine_.world().abort_calls(comm.device, *comm.group);
+  }
+  comm.finalized |= verb != Verb::revoke;
+  comm.destroyed = verb == Verb::destroy || verb == Verb::abort;
+  comm.blocks |= comm.destroyed;
+  brackets_[asked.thread].conditions.emplace_back(
+      asked.step.handle, [last = comm.last, &streams = asked.context.streams] {
+        if (last && last->done) streams.learn(*last);
+        return !last || last->done;
       });
   return end_step(asked, 1);
 }
 
+// NCCL's own thread may be as slow as it likes, so the first poll always fails.
 Response Communicators::poll(const Asked& asked, Comm& comm) {
-  const auto conditions = comm.in_progress;
-  if (!conditions) return Answer{.number = 1};
-  const auto hold = [conditions] {
-    return std::all_of(conditions->begin(), conditions->end(),
-                       [](const Condition& each) { return each(); });
-  };
+  const auto work = comm.in_progress;
+  if (!work || work->is_over) return Answer{.number = 1};
+  if (!std::exchange(comm.was_polled, true)) return Answer{};
   return machine_.await(
-      asked, hold, [conditions] { conditions->clear(); }, true);
+      asked, [work] { return work->is_done(); }, [work] { work->is_over = true; }, true);
 }
 
 Response Communicators::create_op(const Asked& asked) {

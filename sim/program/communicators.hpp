@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <set>
@@ -21,6 +22,9 @@ class Communicators {
 
   // For a step of the CUDA runtime that would read the output of a call in an open group.
   std::optional<Response> stop_early_read(const Asked& asked);
+
+  // For a step of the CUDA runtime on a stream that a non-blocking call may not have reached yet.
+  std::optional<Response> stop_unpolled_use(const Asked& asked);
 
   // Whether the thread that used the rank last has ended.
   [[nodiscard]] bool is_abandoned(Rank rank) const;
@@ -44,6 +48,18 @@ class Communicators {
  private:
   using Condition = std::function<bool()>;
 
+  // What a call or a group has left to do on its non-blocking communicators.
+  struct InProgress {
+    std::vector<Condition> conditions;
+    std::set<model::StreamId> streams{};
+    bool is_over = false;  // and a poll has said so
+
+    [[nodiscard]] bool is_done() const {
+      return std::all_of(conditions.begin(), conditions.end(),
+                         [](const Condition& each) { return each(); });
+    }
+  };
+
   struct Comm {
     Rank device = 0;
     bool blocks = true;
@@ -51,8 +67,10 @@ class Communicators {
     int member = 0;
     bool finalized = false;
     bool destroyed = false;
-    bool revoked = false;
-    std::shared_ptr<std::vector<Condition>> in_progress{};  // until a poll has seen them hold
+    bool revoked = false;  // or aborted
+    std::shared_ptr<InProgress> in_progress{};
+    bool was_polled = false;  // since then
+    int windows = 0;
     std::set<std::pair<model::CallKind, int>> connections{};
     Streams::Handle last{};
   };
@@ -84,9 +102,10 @@ class Communicators {
     Stack opened_at;
     std::vector<Held> calls;
     std::vector<std::pair<std::uint64_t, Condition>> conditions;  // by communicator, for the host
+    std::vector<std::shared_ptr<InProgress>> unpolled{};
   };
 
-  // Where ranks meet outside the World, before they have a group or as they leave it.
+  // Where ranks meet outside the World, to make a group or to register a window.
   struct Gathering {
     std::string function;
     int size = 0;
@@ -104,6 +123,7 @@ class Communicators {
   // communicators.cpp
   Response init(const Asked& asked, const std::string& key, int size, int member, Comm comm);
   Response shrink(const Asked& asked, Comm& parent);
+  Response register_window(const Asked& asked, Comm& comm);
   Response leave(const Asked& asked, Comm& comm);
   Response poll(const Asked& asked, Comm& comm);
   Response create_op(const Asked& asked);
@@ -113,6 +133,7 @@ class Communicators {
   }
 
   // launches.cpp
+  [[nodiscard]] model::GroupId group_to_split(const Comm& parent);
   Response split(const Asked& asked, Comm& parent);
   Response hold_call(const Asked& asked, Comm& comm);
   Response end_step(const Asked& asked, std::int64_t answer);
@@ -131,8 +152,9 @@ class Communicators {
   std::map<std::uint64_t, Comm> comms_;
   std::map<std::string, Gathering> gatherings_;
   std::map<std::uint64_t, Scalar> scalars_;
-  std::map<pid_t, Bracket> brackets_;  // by thread
-  std::map<std::string, int> names_;   // how often each was given to a group
+  std::map<model::GroupId, model::GroupId> after_revoking_;  // where the members meet to split
+  std::map<pid_t, Bracket> brackets_;                        // by thread
+  std::map<std::string, int> names_;                         // how often each was given to a group
 };
 
 }  // namespace ranksim::program

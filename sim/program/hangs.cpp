@@ -50,7 +50,7 @@ void Communicators::blame_gatherings() {
     }
     for (const auto& [member, arrival] : gathering.arrived) {
       const Comm& comm = comms_.at(arrival.first);
-      if (absent.empty() || comm.destroyed) continue;
+      if (absent.empty() || comm.revoked || comm.destroyed) continue;
       machine_.world().blame(
           comm.device,
           {FindingKind::missing_rank,

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "ranksim/error.hpp"
+#include "sim/model/rank_text.hpp"
 #include "sim/process/explain.hpp"
 #include "sim/process/threads.hpp"
 #include "sim/process/torchrun.hpp"
@@ -40,7 +41,9 @@ class ProgramRun {
         world_({.ranks = plan.ranks, .seed = plan.seed, .allowances = plan.allowances}),
         machine_(world_),
         nccl_(machine_),
-        turns_(server_, plan.seed, plan.timeout_s) {}
+        turns_(server_, plan.seed, plan.timeout_s, process::SpinWatch::Kernel::watched) {
+    if (plan.time_s) server_.limit_time(*plan.time_s);
+  }
 
   ProgramRun(const ProgramRun&) = delete;
   ProgramRun& operator=(const ProgramRun&) = delete;
@@ -98,6 +101,7 @@ class ProgramRun {
       return turns_.respond(actor, process::Pause{});
     }
     if (auto stopped = nccl_.stop_early_read(asked)) return turns_.respond(actor, *stopped);
+    if (auto stopped = nccl_.stop_unpolled_use(asked)) return turns_.respond(actor, *stopped);
     turns_.respond(actor, step.verb < DeviceStep::Verb::unique_id ? serve_cuda(machine_, asked)
                                                                   : nccl_.serve(asked));
     machine_.advance();
@@ -133,6 +137,8 @@ class ProgramRun {
       machine_.note_progress();
       return true;
     });
+    time_up_ = running_.empty() ? std::nullopt : server_.reason_to_stop();
+    if (time_up_) return true;
     if (std::exchange(progress_, machine_.progress()) != machine_.progress()) {
       progressed_ = scanned_;
       stuck_scans_ = 0;
@@ -140,7 +146,7 @@ class ProgramRun {
     }
     stuck_scans_ = is_stuck() ? stuck_scans_ + 1 : 0;
     const auto quiet = scanned_ - progressed_;
-    timed_out_ = quiet > std::chrono::duration<double>(plan_.timeout_s);
+    timed_out_ = turns_.has_stalled();
     return stuck_scans_ >= kScansToBeStuck || timed_out_ ||
            (quiet > kQuietAfterFault &&
             (!failures_.empty() || !lacks_.empty() || world_.is_doomed() || nccl_.are_all_stuck()));
@@ -162,14 +168,20 @@ class ProgramRun {
   }
 
   void diagnose(Outcome& outcome) {
+    if (time_up_) {
+      if (!world_.is_doomed()) note_failures();
+      if (!world_.is_doomed()) {
+        outcome = process::undecided(*time_up_);
+        return;
+      }
+    }
     // A fault that was found in the calls comes before the failure that the program made of it.
-    if (lacks_.empty() && (failures_.empty() || WIFEXITED(failures_.begin()->second)))
+    if (!time_up_ && lacks_.empty() && (failures_.empty() || WIFEXITED(failures_.begin()->second)))
       nccl_.blame_open_groups();
     const bool doomed = world_.is_doomed();
     if (!doomed) note_failures();
     if (!doomed && !lacks_.empty()) {
-      outcome.verdict = Verdict::undecided;
-      outcome.reason = lacks_.begin()->second;
+      outcome = process::undecided(lacks_.begin()->second);
       return;
     }
     if (timed_out_ && !world_.is_doomed() && !nccl_.are_all_stuck()) blame_stall(false);
@@ -217,8 +229,14 @@ class ProgramRun {
     outcome.calls = world_.calls();
     outcome.trace_hash = nccl_.trace_hash();
     if (turns_.went_outside()) outcome.notices.emplace_back(process::kOutsideNotice);
+    if (world_.aborted_calls() != 0) {
+      outcome.notices.push_back(
+          fmt::format("ncclCommAbort or ncclCommRevoke ended {} that had not finished",
+                      model::count_of(world_.aborted_calls(), "call")));
+    }
     if (!outcome.findings.empty() && !symbols_.shortfall().empty())
       outcome.notices.push_back(symbols_.shortfall());
+    if (plan_.check_interrupt) plan_.check_interrupt();  // which may be what ended the program
     return outcome;
   }
 
@@ -240,18 +258,15 @@ class ProgramRun {
   Clock::time_point scanned_ = Clock::now();
   int stuck_scans_ = 0;
   bool timed_out_ = false;
+  std::optional<std::string> time_up_;
 };
 
 }  // namespace
 
 Outcome run_program(const Plan& plan) {
   scenario::check_process_ranks(plan.ranks);
-  if (const auto obstacle = obstacle_in(locate_program(plan.words.front()))) {
-    Outcome outcome;
-    outcome.verdict = Verdict::undecided;
-    outcome.reason = *obstacle;
-    return outcome;
-  }
+  if (const auto obstacle = obstacle_in(locate_program(plan.words.front())))
+    return process::undecided(*obstacle);
   return ProgramRun(plan).run();
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Plan {
   double timeout_s = 60;
   std::function<void()> check_interrupt{};
   std::vector<model::Allowance> allowances{};
+  std::optional<double> time_s{};
 };
 
 // Runs an NCCL program on virtual GPUs, each a rank. Nothing that it started is left afterwards.

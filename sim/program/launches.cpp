@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "sim/model/elements.hpp"
+#include "sim/model/faults.hpp"
 #include "sim/program/communicators.hpp"
 
 namespace ranksim::program {
@@ -57,7 +58,14 @@ Response Communicators::hold_call(const Asked& asked, Comm& comm) {
     held.scalar = scalar->second;
   }
   model::Buffers used = held.given;
-  if (const auto problem = machine_.world().problem_with(call, used)) return refuse(*problem);
+  if (const auto problem = machine_.world().problem_with(call, used)) {
+    // The World works on copies, so a run can go on past an overlap that the user allows.
+    used = held.given;
+    used.recv = reinterpret_cast<std::byte*>(step.from + used.send_bytes);
+    if (step.to == 0 || machine_.world().problem_with(call, used) ||
+        !machine_.world().excuses(comm.device, model::invalid_call(call, *problem)))
+      return refuse(*problem);
+  }
   held.reads = used.send_bytes != 0;
   held.writes = used.recv_bytes != 0;
   const AddressSpace& memory = asked.context.memory;
@@ -102,6 +110,41 @@ std::optional<Response> Communicators::stop_early_read(const Asked& asked) {
   return {};
 }
 
+std::optional<Response> Communicators::stop_unpolled_use(const Asked& asked) {
+  using Verb = DeviceStep::Verb;
+  const DeviceStep& step = asked.step;
+  auto& unpolled = brackets_[asked.thread].unpolled;
+  std::erase_if(unpolled, [](const auto& work) { return work->is_over; });
+  constexpr std::array kOnStream{Verb::copy,         Verb::fill,        Verb::claim,
+                                 Verb::record_event, Verb::sync_stream, Verb::destroy_stream,
+                                 Verb::add_callback};
+  const bool on_stream =
+      std::find(kOnStream.begin(), kOnStream.end(), step.verb) != kOnStream.end();
+  for (const auto& work : unpolled) {
+    for (const model::StreamId stream : work->streams) {
+      const Rank device = asked.context.streams.device_of(stream);
+      if (on_stream ? machine_.stream_of(asked) == stream
+                    : step.verb == Verb::sync_device && step.device == device)
+        return machine_.refuse(asked, device,
+                               "while a call on a non-blocking communicator was in progress\nThat "
+                               "call may not be in its stream yet. Poll ncclCommGetAsyncError "
+                               "first, until it gives ncclSuccess.");
+    }
+  }
+  return {};
+}
+
+// After a member has revoked, the others' calls may still be waiting in the group itself.
+model::GroupId Communicators::group_to_split(const Comm& parent) {
+  const model::GroupId group = parent.group.value();
+  if (parent.revoked && !after_revoking_.contains(group)) {
+    after_revoking_[group] =
+        machine_.world().add_group(group_of(parent).ranks, group_of(parent).name, Rules::nccl);
+  }
+  const auto found = after_revoking_.find(group);
+  return found == after_revoking_.end() ? group : found->second;
+}
+
 Response Communicators::split(const Asked& asked, Comm& parent) {
   model::CallExtras extras;
   extras.color = asked.step.numbers.at(0);
@@ -109,7 +152,7 @@ Response Communicators::split(const Asked& asked, Comm& parent) {
   Held held{asked.step.handle, machine_.new_handle(),
             std::make_shared<model::Call>(machine_.call_for(asked, extras))};
   held.call->kind = CallKind::split;
-  held.call->group = *parent.group;
+  held.call->group = group_to_split(parent);
   held.call->member = parent.member;
   if (const auto problem = machine_.world().problem_with(*held.call, held.given))
     return machine_.refuse(asked, parent.device, *problem);
@@ -126,8 +169,13 @@ Response Communicators::end_step(const Asked& asked, std::int64_t answer) {
   Bracket& bracket = brackets_[asked.thread];
   if (bracket.depth != 0) return Answer{.number = answer};
   std::map<Rank, std::vector<Held>> by_rank;
+  const auto work = std::make_shared<InProgress>();
   for (Held& held : std::exchange(bracket.calls, {})) {
     const Rank rank = comms_.at(held.comm).device;
+    if (!comms_.at(held.comm).blocks) {
+      bracket.conditions.emplace_back(held.comm, [] { return true; });
+      work->streams.insert(held.stream);
+    }
     if (held.made == 0) {
       by_rank[rank].push_back(std::move(held));
     } else {
@@ -139,21 +187,19 @@ Response Communicators::end_step(const Asked& asked, std::int64_t answer) {
     if (!launch(asked.context, rank, std::move(calls), bracket)) return process::Pause{};
   }
 
-  const auto conditions = std::make_shared<std::vector<Condition>>();
   bool blocks = true;
   for (auto& [handle, condition] : std::exchange(bracket.conditions, {})) {
-    conditions->push_back(std::move(condition));
+    work->conditions.push_back(std::move(condition));
     if (Comm& comm = comms_.at(handle); !comm.blocks) {
-      comm.in_progress = conditions;
-      blocks = false;
+      comm.in_progress = work;
+      comm.was_polled = blocks = false;
     }
   }
-  if (!blocks) return Answer{.number = -answer};
-  const auto hold = [conditions] {
-    return std::all_of(conditions->begin(), conditions->end(),
-                       [](const Condition& each) { return each(); });
-  };
-  return machine_.await(asked, hold, {}, false, answer);
+  if (blocks)
+    return machine_.await(
+        asked, [work] { return work->is_done(); }, {}, false, answer);
+  bracket.unpolled.push_back(work);
+  return Answer{.number = -answer};
 }
 
 bool Communicators::launch(Context& context, Rank rank, std::vector<Held> calls, Bracket& bracket) {
@@ -248,7 +294,8 @@ model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>
 
 void Communicators::deliver(Context& context, Rank rank, std::vector<Held>& calls) {
   for (Held& held : calls) {
-    if (held.writes) context.memory.write(number_of(held.given.recv), std::move(held.output));
+    if (held.writes && !comms_.at(held.comm).revoked)
+      context.memory.write(number_of(held.given.recv), std::move(held.output));
     if (const model::Reply& reply = machine_.world().reply(rank);
         held.made != 0 && reply.member >= 0) {
       comms_.at(held.made).group = reply.group;

@@ -33,13 +33,14 @@ class OtherKindOfFile : public InputError {
   using InputError::InputError;
 };
 
+// Throws InputError if a name or a key is not UTF-8.
 [[nodiscard]] std::string case_file_text(const CaseFile& file);
 
 // How the names of a subject's case files begin.
 [[nodiscard]] std::string case_file_prefix(std::string name);
 
 // Saves a case of any kind, and returns its path. The file's name comes from its content, and no
-// other case is ever replaced. Throws InputError.
+// other case is ever replaced. Throws InputError, also for a text that could not be read back.
 std::string write_case_file(const std::string& folder, const std::string& name,
                             std::string_view text);
 
@@ -50,6 +51,9 @@ std::string write_case_file(const std::string& folder, const std::string& name,
 
 // A case of the given kind as strict JSON, of which only the header has been checked.
 [[nodiscard]] std::string read_case_json(const std::filesystem::path& path, std::string_view kind);
+
+// Whether it reads as a case of any kind.
+[[nodiscard]] bool is_case_text(std::string text);
 
 // The case with the scenario's columns in their declared order, and all of its parameters.
 [[nodiscard]] Case fit_case(const CaseFile& file, const detail::ScenarioSpec& spec);

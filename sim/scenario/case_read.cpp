@@ -221,10 +221,13 @@ Json parse_json(const std::string& text) {
         !keys.back().insert(parsed.get<std::string>()).second) {
       throw InputError(fmt::format("the field {} is given twice", parsed.dump(-1, ' ', true)));
     }
-    return true;
+    return event == Json::parse_event_t::key || event == Json::parse_event_t::object_start ||
+           event == Json::parse_event_t::array_start;
   };
   try {
-    return Json::parse(text, refuse_repeats);
+    // With a callback the parser goes through a list again for each object that it keeps there.
+    [[maybe_unused]] const Json nothing_kept = Json::parse(text, refuse_repeats);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     constexpr std::size_t kLongest = 200;
     const std::string_view what = error.what();
@@ -255,12 +258,18 @@ CaseFile read_fields(const Field& root, const std::string& path) {
   return file;
 }
 
-// `read` takes the file's JSON. Its errors get the file's name.
+// Python writes a byte that is not UTF-8 as half of a surrogate pair, which only it can read back.
+std::string without_surrogates(std::string json) {
+  for (std::size_t at = 0; (at = json.find("\\ud", at)) != std::string::npos; at += 2)
+    json[at + 2] = 'e';
+  return json;
+}
+
+// The errors of `read` get the file's name.
 template <class Read>
-auto read_text(std::string text, const std::string& path, Read read) {
+auto naming(const std::string& path, Read read) {
   try {
-    const Json json = parse_json(tidy_json(std::move(text)));
-    return read(Field{json, ""});
+    return read();
   } catch (const OtherKindOfFile& other) {
     throw OtherKindOfFile(fmt::format("{}: {}", path, other.what()));
   } catch (const InputError& error) {
@@ -271,15 +280,30 @@ auto read_text(std::string text, const std::string& path, Read read) {
 }  // namespace
 
 CaseFile parse_case_file(std::string text, const std::string& path) {
-  return read_text(std::move(text), path,
-                   [&](const Field& root) { return read_fields(root, path); });
+  return naming(path, [&] {
+    const std::string json = tidy_json(std::move(text));
+    if (json.find("\\ud") != std::string::npos)
+      check_header({parse_json(without_surrogates(json)), ""}, path, "scenario");
+    return read_fields({parse_json(json), ""}, path);
+  });
 }
 
 std::string read_case_json(const std::filesystem::path& path, std::string_view kind) {
-  return read_text(read_file(path, kMostCaseFileBytes), path.string(), [&](const Field& root) {
-    check_header(root, path.string(), kind);
-    return root.json.dump(-1, ' ', true);
+  std::string text = read_file(path, kMostCaseFileBytes);
+  return naming(path.string(), [&] {
+    std::string json = tidy_json(std::move(text));
+    check_header({parse_json(without_surrogates(json)), ""}, path.string(), kind);
+    return json;
   });
+}
+
+bool is_case_text(std::string text) {
+  try {
+    const Json json = parse_json(without_surrogates(tidy_json(std::move(text))));
+    return folded(Field{json, ""}.at("format").text()) == "ranksim-case";
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 CaseFile read_case_file(const std::filesystem::path& path) {

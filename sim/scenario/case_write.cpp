@@ -15,8 +15,16 @@
 namespace ranksim::scenario {
 namespace {
 
-std::string json_string(std::string_view text) {
+std::string json_message(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string json_string(std::string_view text) {
+  try {
+    return nlohmann::json(text).dump();
+  } catch (const nlohmann::json::type_error&) {
+    throw InputError(fmt::format("{} is not UTF-8", json_message(text)));
+  }
 }
 
 // What JSON has no number for, and integers that a tool with doubles would round, are strings.
@@ -71,6 +79,9 @@ std::string case_file_prefix(std::string name) {
 
 std::string write_case_file(const std::string& folder, const std::string& name,
                             std::string_view text) {
+  if (text.size() > kMostCaseFileBytes)
+    throw InputError(fmt::format("it is past the limit of {} MiB", kMostCaseFileBytes >> 20));
+  if (!is_case_text(std::string(text))) throw InputError("it could not be read back");
   model::Hash hash;
   hash.add(text);
   while (true) {
@@ -99,7 +110,7 @@ std::string case_file_text(const CaseFile& file) {
   const std::string finding = !file.finding
                                   ? "null"
                                   : fmt::format(R"({{"kind": "{}", "message": {}}})",
-                                                name_of(*file.finding), json_string(file.message));
+                                                name_of(*file.finding), json_message(file.message));
   return fmt::format(R"({{
   "format": "ranksim-case",
   "version": {},

@@ -42,6 +42,10 @@ model::Fault fault_of_current_exception(std::string_view verb) {
   }
 }
 
+std::string describe_time_up(double time_s) {
+  return fmt::format("the run was still going when its --time of {} s was up", time_s);
+}
+
 std::string describe_exit(int status) {
   if (!WIFSIGNALED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
   const int signal = WTERMSIG(status);

@@ -12,4 +12,7 @@ namespace ranksim::scenario {
 // "exited with status 3", "was killed by signal 6 (Aborted)", for a status from waitpid.
 [[nodiscard]] std::string describe_exit(int status);
 
+// Why a run that --time has ended is undecided.
+[[nodiscard]] std::string describe_time_up(double time_s);
+
 }  // namespace ranksim::scenario

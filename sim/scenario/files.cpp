@@ -51,6 +51,13 @@ std::error_code replace_file(const fs::path& path, std::string_view content) {
 
 }  // namespace
 
+bool is_stream(const fs::path& path) {
+  std::error_code ignored;
+  const std::string& name = path.native();
+  return fs::is_other(path, ignored) || name.starts_with("/dev/std") ||
+         name.starts_with("/dev/fd/") || name.starts_with("/proc/");
+}
+
 void write_file(const fs::path& path, std::string_view content) {
   std::error_code error;
   const fs::file_status status = fs::symlink_status(path, error);
@@ -58,8 +65,7 @@ void write_file(const fs::path& path, std::string_view content) {
     error = replace_file(path, content);
   } else {
     // A link may be /dev/stdout, which must not lose what was already printed.
-    const bool stream = path.native().starts_with("/dev/") || path.native().starts_with("/proc/");
-    error = write_whole(path, stream ? "ab" : "wb", content);
+    error = write_whole(path, is_stream(path) ? "ab" : "wb", content);
   }
   if (error) throw InputError(fmt::format("cannot write {}: {}", path.string(), error.message()));
 }

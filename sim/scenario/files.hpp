@@ -11,6 +11,9 @@ namespace ranksim::scenario {
 // or the new, never a part. A device or a pipe is simply written to. Throws InputError.
 void write_file(const std::filesystem::path& path, std::string_view content);
 
+// A device or a pipe, or a name for one of this process's descriptors, such as /dev/stdout.
+[[nodiscard]] bool is_stream(const std::filesystem::path& path);
+
 // Throws InputError if the file cannot be read, or is longer than `most_bytes`.
 [[nodiscard]] std::string read_file(const std::filesystem::path& path, std::size_t most_bytes);
 

@@ -29,6 +29,12 @@ double available_bytes() {
   return available;
 }
 
+void check_memory_of_ranks(std::int64_t ranks, std::uint64_t jobs, double bytes_per_rank) {
+  const auto count = static_cast<double>(ranks);
+  check_memory(count * static_cast<double>(jobs) * bytes_per_rank, count,
+               jobs == 1 ? "ranks" : fmt::format("ranks in each of {} jobs (-j)", jobs));
+}
+
 }  // namespace
 
 void check_rank_count(std::int64_t ranks) {
@@ -37,13 +43,20 @@ void check_rank_count(std::int64_t ranks) {
   }
 }
 
-void check_process_ranks(std::int64_t ranks) {
+void check_fiber_ranks(std::int64_t ranks, std::uint64_t jobs) {
+  constexpr double kBytesPerFiber = 12
+                                    << 10;  // its stack's first pages, their tables, and its state
+  check_rank_count(ranks);
+  check_memory_of_ranks(ranks, jobs, kBytesPerFiber);
+}
+
+void check_process_ranks(std::int64_t ranks, std::uint64_t jobs) {
   constexpr double kBytesPerProcess = 8 << 20;
   if (ranks < 1 || ranks > kMostProcessRanks) {
     throw InputError(
         fmt::format("a run takes 1 to {} process ranks, not {}", kMostProcessRanks, ranks));
   }
-  check_memory(static_cast<double>(ranks) * kBytesPerProcess, static_cast<double>(ranks), "ranks");
+  check_memory_of_ranks(ranks, jobs, kBytesPerProcess);
 }
 
 void check_memory(double bytes, double count, std::string_view things) {

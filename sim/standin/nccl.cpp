@@ -25,12 +25,18 @@ bool blocks(const Config* config) {
                            : config == nullptr || config->blocking != 0;
 }
 
+unsigned magic_of(const Config* config) {
+  if (config == nullptr) return DeviceStep::kConfigMagic;
+  return config->size < sizeof(Config) ? 0 : config->magic;
+}
+
 NcclResult init(const char* name, Handle* made, int size, const UniqueId& id, int rank,
                 const Config* config) {
   return result_of(ask({.verb = Verb::init,
                         .name = name,
                         .value = size,
                         .blocks = blocks(config),
+                        .config_magic = magic_of(config),
                         .signature = {.peer = rank},
                         .id = {id.bytes.data(), id.bytes.size()}}),
                    made);
@@ -138,6 +144,7 @@ RANKSIM_EXPORT NcclResult ncclCommSplit(Handle comm, int color, int key, Handle*
                                    .handle = number_of(comm),
                                    .value = config == nullptr ? 0 : 1,
                                    .blocks = blocks(config),
+                                   .config_magic = magic_of(config),
                                    .numbers = {color, key}});
   return result_of(answer, color == model::kNoColor ? nullptr : made);
 }
@@ -148,6 +155,7 @@ RANKSIM_EXPORT NcclResult ncclCommShrink(Handle comm, int* gone, int count, Hand
                         .name = __func__,
                         .handle = number_of(comm),
                         .blocks = blocks(config),
+                        .config_magic = magic_of(config),
                         .numbers = {gone, gone + std::max(count, 0)}}),
                    made);
 }
@@ -158,10 +166,10 @@ RANKSIM_EXPORT NcclResult ncclCommDestroy(Handle comm) {
   return comm == nullptr ? kNcclSuccess : on_comm(Verb::destroy, __func__, comm);
 }
 RANKSIM_EXPORT NcclResult ncclCommAbort(Handle comm) {
-  return comm == nullptr ? kNcclSuccess : on_comm(Verb::destroy, __func__, comm);
+  return comm == nullptr ? kNcclSuccess : on_comm(Verb::abort, __func__, comm);
 }
 RANKSIM_EXPORT NcclResult ncclCommRevoke(Handle comm, int /*flags*/) {
-  return on_comm(Verb::revoke, __func__, comm);
+  return comm == nullptr ? kNcclSuccess : on_comm(Verb::revoke, __func__, comm);
 }
 RANKSIM_EXPORT NcclResult ncclCommCount(Handle comm, int* size) {
   return describe(__func__, comm, 0, size);
@@ -173,7 +181,7 @@ RANKSIM_EXPORT NcclResult ncclCommCuDevice(Handle comm, int* device) {
   return describe(__func__, comm, 2, device);
 }
 
-// ---- Memory. Registering it only makes real calls faster. ----
+// ---- Memory. Registering it changes no result. ----
 
 RANKSIM_EXPORT NcclResult ncclMemAlloc(void** out, size_t bytes) {
   *out = allocate(__func__, bytes, DeviceStep::Memory::device);
@@ -186,14 +194,16 @@ RANKSIM_EXPORT NcclResult ncclMemFree(void* address) {
 RANKSIM_EXPORT NcclResult ncclCommRegister(Handle comm, void* address, size_t /*bytes*/,
                                            Handle* made) {
   *made = address;
-  return on_comm(Verb::describe, __func__, comm);
+  return on_comm(Verb::register_buffer, __func__, comm);
 }
 RANKSIM_EXPORT NcclResult ncclCommDeregister(Handle comm, Handle /*made*/) {
-  return on_comm(Verb::describe, __func__, comm);
+  return on_comm(Verb::register_buffer, __func__, comm);
 }
 RANKSIM_EXPORT NcclResult ncclCommWindowRegister(Handle comm, void* address, size_t bytes,
                                                  Handle* made, int /*flags*/) {
-  return ncclCommRegister(comm, address, bytes, made);
+  *made = address;
+  return on_comm(address == nullptr || bytes == 0 ? Verb::register_buffer : Verb::register_window,
+                 __func__, comm);
 }
 RANKSIM_EXPORT NcclResult ncclCommWindowDeregister(Handle comm, Handle made) {
   return ncclCommDeregister(comm, made);

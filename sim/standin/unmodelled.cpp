@@ -1,4 +1,4 @@
-// The rest of the CUDA runtime's functions, so that any program loads. Each ends the run by name.
+// The rest of a library's functions, so that any program loads. Each ends the run by name.
 
 #include "sim/standin/link.hpp"
 

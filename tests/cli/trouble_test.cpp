@@ -49,6 +49,38 @@ TEST_F(Trouble, RunsThatShareAFolderKeepEveryCaseWhole) {
   EXPECT_EQ(ended.out, "1113\n");
 }
 
+TEST_F(Trouble, AReportIsNeverWrittenOverACaseOrAnotherReport) {
+  shell("ranksim fuzz mean_of_means --out found; cp found/*.json case.json; ln -s case.json link");
+  const std::string saved = read("case.json");
+  for (const std::string command :
+       {"replay case.json --json case.json", "replay case.json --json ./case.json",
+        "replay link --html case.json", "run mean_dtype --junit link",
+        "validate --backend gloo . --json case.json", "exec --json case.json -- cat case.json",
+        "run mean_dtype --json twice --html ./twice"}) {
+    const Ended ended = shell("ranksim " + command);
+    EXPECT_EQ(ended.exit_code, 2) << command;
+    EXPECT_THAT(ended.err, HasSubstr("give the report another name"));
+    EXPECT_EQ(read("case.json"), saved);
+  }
+  EXPECT_EQ(shell("ranksim replay case.json --json /dev/null --html /dev/null").exit_code, 1);
+}
+
+TEST_F(Trouble, ARunThatNeverEndsIsUndecidedAtItsTimeAndLeavesNoReportIfCancelled) {
+  const Ended timed = shell("unruly run never_ends --time 0.2 --json report.json");
+  EXPECT_EQ(timed.exit_code, 3);
+  EXPECT_THAT(read("report.json"), HasSubstr("--time of 0.2 s"));
+  EXPECT_EQ(shell("ranksim run mean_dtype --time 600").exit_code, 1);
+  const Ended cancelled = shell(R"("$UNRULY" run never_ends --json report.json >log &
+    until test -s log; do sleep 0.01; done; kill $!; wait $!; echo $?; ls)");
+  EXPECT_EQ(cancelled.out, "143\nlog\n");
+}
+
+TEST_F(Trouble, TheMemoryRefusalCountsTheJobs) {
+  const Ended ended = shell("ranksim fuzz mean_dtype --ranks 1-1000000 -j 1024");
+  EXPECT_EQ(ended.exit_code, 2);
+  EXPECT_THAT(ended.err, HasSubstr("1000000 ranks in each of 1024 jobs"));
+}
+
 TEST_F(Trouble, ThePageStaysSmallAtAnyScale) {
   for (const char* name : {"send_cycle", "mean_dtype"}) {
     shell(std::string("ranksim run -n 20000 --html page.html ") + name);

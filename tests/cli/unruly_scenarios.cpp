@@ -31,6 +31,10 @@ RANKSIM_REGISTER(on_an_empty_rank("overflows", [] { recurse(0); }));
 RANKSIM_REGISTER(on_an_empty_rank("stalls", [] {
   while (true) pause();
 }));
+RANKSIM_REGISTER(Scenario("never_ends", [](Comm& comm, const Shard& /*shard*/) {
+  std::puts("started");
+  for (bool again = true; again;) comm.all_reduce(again);
+}));
 RANKSIM_REGISTER(on_an_empty_rank("exits", [] { std::exit(0); }));
 RANKSIM_REGISTER(on_an_empty_rank("is_killed", [] { std::raise(SIGKILL); }));
 RANKSIM_REGISTER(on_an_empty_rank("aborts", [] {
@@ -46,7 +50,8 @@ RANKSIM_REGISTER(Scenario("is_rare", [](Comm& comm, const Shard& shard) {
 // It is right, but its series never stops growing when sums are rounded up.
 RANKSIM_REGISTER(Scenario("converges", [](Comm& comm, const Shard&) {
   volatile double sum = 1;
-  for (double term = 0.5; sum + term != sum; term /= 2) sum = sum + term;
+  double term = 1;
+  while (sum + (term /= 2) != sum) sum = sum + term;
   float share = 0;
   for (int step = comm.rank(); step < 1000; step += comm.size()) share += 0.1F;
   comm.all_reduce(share);

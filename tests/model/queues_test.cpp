@@ -21,6 +21,19 @@ TEST(Queues, ChainedCallsOnOneBufferSeeEachOthersResultsExceptOnGloo) {
   }
 }
 
+TEST(Queues, CollectivesThatOnlySomeRanksGroupGetAWarningUnderTheNcclRules) {
+  const auto body = [](Comm& comm) {
+    Ints values{1, 2};
+    const auto both = [&] {
+      for (int& value : values) comm.all_reduce(value);
+    };
+    comm.rank() == 0 ? comm.group(both) : both();
+  };
+  EXPECT_THAT(run_any_order(2, body).findings,
+              ElementsAre(::testing::Field(&Finding::kind, FindingKind::order_mismatch)));
+  EXPECT_TRUE(run_any_order(2, body, kGloo).findings.empty());
+}
+
 TEST(Queues, OnGlooOnlyABarrierCoversEarlierCalls) {
   const auto body = [](Comm& comm) {
     Ints values{1, 10, 100};

@@ -43,7 +43,11 @@ TEST_F(Exec, EachWrongHabitIsNamedAtItsLineAndItsMendedFormIsClean) {
            Fault{"no_poll", "invalid_call", "not ready"},
            Fault{"endless_poll", "missing_rank", "rank 1 ended without calling ncclAllReduce"},
            Fault{"barrier", "missing_rank", "its thread waits outside NCCL"},
-           Fault{"lone_finalize", "missing_rank", "waited in ncclCommFinalize for rank 1"},
+           Fault{"unpolled_call", "invalid_call", "ncclCommDestroy on a communicator that is not ready"},
+           Fault{"unpolled_sync", "invalid_call", "may not be in its stream yet"},
+           Fault{"zeroed_config", "invalid_call", "NCCL_CONFIG_INITIALIZER did not make"},
+           Fault{"no_abort", "missing_rank", "without calling ncclAllReduce"},
+           Fault{"aborted_mismatch", "count_mismatch", "gpu.sum(gpu.rank == 0"},
        }) {
     SCOPED_TRACE(name);
     const Ended faulty = habit(name);
@@ -54,6 +58,64 @@ TEST_F(Exec, EachWrongHabitIsNamedAtItsLineAndItsMendedFormIsClean) {
     EXPECT_EQ(mended.exit_code, 0) << mended.out;
     EXPECT_TRUE(report()["findings"].empty());
   }
+}
+
+TEST_F(Exec, LegalProgramsAreCleanAndEndLongBeforeTheirTime) {
+  for (const std::string name : {"finalize_in_turn", "spinning_barrier", "lone_group mended"}) {
+    const Ended ended = exec("--time 100 --strict -- '" RANKSIM_HABITS "' " + name);
+    EXPECT_EQ(ended.exit_code, 0) << ended.out;
+  }
+}
+
+TEST_F(Exec, RanksThatGroupTheirCallsDifferentlyGetAWarning) {
+  EXPECT_THAT(habit("lone_group").out, HasSubstr("warning: only some ranks group ncclAllReduce"));
+}
+
+TEST_F(Exec, WindowsRevokingAndAnAllowedOverlap) {
+  if (habit("lone_window mended").out.find("out_of_range") != std::string::npos)
+    GTEST_SKIP() << "this NCCL's header is older than 2.28.9";
+  EXPECT_EQ(report()["verdict"], "clean");
+  EXPECT_THAT(habit("lone_window").out, HasSubstr("waited in ncclCommWindowRegister for rank 1"));
+  const Ended revoked = habit("revoke");
+  EXPECT_EQ(revoked.exit_code, 0) << revoked.out;
+  EXPECT_THAT(revoked.out, HasSubstr("ended 1 call that had not finished"));
+  EXPECT_THAT(habit("in_place_exchange").out, HasSubstr("that overlap"));
+  EXPECT_EQ(exec("--allow invalid_call -- '" RANKSIM_HABITS "' in_place_exchange").exit_code, 0);
+}
+
+TEST_F(Exec, TheStandInExportsEveryFunctionOfTheRealNccl) {
+  const Ended ended = shell(R"sh(
+    names() { nm -D --defined-only "$1" | awk '$3 ~ /^p?nccl[A-Z]/ {print $3}' | sort -u; }
+    names "$(ldd ')sh" RANKSIM_HABITS R"sh(' | awk '/libnccl/ {print $3}')" >real
+    names "$(dirname "$RANKSIM")/standins/libnccl.so.2" | comm -13 - real)sh");
+  EXPECT_THAT(read("real"), HasSubstr("pncclAllReduce"));
+  EXPECT_EQ(ended.out, "");
+  EXPECT_THAT(habit("weak_function").out, HasSubstr("not modelled: ncclDevCommDestroy"));
+}
+
+TEST_F(Exec, TimeEndsAnEndlessProgram) {
+  EXPECT_EQ(exec("--time 0.3 -- '" RANKSIM_HABITS "' endless").exit_code, 3);
+  EXPECT_THAT(report()["reason"].get<std::string>(), HasSubstr("--time of 0.3 s"));
+}
+
+TEST_F(Exec, ASignalToTheWholeJobLeavesNoVerdictAndNoProcess) {
+  const Ended ended = shell(R"(
+    for signal in INT INT INT INT TERM HUP; do
+      echo '{"verdict": "clean"}' >report.json; rm -f pid
+      setsid env --default-signal "$RANKSIM" exec --json report.json -- \
+        sh -c 'setsid sleep 600 & echo $! >pid; exec sleep 600' &
+      until test -s pid; do sleep 0.01; done
+      kill -$signal -- -$!; wait $!
+      echo $? $(ls report.json /proc/$(cat pid)/stat 2>/dev/null)
+    done)");
+  EXPECT_EQ(ended.out, "130\n130\n130\n130\n143\n129\n");
+}
+
+TEST_F(Exec, AnOuterLaunchersVariablesDoNotReachTheProgram) {
+  const Ended ended = shell(
+      "SLURM_PROCID=0 PMI_RANK=0 SLURM_TMPDIR=kept ranksim exec --procs -n 1 -- "
+      "sh -c 'echo \"<$SLURM_PROCID$PMI_RANK$SLURM_TMPDIR>\"'");
+  EXPECT_THAT(ended.out, HasSubstr("<kept>"));
 }
 
 TEST_F(Exec, AProgramGoesOnPastAnAllowedRace) {
@@ -112,15 +174,19 @@ TEST_F(Exec, BadInputGetsOneLine) {
   EXPECT_THAT(exec("-n 2000 -- true").err, HasSubstr("1024"));
 }
 
-// This exercises our NCCL calls, and is no run on GPUs.
-TEST_F(Exec, OurNcclBackEndAgreesOnEachFixedTwin) {
-  const Ended ended = shell(R"(
-    for name in $(ranksim list | cut -d' ' -f1 | grep -v all_reduce_loop); do for n in 2 4; do
-      ranksim exec --procs --ranks $n -- "$RANKSIM" run $name --fixed --backend nccl --json $name-$n.json >log &&
-        grep -q '"outcome":"agrees","hardware":false' $name-$n.json && echo $name || { cat log; exit 1; }
-    done; done)");
+// This exercises our NCCL calls, and is no run on GPUs. The stand-in refuses any use of a
+// non-blocking communicator, or of its stream, before a poll has succeeded.
+TEST_F(Exec, OurNcclBackEndAgreesOnEachFixedTwinAndOnGeneratedPrograms) {
+  const Ended ended = shell("'" RANKSIM_SOURCE_DIR
+                            "/scripts/test_gpu.py' --stand-ins --random 20 --runner \"$RANKSIM\"");
   EXPECT_EQ(ended.exit_code, 0) << ended.out << ended.err;
-  EXPECT_EQ(std::count(ended.out.begin(), ended.out.end(), '\n'), 30);
+  EXPECT_THAT(ended.out, HasSubstr("Skipped: none"));
+  EXPECT_THAT(ended.out, HasSubstr("Disagreements: none\n36 runs on the stand-ins"));
+}
+
+TEST_F(Exec, ARunOnTheStandInsDoesNotPassForOneOnGpus) {
+  exec("--procs -- \"$RANKSIM\" run mean_dtype --fixed --backend nccl --json inner.json");
+  EXPECT_THAT(read("inner.json"), HasSubstr(R"("outcome":"agrees","hardware":false)"));
 }
 
 TEST_F(Exec, AFailureIsSeenThoughOurParentIgnoresItsChildren) {

@@ -7,13 +7,19 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <map>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
+
+// As a program declares it that must also load with an older NCCL.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak]] ncclResult_t ncclDevCommDestroy(ncclComm_t, const void*);
 
 namespace {
 
@@ -164,7 +170,100 @@ void barrier_between_calls(Gpu& gpu) {
   if (gpu.rank == 0 || mended) pthread_barrier_wait(&barrier);
 }
 
+void second_call(Gpu& gpu, bool polls) {
+  settle(gpu);
+  gpu.sum();
+  settle(gpu);
+  expect(gpu.sum() == ncclInProgress);
+  if (polls) settle(gpu);
+}
+
+void spin_in_barriers(Gpu& gpu) {
+  static std::atomic<int> arrived{0};
+  for (int round = 1; round <= 100; ++round) {
+    gpu.sum();
+    for (++arrived; arrived < kRanks * round;) continue;
+  }
+}
+
+// Rank 1 never makes the second call.
+void abort_lone_call(Gpu& gpu) {
+  gpu.sum();
+  if (gpu.rank == 0) gpu.sum();
+  if (mended) ncclCommAbort(std::exchange(gpu.comm, nullptr));
+  cudaStreamSynchronize(gpu.stream);
+}
+
+void abort_mismatch(Gpu& gpu) {
+  static pthread_barrier_t barrier;
+  static const int kMade = pthread_barrier_init(&barrier, nullptr, kRanks);
+  gpu.sum();
+  gpu.sum(gpu.rank == 0 || mended ? kCount : 1);
+  pthread_barrier_wait(&barrier);
+  expect(kMade == 0 && ncclCommAbort(std::exchange(gpu.comm, nullptr)) == ncclSuccess);
+}
+
+void split_with_config(Gpu& gpu) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  if (!mended) config = {};
+  ncclComm_t part = nullptr;
+  ncclCommSplit(gpu.comm, 0, 0, &part, &config);
+  ncclCommDestroy(part);
+}
+
+void group_two_calls(Gpu& gpu) {
+  const bool groups = gpu.rank == 0 || mended;
+  if (groups) ncclGroupStart();
+  gpu.sum();
+  ncclAllReduce(gpu.in, gpu.out + kCount, 1, ncclFloat, ncclSum, gpu.comm, gpu.stream);
+  if (groups) ncclGroupEnd();
+}
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 9)
+void register_window(Gpu& gpu) {
+  ncclWindow_t window = nullptr;
+  if (gpu.rank == 0 || mended)
+    ncclCommWindowRegister(gpu.comm, gpu.in, kBytes, &window, NCCL_WIN_COLL_SYMMETRIC);
+}
+
+void revoke_and_split(Gpu& gpu) {
+  gpu.sum();
+  expect(gpu.result() == 3);
+  if (gpu.rank == 0) gpu.sum();
+  ncclCommRevoke(gpu.comm, 0);
+  ncclComm_t fresh = nullptr;
+  ncclCommSplit(gpu.comm, 0, 0, &fresh, nullptr);
+  ncclCommDestroy(std::exchange(gpu.comm, fresh));
+  gpu.sum();
+  expect(gpu.result() == 3);
+}
+#endif
+
 const std::map<std::string, Habit> kHabits{
+    {"spinning_barrier", on_threads(spin_in_barriers)},
+    {"no_abort", on_threads(abort_lone_call)},
+    {"aborted_mismatch", on_threads(abort_mismatch)},
+    {"zeroed_config", on_threads(split_with_config)},
+    {"lone_group", on_threads(group_two_calls)},
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 9)
+    {"lone_window", on_threads(register_window)},
+    {"revoke", on_threads(revoke_and_split)},
+    {"in_place_exchange", on_threads([](Gpu& gpu) {
+       ncclAlltoAll(gpu.in, gpu.in, 1, ncclFloat, gpu.comm, gpu.stream);
+     })},
+#endif
+    {"unpolled_call", on_threads([](Gpu& gpu) { second_call(gpu, mended); }, false)},
+    {"unpolled_sync", on_threads([](Gpu& gpu) {
+       second_call(gpu, mended);
+       cudaStreamSynchronize(gpu.stream);
+     }, false)},
+    {"finalize_in_turn", on_one_thread([](auto& gpus) {
+       for (const Gpu& gpu : gpus) ncclCommFinalize(gpu.comm);
+     })},
+    {"weak_function", on_threads([](Gpu& gpu) { ncclDevCommDestroy(gpu.comm, nullptr); })},
+    {"endless", on_threads([](Gpu& gpu) {
+       while (gpu.sum() == ncclSuccess) expect(gpu.result() == 3);
+     })},
     {"every_call", on_threads(every_call)},
     {"unordered_streams", on_threads(ordered_streams)},
     {"barrier", on_threads(barrier_between_calls)},
@@ -216,10 +315,6 @@ const std::map<std::string, Habit> kHabits{
                            settle(gpu);
                          },
                          false)},
-    {"lone_finalize", on_threads([](Gpu& gpu) {
-       if (gpu.rank == 0 || mended) ncclCommFinalize(gpu.comm);
-       if (gpu.rank == 1 && !mended) pthread_exit(nullptr);
-     })},
     {"ungrouped", on_one_thread([](auto& gpus) {
        if (mended) ncclGroupStart();
        for (const Gpu& gpu : gpus) gpu.sum();

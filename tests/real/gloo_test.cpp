@@ -166,6 +166,7 @@ TEST_F(OnGloo, UnderMpirunEachProcessIsARank) {
 TEST_F(OnGloo, TorchrunsAndSlurmsVariablesServeAndOnlyRank0Speaks) {
   for (const std::string variables :
        {"RANK=$r WORLD_SIZE=3 LOCAL_RANK=$r LOCAL_WORLD_SIZE=3",
+        "PMI_RANK=$r PMI_SIZE=3 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",  // MPICH in an allocation
         "SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=3 SLURM_LOCALID=$r SLURM_STEP_TASKS_PER_NODE=3"}) {
     const Ended ended = shell("for r in 2 1 0; do (" + variables +
                               " ranksim run mean_of_means --backend gloo --shards 2,1 | grep "
@@ -181,6 +182,13 @@ TEST_F(OnGloo, TorchrunsAndSlurmsVariablesServeAndOnlyRank0Speaks) {
   EXPECT_EQ(alone.exit_code, 3);
   EXPECT_THAT(alone.err, HasSubstr("--out must be a folder that all ranks share"));
   EXPECT_THAT(read("report.json"), HasSubstr(R"("verdict": "undecided")"));
+}
+
+TEST_F(OnGloo, AShellFromSrunIsNoLaunch) {
+  const Ended ended = shell(
+      "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 PMI_RANK=0 PMI_SIZE=4 SLURM_PTY_PORT=1 "
+      "SLURM_TASK_PID=1 ranksim run mean_of_means --fixed --backend gloo --timeout 5");
+  EXPECT_EQ(ended.exit_code, 0) << ended.out << ended.err;
 }
 
 TEST_F(OnGloo, UnderALauncherARankMayWaitForLongWhileOthersMakeCalls) {

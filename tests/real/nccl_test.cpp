@@ -7,17 +7,31 @@ namespace {
 
 class OnNccl : public test::CommandTest {
  protected:
-  // Runs `validate` with these flags, unless the machine lacks the GPUs for it.
-  void validate(const std::string& flags) {
-    const Ended ended = shell("ranksim validate --backend nccl --random 100 " + flags);
-    if (ended.exit_code == 3 && ended.err.empty())
-      GTEST_SKIP() << ended.out.substr(ended.out.rfind("undecided"));
-    EXPECT_EQ(ended.exit_code, 0) << ended.out << ended.err;
+  // Puts an nvidia-smi that lists one GPU, and a runner that writes this report, in the folder.
+  Ended test_gpu_with(const std::string& report, int status) {
+    write("report", report);
+    write("nvidia-smi", "#!/bin/sh\necho 'GPU 0: made up'\n");
+    write("runner", "#!/bin/bash\ncp report \"${@: -1}\"\nexit " + std::to_string(status) + "\n");
+    return shell("chmod +x nvidia-smi runner; PATH=$PWD:$PATH CUDA_VISIBLE_DEVICES=0 '" RANKSIM_SOURCE_DIR
+                 "/scripts/test_gpu.py' --runner runner");
   }
 };
 
-TEST_F(OnNccl, OneRankAgrees) { validate("--ranks 1"); }
-TEST_F(OnNccl, TwoGpusAgree) { validate("--ranks 2"); }
+TEST_F(OnNccl, TheGpuTestFailsAtOnceWithNoGpu) {
+  const Ended ended = shell("CUDA_VISIBLE_DEVICES= '" RANKSIM_SOURCE_DIR "/scripts/test_gpu.py'");
+  EXPECT_EQ(ended.exit_code, 3);
+  EXPECT_THAT(ended.err, ::testing::StartsWith("test-gpu: there is no GPU here"));
+}
+
+TEST_F(OnNccl, TheGpuTestListsDisagreementsAndWhatItCouldNotCheck) {
+  const Ended failed = test_gpu_with(R"({"verdict": "finding", "runs": [{"name": "mean", "status": "failed",
+      "real": {"simulated": "clean", "outcome": "hang", "message": "rank 1 waited"}}]})", 1);
+  EXPECT_EQ(failed.exit_code, 1);
+  EXPECT_THAT(failed.out, ::testing::ContainsRegex("2 ranks on one GPU +mean +clean +hang: rank 1"));
+  const Ended unchecked = test_gpu_with(R"({"verdict": "undecided", "reason": "no driver"})", 3);
+  EXPECT_EQ(unchecked.exit_code, 3);
+  EXPECT_THAT(unchecked.out, ::testing::HasSubstr("Not checked, one rank: no driver"));
+}
 
 TEST_F(OnNccl, WithNoGpuItSaysWhatIsMissingAndExitsThree) {
   // A build with the back end gets as far as the driver only if every function was found.

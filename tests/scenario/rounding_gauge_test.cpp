@@ -203,7 +203,7 @@ TEST(RoundingGauge, NoRightReductionIsBlamedInASearch) {
   std::vector<Reduction> all;
   add_reductions<double>(all, {}, {});
   add_reductions<float>(all, {}, {});
-  const auto cases = static_cast<std::uint64_t>(3 * samples_per_setting());
+  const auto cases = 3 * static_cast<std::uint64_t>(samples_per_setting());
   for (const Reduction& reduction : all) {
     const auto body = [&](Comm& comm, const Shard& shard) {
       return reduction.compute(comm, values_of(shard));

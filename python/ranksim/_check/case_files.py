@@ -72,7 +72,7 @@ class CaseFiles:
             root.get("seed", Field.count, 0),
             root.get("sum_order", Field.count, 0),
             not whole,
-            tuple(each.count(0, 2**32 - 1) for each in root.optional_items("hash_seeds")),
+            _cases.hash_seeds_in(root),
         )
 
     def _read_batch(self, field: Field) -> Batch:

@@ -95,10 +95,10 @@ class Settings:
             tolerance=tolerance if given.keys() & {"rtol", "atol"} else None,
             compare=values["compare"],
             result=values["result"],
-            case=values["case"] and os.fspath(values["case"]),
+            case=values["case"] and _options.check_utf8("case", os.fsdecode(values["case"])),
             scalars=values["scalars"],
             shards=bool(values["shard"]),
-            out=os.fspath(values["out"]),
+            out=_options.check_utf8("out", os.fsdecode(values["out"])),
         )
 
 

@@ -1,35 +1,17 @@
 """Reads the command line of ranksim-torch."""
 
 import argparse
+import importlib.util
 import os
 from typing import Any, NoReturn
 
 from ranksim import _core, _options
+from ranksim._cli import torchrun_flags
 from ranksim._launch import scripts
-from ranksim._launch.tasks import Script
+from ranksim._launch.tasks import Form, Script
+from ranksim._rank import stacks
 
 _COMMANDS = ("run", "fuzz", "replay")
-
-# torchrun's own, which mean nothing on virtual nodes.
-_IGNORED_SWITCHES = ("standalone", "use-env")
-_IGNORED_VALUES = [
-    "local-addr",
-    "local-ranks-filter",
-    "log-dir",
-    "master-addr",
-    "master-port",
-    "max-restarts",
-    "monitor-interval",
-    "node-rank",
-    "rdzv-backend",
-    "rdzv-conf",
-    "rdzv-endpoint",
-    "rdzv-id",
-    "redirects",
-    "role",
-    "start-method",
-    "tee",
-]
 
 _EXAMPLES = """\
 examples:
@@ -49,11 +31,7 @@ class _Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        raise _core.InputError(f"{message}; see {self.prog} --help")
-
-
-def _spellings(name: str) -> list[str]:
-    return list(dict.fromkeys(("--" + name, "--" + name.replace("-", "_"))))
+        raise _core.InputError(f"{stacks.text_of(message)}; see {self.prog} --help")
 
 
 def _add_common(command: argparse.ArgumentParser) -> None:
@@ -80,18 +58,23 @@ def _add_common(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_script(command: argparse.ArgumentParser, ranks: str, ranks_help: str) -> None:
-    add = command.add_argument
-    add("-n", "--ranks", metavar=ranks, help=ranks_help)
-    add(*_spellings("nproc-per-node"), metavar="N", help="ranks on each node, as for torchrun")
-    add("--nnodes", metavar="N", default="1", help="virtual nodes (default 1)")
-    add("-m", "--module", action="store_true", help="SCRIPT is a module, as for python -m")
-    for name in _IGNORED_SWITCHES:
-        add(*_spellings(name), action="store_true", help=argparse.SUPPRESS)
-    for name in _IGNORED_VALUES:
-        add(*_spellings(name), help=argparse.SUPPRESS)
+def _add_script(command: argparse.ArgumentParser) -> None:
+    torchrun_flags.add_forms(command)
     _add_common(command)
-    add("words", metavar="SCRIPT [ARG ...]", nargs=argparse.REMAINDER)
+    command.add_argument("words", metavar="SCRIPT [ARG ...]", nargs=argparse.REMAINDER)
+
+
+def _add_ranks(command: argparse.ArgumentParser, placeholder: str, meaning: str) -> None:
+    command.add_argument("-n", "--ranks", metavar=placeholder, help=meaning)
+    torchrun_flags.add_rest(command)
+
+
+def _add_one_run(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--pdb", metavar="RANK", help="after a finding, debug this rank")
+    command.add_argument(
+        "--time", metavar="S", help="end a run that is still going then, as undecided"
+    )
+    _add_script(command)
 
 
 def _build() -> _Parser:
@@ -107,67 +90,75 @@ def _build() -> _Parser:
     run = commands.add_parser(
         "run", usage=usage.format("run"), help="run a script, as torchrun would"
     )
-    _add_script(run, "N", "ranks in all; without it the script runs once and starts its own")
+    _add_ranks(run, "N", "ranks in all; without it the script runs once and starts its own")
+    _add_one_run(run)
 
     fuzz = commands.add_parser(
         "fuzz", usage=usage.format("fuzz"), help="try many rank counts and seeds"
     )
-    _add_script(fuzz, "4|1-8|2,4,8", "the rank counts to try (default 1-4)")
+    _add_ranks(fuzz, "4|1-8|2,4,8", "the rank counts to try (default 1-4)")
     fuzz.add_argument("--cases", metavar="N", help="how many to try (default 100)")
     fuzz.add_argument("--time", metavar="S", help="stop after this many seconds")
     fuzz.add_argument("-j", "--jobs", metavar="N", default="1", help="cases at a time")
     fuzz.add_argument("--part", metavar="I/N", default="0/1", help="take the I-th of N parts")
+    _add_script(fuzz)
 
-    replay = commands.add_parser("replay", help="run a saved case again")
+    replay = commands.add_parser(
+        "replay",
+        usage="ranksim-torch replay CASE.json [FLAG ...] [SCRIPT [ARG ...]]",
+        help="run a saved case again",
+        description="Runs a case on its own script if that is in this project, or else on SCRIPT.",
+    )
     replay.add_argument("case", metavar="CASE.json")
-    _add_common(replay)
-    for command in (run, replay):
-        command.add_argument("--pdb", metavar="RANK", help="after a finding, debug this rank")
+    _add_one_run(replay)
     return parser
 
 
 def checked_script(script: Script) -> Script:
-    if script.is_module and scripts.file_of(script) is None and "." not in script.name:
-        import importlib.util
-
+    name = stacks.text_of(script.name)
+    if script.form is Form.MODULE and scripts.file_of(script) is None and "." not in script.name:
         if importlib.util.find_spec(script.name) is None:
-            raise _core.InputError(f"there is no module named {script.name}")
-    elif not script.is_module and not os.path.exists(script.name):
-        raise _core.InputError(f"{script.name}: no such script")
+            raise _core.InputError(f"there is no module named {name}")
+    elif script.form is Form.PROGRAM and scripts.file_of(script) is None:
+        raise _core.InputError(f"{name}: no such program, or it is not executable")
+    elif script.form is Form.FILE and not os.path.exists(script.name):
+        raise _core.InputError(f"{name}: no such script")
     return script
 
 
-def _read_ranks(given: argparse.Namespace) -> None:
-    given.nodes = _core.parse_count("--nnodes", given.nnodes, 1, _core.MOST_RANKS)
-    given.rank_counts = None if given.ranks is None else _options.rank_counts(given.ranks)
-    if given.nproc_per_node is not None or (given.nodes > 1 and given.ranks is None):
-        each = _core.parse_count("--nproc-per-node", given.nproc_per_node or "1", 1, 2**20)
-        total = _options.rank_counts(each * given.nodes)
-        if given.rank_counts not in (None, total):
-            raise _core.InputError(f"--ranks says {given.ranks}, but the nodes hold {total[0]}")
-        given.rank_counts = total
-    if given.rank_counts is not None:
-        if given.command == "run" and len(given.rank_counts) != 1:
-            raise _core.InputError("run takes one count of ranks; a range is for fuzz")
-        if all(count % given.nodes for count in given.rank_counts):
-            raise _core.InputError(f"{given.ranks} ranks do not divide among {given.nodes} nodes")
+def _read_script(given: argparse.Namespace) -> Script | None:
+    words = given.words[1:] if given.words[:1] == ["--"] else given.words
+    if given.module and given.no_python:
+        raise _core.InputError("-m needs Python, so it cannot go with --no-python")
+    form = Form.MODULE if given.module else Form.PROGRAM if given.no_python else Form.FILE
+    if words:
+        return checked_script(Script(words[0], tuple(words[1:]), form))
+    if given.command != "replay" or form is not Form.FILE:
+        raise _core.InputError(f"give a script; see ranksim-torch {given.command} --help")
+    return None
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
     if argv and argv[0] not in (*_COMMANDS, "-h", "--help", "--version") and not argv[0].isalpha():
         argv = ["run", *argv]  # so that it can stand in torchrun's place
     given = _build().parse_args(argv)
+    if given.command == "replay" and "--" not in argv[: len(argv) - len(given.words)]:
+        after_case = _Parser(prog="ranksim-torch replay")  # flags may follow the case too
+        _add_one_run(after_case)
+        after_case.parse_args(given.words, given)
+    for name, value in vars(given).items():
+        for text in () if name == "words" else value if isinstance(value, list) else [value]:
+            _options.check_utf8("the case's name" if name == "case" else "--" + name, str(text))
     given.options = _options.Options.checked(
         given.seed or 0, given.rules, given.backend, given.strict, given.timeout, given.allow
     )
+    given.time_s = None if given.time is None else _core.parse_seconds("--time", given.time)
+    given.reports = [each for each in (given.json, given.junit, given.html) if each]
     if getattr(given, "pdb", None) is not None:
         given.pdb = _core.parse_count("--pdb", given.pdb, 0, _core.MOST_RANKS - 1)
     if given.command == "fuzz" and given.options.backend != "sim":
         raise _core.InputError("fuzz only simulates; replay its case with --backend")
+    given.script = _read_script(given)
     if given.command != "replay":
-        words = given.words[1:] if given.words[:1] == ["--"] else given.words
-        if not words:
-            raise _core.InputError(f"give a script; see ranksim-torch {given.command} --help")
-        given.script = checked_script(Script(words[0], tuple(words[1:]), given.module))
-        _read_ranks(given)
+        torchrun_flags.read_ranks(given)
     return given

@@ -2,14 +2,29 @@
 
 import glob
 import os
+import re
 
 from ranksim import _cases, _core, _options
 from ranksim._cases import Field
+from ranksim._cli import own_scripts
 from ranksim._launch import hash_seeds
 from ranksim._launch.scripts import ScriptCase
-from ranksim._launch.tasks import Script
+from ranksim._launch.tasks import Form, Script
+from ranksim._rank import stacks
 
-_FIELDS = ("script", "module", "arguments", "ranks", "nodes", "hash_seeds", "compare_hash_seeds")
+_FIELDS = (
+    "script",
+    "module",
+    "no_python",
+    "arguments",
+    "ranks",
+    "nodes",
+    "hash_seeds",
+    "compare_hash_seeds",
+)
+
+# NUL, and the surrogates that do not stand for a byte.
+_NO_BYTE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 def describe(case: ScriptCase) -> str:
@@ -18,13 +33,17 @@ def describe(case: ScriptCase) -> str:
 
 
 def _name_of(script: Script) -> str:
-    return script.name if script.is_module else os.path.basename(script.name).removesuffix(".py")
+    is_module = script.form is Form.MODULE
+    return stacks.text_of(
+        script.name if is_module else os.path.basename(script.name).removesuffix(".py")
+    )
 
 
 def save(outcome: _core.Outcome, case: ScriptCase, options: _options.Options, folder: str) -> None:
     fields = {
         "script": case.script.name,
-        "module": case.script.is_module,
+        "module": case.script.form is Form.MODULE,
+        "no_python": case.script.form is Form.PROGRAM,
         "arguments": case.script.arguments,
         "ranks": case.ranks,
         "nodes": case.nodes,
@@ -37,16 +56,31 @@ def save(outcome: _core.Outcome, case: ScriptCase, options: _options.Options, fo
     _cases.save(outcome, folder, _name_of(case.script), "script", fields)
 
 
+def replay_command(file: str, script: Script) -> str:
+    named = "" if own_scripts.objection_to(script) is None else f" {script}"
+    return stacks.text_of(f"ranksim-torch replay {_core.shell_word(file)}{named}")
+
+
+def _word(field: Field) -> str:
+    if _NO_BYTE.search(field.text()):
+        field.refuse("no command line can hold this text")
+    return field.text()
+
+
 def read(file: str) -> tuple[ScriptCase, Field]:
     root = _cases.read(file, "script", *_FIELDS)
-    arguments = tuple(each.text() for each in root.optional_items("arguments"))
-    script = Script(root["script"].text(), arguments, root.get("module", Field.flag, False))
+    form = Form.MODULE if root.get("module", Field.flag, False) else Form.FILE
+    if root.get("no_python", Field.flag, False):
+        form = Form.PROGRAM
+    script = Script(
+        _word(root["script"]), tuple(map(_word, root.optional_items("arguments"))), form
+    )
     ranks = root.get("ranks", lambda field: field.count(1, _core.MOST_RANKS), None)
     nodes = root.get("nodes", lambda field: field.count(1, _core.MOST_RANKS), 1)
     if ranks and ranks % nodes:
         root["nodes"].refuse(f"{ranks} ranks do not divide among {nodes} nodes")
     seed = root.get("seed", Field.count, 0)
-    seeds = [each.count(0, 2**32 - 1) for each in root.optional_items("hash_seeds")]
+    seeds = _cases.hash_seeds_in(root)
     compares = root.get("compare_hash_seeds", Field.flag, False)
     return ScriptCase(
         script, ranks, nodes, seed, tuple(seeds or hash_seeds.derived(seed, 2)), compares

@@ -13,6 +13,7 @@ from ranksim._cli import script_cases
 from ranksim._launch import hash_seeds, scripts
 from ranksim._launch.forker import in_parallel
 from ranksim._launch.scripts import ScriptCase, ScriptRun, ScriptRunner
+from ranksim._rank import stacks
 
 _CASES = 100
 _RANKS = (1, 2, 3, 4)
@@ -59,15 +60,16 @@ def with_hash_seeds_compared(
 class Search:
     def __init__(self, runner: ScriptRunner, given: Namespace) -> None:
         self._runner, self._given, self._seed = runner, given, given.options.seed
-        self._time_s = given.time and _core.parse_seconds("--time", given.time)
+        self._time_s = given.time_s
         default = 2**62 if self._time_s else _CASES
         self._cases = _core.parse_count("--cases", given.cases or str(default), 1, 2**63 - 1)
         self._jobs = _core.parse_count("-j", given.jobs, 1, _core.MOST_RANKS)
         self._progress = _core.Progress(2)
         self._part = _core.parse_part(given.part)
         counts = [n for n in given.rank_counts or _RANKS if n % given.nodes == 0]
+        _core.check_process_ranks(max(counts, default=1), min(self._jobs, self._cases))
         self._counts: list[int | None] = [*sorted(counts, key=lambda n: n == 1)]
-        chosen = hash_seeds.for_script(scripts.file_of(given.script), self._seed)
+        chosen = hash_seeds.for_script(scripts.source_of(given.script), self._seed)
         self._hash_seeds = tuple(
             dict.fromkeys(chosen + hash_seeds.derived(self._seed, _HASH_SEEDS))
         )[:_HASH_SEEDS]
@@ -89,7 +91,8 @@ class Search:
         started = time.monotonic()
         indices = iter(range(self._part[0], self._cases, self._part[1]))
         while cases := [self._case(index) for index in itertools.islice(indices, self._jobs)]:
-            outcomes = in_parallel([functools.partial(self._try, case) for case in cases])
+            tries = [functools.partial(self._try, case) for case in cases]
+            outcomes = in_parallel(tries, daemon=False)
             if self._given.rank_counts is None and outcomes[0].reason.startswith(_STARTS_ITS_OWN):
                 self._counts = [None]
                 yield from self._fresh()
@@ -129,7 +132,7 @@ class Search:
         finally:
             self._progress.clear()
         summary.subject, summary.seed, summary.ranks = (
-            self._given.script.name,
+            stacks.text_of(self._given.script.name),
             self._seed,
             max(counts, default=0),
         )
@@ -175,5 +178,5 @@ class Search:
     ) -> _core.Outcome:
         outcome.case_text, outcome.case_file = f"{title}: {script_cases.describe(case)}", file
         if file:
-            outcome.replay_command = f"ranksim-torch replay {_core.shell_word(file)}"
+            outcome.replay_command = script_cases.replay_command(file, case.script)
         return outcome

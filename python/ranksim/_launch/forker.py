@@ -15,6 +15,8 @@ from ranksim import _core
 
 NO_RANK = -1
 
+_CLEAN_UP_S = 30
+
 # libgomp hangs in a forked child once the parent has used two threads.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
@@ -35,6 +37,11 @@ class Fork:
     task: Callable[[], None]
 
 
+def _inherited() -> dict[str, str]:
+    outer = _core.outer_launcher_variables()
+    return {name: value for name, value in os.environ.items() if name not in outer}
+
+
 class Zygote:
     """It ends, with all that descends from it, when this process closes it or dies."""
 
@@ -46,7 +53,8 @@ class Zygote:
         self._start()
 
     def _start(self) -> None:
-        self._environment = {**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
+        self._environment = {**_inherited(), **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
+        self._has_forked = False
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -69,6 +77,7 @@ class Zygote:
 
     def ask(self, verb: str, argument: object) -> Any:
         with self._lock:
+            self._has_forked |= verb == "fork"
             try:
                 self._line.send((verb, argument))
                 problem, answer = self._line.recv()
@@ -96,8 +105,8 @@ class Zygote:
     def close(self) -> None:
         self._line.close()
         try:
-            self._process.wait(timeout=1)
-        except subprocess.TimeoutExpired:  # it is still importing, and so has no children
+            self._process.wait(timeout=_CLEAN_UP_S if self._has_forked else 1)
+        except subprocess.TimeoutExpired:  # it is still importing
             self._process.kill()
             self._process.wait()
 
@@ -136,7 +145,7 @@ class Forker:
         task: Callable[[], None],
     ) -> None:
         zygote = self._zygotes[hash_seed]
-        changes = zygote.changes_to({**_ONE_THREAD, **os.environ, **variables})
+        changes = zygote.changes_to({**_ONE_THREAD, **_inherited(), **variables})
         zygote.ask("fork", Fork(address, rank, changes, os.getcwd(), self.path, task))
 
     def retire(self, hash_seeds: Iterable[int]) -> None:

@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import shutil
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,9 +13,9 @@ from typing import Any
 from ranksim import _core
 from ranksim._launch import preload, watchdog
 from ranksim._launch.forker import NO_RANK, Forker
-from ranksim._launch.tasks import Script, ScriptTask
+from ranksim._launch.tasks import Form, Script, ScriptTask
 from ranksim._options import Options
-from ranksim._rank import session
+from ranksim._rank import session, stacks
 from ranksim._report import undecided
 
 
@@ -26,6 +28,11 @@ class ScriptCase:
     hash_seeds: tuple[int, ...]
     compares_hash_seeds: bool = False
 
+    @property
+    def forked_ranks(self) -> int:
+        """0 if one process is forked, which starts the ranks."""
+        return 0 if self.script.form is Form.PROGRAM else self.ranks or 0
+
 
 @dataclass
 class ScriptRun:
@@ -36,23 +43,36 @@ class ScriptRun:
 
 def search_path(script: Script) -> list[str]:
     """sys.path as Python would set it for the script."""
-    first = os.getcwd() if script.is_module else os.path.dirname(os.path.realpath(script.name))
+    is_file = script.form is Form.FILE
+    first = os.path.dirname(os.path.realpath(script.name)) if is_file else os.getcwd()
     return [first, *sys.path[0 if getattr(sys.flags, "safe_path", False) else 1 :]]
 
 
 def file_of(script: Script) -> str | None:
-    return preload.locate(script.name, search_path(script)) if script.is_module else script.name
+    if script.form is Form.MODULE:
+        return preload.locate(script.name + ".__main__", search_path(script))
+    return shutil.which(script.name) if script.form is Form.PROGRAM else script.name
+
+
+def source_of(script: Script) -> str | None:
+    return None if script.form is Form.PROGRAM else file_of(script)
 
 
 class ScriptRunner(Forker):
-    def __init__(self, script: Script, options: Options) -> None:
+    def __init__(self, script: Script, options: Options, time_s: float | None) -> None:
+        """`time_s` limits each run."""
         super().__init__(search_path(script))
-        self.options = options
-        file = file_of(script)
+        self.options, self._time_s = options, time_s
+        self._cancelled = threading.Event()  # ends the runs that other threads are in
+        file = source_of(script)
         self._imports = preload.imports_of(file, self.path) if file else []
 
     def __enter__(self) -> "ScriptRunner":
         return self
+
+    def close(self) -> None:
+        self._cancelled.set()
+        super().close()
 
     def warm(self, hash_seeds: tuple[int, ...]) -> None:
         self.prepare(hash_seeds, self._imports)
@@ -63,15 +83,19 @@ class ScriptRunner(Forker):
     ) -> Iterator[None]:
         try:
             port = _core.free_port()
-            for rank in range(case.ranks) if case.ranks else (NO_RANK,):
-                variables = (
-                    _core.torchrun_variables(rank, case.ranks, case.nodes, port)
-                    if case.ranks
-                    else {}
+            variables = tuple(
+                _core.torchrun_variables(rank, case.ranks or 1, case.nodes, port)
+                for rank in range(case.ranks or 0)
+            )
+            for rank in range(case.forked_ranks):
+                task = ScriptTask(case.script, rank, case.forked_ranks, case.seed, host, logs)
+                hash_seed = case.hash_seeds[rank % len(case.hash_seeds)]
+                self.fork(hash_seed, address, rank, variables[rank], task)
+            if not case.forked_ranks:
+                task = ScriptTask(
+                    case.script, NO_RANK, 0, case.seed, host, logs, variables or ({},)
                 )
-                task = ScriptTask(case.script, rank, case.ranks or 0, case.seed, host, logs)
-                hash_seed = case.hash_seeds[max(rank, 0) % len(case.hash_seeds)]
-                self.fork(hash_seed, address, rank, variables, task)
+                self.fork(case.hash_seeds[0], address, NO_RANK, {}, task)
             yield
         finally:
             self.end(address)
@@ -81,12 +105,16 @@ class ScriptRunner(Forker):
         self, case: ScriptCase, prints: bool = True, debugged: int | None = None, logs: bool = False
     ) -> Iterator[ScriptRun]:
         """The ranks that are stuck stay alive within the context."""
-        server = _core.Server()
+        server = _core.Server(self._cancelled)
+        if self._time_s:
+            server.limit_time(self._time_s)
         settings = session.Settings(server.address, case.seed, self.options.rules, prints, debugged)
         with self._started(case, server.address, settings, logs):
-            trial = self._run(server, case.ranks or 0, case.seed)
-            outcome = trial.outcome if case.ranks else self._follow(server, case, trial.outcome)
-            outcome.subject = case.script.name
+            trial = self._run(server, case.forked_ranks, case.seed)
+            outcome = trial.outcome
+            if not case.forked_ranks:
+                outcome = self._follow(server, case, outcome)
+            outcome.subject = stacks.text_of(case.script.name)
             sent: list[Any] = (
                 [pickle.loads(each) if each else [] for each in trial.results] if logs else []
             )
@@ -101,8 +129,9 @@ class ScriptRunner(Forker):
     ) -> _core.Outcome:
         """A script that starts its own ranks may do so several times, and fail afterwards."""
         if outcome.verdict == "clean" and not outcome.ranks:
+            advice = "" if case.ranks else "; for a script that is made for torchrun, give --ranks"
             return undecided(
-                "no process called init_process_group; for a script that is made for torchrun, give --ranks"
+                f"no process called init_process_group, so nothing was checked{advice}"
             )
         while outcome.verdict == "clean":
             later = self._run(server, 0, case.seed).outcome
@@ -119,11 +148,13 @@ class ScriptRunner(Forker):
     def add_real_run(self, case: ScriptCase, outcome: _core.Outcome) -> None:
         backend = self.options.backend
         if obstacle := watchdog.obstacle(self, backend, case.ranks or outcome.ranks):
-            watchdog.Ending("skipped", message=obstacle).add_to(outcome, backend)
-            # What was asked for could not be done, whatever was simulated.
-            outcome.verdict, outcome.reason = "undecided", obstacle
-            return
-        with watchdog.Watchdog(backend, self.options.timeout_s) as watch:
-            with self._started(case, watch.settings.address, watch.settings):
-                ending = watch.follow(case.ranks or 1)
-            ending.add_to(outcome, backend)
+            ending = watchdog.Ending("skipped", message=obstacle)
+        else:
+            with (
+                watchdog.Watchdog(backend, self.options.timeout_s) as watch,
+                self._started(case, watch.settings.address, watch.settings),
+            ):
+                ending = watch.follow(case.forked_ranks or 1, self._time_s)
+        ending.add_to(outcome, backend)
+        if ending.outcome == "skipped":  # what was asked for was not done, whatever was simulated
+            outcome.verdict, outcome.reason = "undecided", ending.message

@@ -1,13 +1,29 @@
 """What a forked process is to do. These cross to the zygote, so they import torch only there."""
 
+import enum
+import shlex
 from dataclasses import dataclass
+
+
+class Form(enum.Enum):
+    """Each with the flag that asks for it."""
+
+    FILE = ""
+    MODULE = "-m"
+    PROGRAM = "--no-python"
 
 
 @dataclass(frozen=True)
 class Script:
     name: str  # a path, or a module's name
     arguments: tuple[str, ...] = ()
-    is_module: bool = False
+    form: Form = Form.FILE
+
+    def __str__(self) -> str:
+        """As on a command line."""
+        flags = [self.form.value] if self.form.value else []
+        dashes = ["--"] if self.name.startswith("-") else []
+        return shlex.join([*flags, *dashes, self.name, *self.arguments])
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,7 @@ class ScriptTask:
     seed: int
     host: object  # session.Settings or RealSettings
     logs: bool
+    launches: tuple[dict[str, str], ...] = ()  # for a program: each rank's variables
 
     def __call__(self) -> None:
         from ranksim._rank import program

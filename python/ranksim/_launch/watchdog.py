@@ -55,8 +55,10 @@ class Watchdog:
         self._server.flush_output()
         self._temporary.cleanup()
 
-    def follow(self, processes: int) -> Ending:
+    def follow(self, processes: int, time_s: float | None = None) -> Ending:
         """Returns when they have all ended, or one has failed, or none has made a call for long."""
+        if time_s:
+            self._server.limit_time(time_s)
         statuses: dict[int, int] = {}
         failed_at = None
         ending = Ending("agrees")
@@ -67,7 +69,11 @@ class Watchdog:
                 failed_at = time.time()
             if failed_at is not None and time.time() - failed_at > _GRACE_S:
                 break
-            if time.time() - (self.folder / "pulse").stat().st_mtime > self._timeout_s:
+            if reason := self._server.reason_to_stop():
+                ending = Ending("skipped", message=reason)
+                break
+            quiet_s = time.time() - (self.folder / "pulse").stat().st_mtime
+            if self._server.is_overdue(quiet_s, self._timeout_s):
                 message = f"no rank made a call for {self._timeout_s:g} s"
                 ending = Ending("hang", message=message, sides=self._stacks())
                 break

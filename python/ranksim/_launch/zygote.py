@@ -16,18 +16,24 @@ from typing import Any, NoReturn
 from ranksim import _core
 from ranksim._launch import preload
 from ranksim._launch.forker import Fork
-from ranksim._rank import clock
+from ranksim._rank import clock, polling
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _REAP_EVERY_S = 0.01
+_ENDING_SIGNALS = signal.SIGTERM, signal.SIGHUP
 
 _libc = ctypes.CDLL(None)
+
+
+def _leave_to_parent(*_: object) -> None:
+    """The zygote must outlive a signal to the whole job, to end what the ranks have started."""
 
 
 def _import_torch() -> str | None:
     """Returns what stands in the way, if anything."""
     clock.install()
+    polling.install()
     try:
         from ranksim._rank import versions
     except ImportError as error:
@@ -107,6 +113,9 @@ class _Zygote:
             if os.getppid() == parent:
                 self._line.close()
                 signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+                for number in _ENDING_SIGNALS:
+                    if signal.getsignal(number) is _leave_to_parent:
+                        signal.signal(number, signal.SIG_DFL)
                 os.chdir(request.folder)
                 for name, value in request.variables.items():
                     if value is None:
@@ -149,7 +158,10 @@ def main() -> NoReturn:
     line: Any = Connection(int(sys.argv[1]))
     os.set_inheritable(line.fileno(), False)
     zygote = _Zygote(line)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent to decide
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _leave_to_parent)
     try:
         zygote.serve()
     except BaseException as error:

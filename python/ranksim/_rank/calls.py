@@ -33,6 +33,17 @@ _MESSAGES = ("send", "recv")
 class Calls:
     def __init__(self, group: int, member: int, size: int, rules: str) -> None:
         self.group, self.member, self.size, self.rules = group, member, size, rules
+        self.is_connected = False  # known to have its communicator, under the nccl rules
+        self.collectives = 0
+
+    def connect(self) -> None:
+        """For a call that makes the communicator if none has yet, though it is no collective."""
+        if not self.is_connected:
+            name, stack = stacks.call_and_stack(sys._getframe())
+            session.active().client.connect(
+                self.group, self.member, name or "batch_isend_irecv", stack
+            )
+            self.is_connected = True
 
     def refuse(self, problem: str, name: str = "") -> NoReturn:
         written = stacks.call_and_stack(sys._getframe())[0]
@@ -61,6 +72,8 @@ class Calls:
             arguments.update(count=like.numel(), shape=like.shape)
         if like is not None and not buffers.has_name(like.dtype):
             arguments = self._as_bytes(kind, like, arguments)
+        if like is not None and self.rules == "nccl":
+            self._check_torchs_nccl_dtypes(kind, like.dtype, arguments.get("op"))
 
         caller = self._caller(sys._getframe(), name, kind, like)
         if kind in _REDUCTIONS and sent.log is not None and like is not None:
@@ -72,6 +85,7 @@ class Calls:
         )
         if problem:
             self.refuse(problem, kind)
+        self.collectives += kind not in _MESSAGES
         pending.settle(settled)
         if settled:
             loan.blocked = blocks
@@ -131,6 +145,13 @@ class Calls:
                     lent is t for t in loan.outputs
                 ):
                     pending.wait(loan.ticket)
+
+    def _check_torchs_nccl_dtypes(self, kind: str, dtype: torch.dtype, op: str | None) -> None:
+        """NCCL itself takes these."""
+        if dtype in (torch.uint32, torch.uint64):
+            self.refuse(f"of {dtype}, which PyTorch does not pass to NCCL", kind)
+        if op == "premul_sum" and not dtype.is_floating_point:
+            self.refuse(f"with premul_sum on {dtype}, which PyTorch has only for floats", kind)
 
     def _as_bytes(self, kind: str, like: torch.Tensor, arguments: dict[str, Any]) -> dict[str, Any]:
         moves = "float8" in str(like.dtype) if self.rules == "nccl" else kind in _MESSAGES

@@ -1,57 +1,60 @@
 """The ranks' clock: the real one, plus whatever sleep the simulator has skipped."""
 
+import ctypes
+import datetime
+import gc
 import os
 import signal
-import sys
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
 from ranksim._rank import session
+from ranksim._rank.patching import StandIn
 
 _SHORTEST_SLEEP_S = 0.001  # so that a loop of sleep(0) lets the clock move
 
 
-class _Reading:
-    """An object and not a function, so that it does not bind as a class attribute."""
+def _skipped_s() -> float:
+    return 0 if session.current is None else session.current.skipped_s
 
-    def __init__(self, real: Callable[[], Any], per_second: int) -> None:
-        self._real, self._per_second = real, per_second
-        self.__name__ = real.__name__
 
-    def __call__(self) -> Any:
-        now = self._real()
-        if session.current is None:
+class _Reading(StandIn):
+    def __init__(self, name: str) -> None:
+        super().__init__(time, name)
+        self._per_second = 10**9 if name.endswith("_ns") else 1
+
+    def __call__(self, *clock: int) -> Any:
+        now = self.real(*clock)
+        if clock and clock[0] in (time.CLOCK_PROCESS_CPUTIME_ID, time.CLOCK_THREAD_CPUTIME_ID):
             return now
-        return now + type(now)(session.current.skipped_s * self._per_second)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _from_time_module, (self.__name__,)
+        return now + type(now)(_skipped_s() * self._per_second)
 
 
-class _Sleep(_Reading):
-    def __call__(self, seconds: float, /) -> None:  # type: ignore[override]
+class _Calendar(StandIn):
+    def __call__(self, seconds: float | None = None, /) -> Any:
+        return self.real(time.time() if seconds is None else seconds)
+
+
+class _Text(StandIn):
+    def __call__(self, *arguments: Any) -> Any:
+        has_time = len(arguments) > (self.__name__ == "strftime")
+        return self.real(*arguments) if has_time else self.real(*arguments, time.localtime())
+
+
+class _Sleep(StandIn):
+    def __call__(self, seconds: float, /) -> None:
         link = session.current
-        if link is None or not link.takes_turns or not seconds >= 0 or _has_company():
-            self._real(seconds)  # type: ignore[call-arg]
+        if link is None or not link.takes_turns or not seconds >= 0 or has_company():
+            self.real(seconds)
         else:
             session.flush_output()
             link.client.sleep(max(float(seconds), _SHORTEST_SLEEP_S))
 
 
-def _from_time_module(name: str) -> object:
-    return getattr(time, name)
-
-
-def _has_company() -> bool:
-    """Whether the rank may be waiting for a thread or a child of its own, on the real clock.
-
-    An alarm, and a caller that reads `datetime.now`, go by the real clock too.
-    """
-    if signal.getitimer(signal.ITIMER_REAL)[0] or {"now", "utcnow"} & set(
-        sys._getframe(2).f_code.co_names
-    ):
+def has_company() -> bool:
+    """Whether the rank may be waiting for a thread, a child or an alarm, on the real clock."""
+    if signal.getitimer(signal.ITIMER_REAL)[0]:
         return True
     threads = [each for each in threading.enumerate() if type(each).__name__ != "TMonitor"]
     if len(threads) > 1:  # tqdm's monitor aside
@@ -63,11 +66,29 @@ def _has_company() -> bool:
     return True
 
 
+def _shift_datetime(name: str) -> None:
+    """In the built-in class itself, since a subclass in its place would fail checks of type."""
+    (attributes,) = gc.get_referents(vars(datetime.datetime))
+    real = attributes[name]
+
+    def shifted(kind: type, *args: Any, **kwargs: Any) -> Any:
+        return real(kind, *args, **kwargs) + datetime.timedelta(seconds=_skipped_s())
+
+    shifted.__name__, shifted.__qualname__ = name, real.__qualname__
+    attributes[name] = classmethod(shifted)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
+
+
 def install() -> None:
     if isinstance(time.sleep, _Sleep):
         return
-    replacements: dict[str, _Reading] = {"sleep": _Sleep(time.sleep, 1)}  # type: ignore[arg-type]
-    for name in ("time", "monotonic", "perf_counter"):
-        replacements[name] = _Reading(getattr(time, name), 1)
-        replacements[name + "_ns"] = _Reading(getattr(time, name + "_ns"), 10**9)
-    vars(time).update(replacements)
+    readings = "time", "monotonic", "perf_counter", "clock_gettime"
+    for each in (
+        _Sleep(time, "sleep"),
+        *(_Reading(name + unit) for name in readings for unit in ("", "_ns")),
+        *(_Calendar(time, name) for name in ("localtime", "gmtime", "ctime")),
+        *(_Text(time, name) for name in ("asctime", "strftime")),
+    ):
+        setattr(time, each.__name__, each)
+    for name in ("now", "utcnow"):
+        _shift_datetime(name)

@@ -1,8 +1,10 @@
 """Tells the simulator how a process's work ended."""
 
+import os
 import re
 import sys
 import traceback
+from typing import NoReturn
 
 from ranksim._rank import debugger, session, stacks
 
@@ -39,10 +41,23 @@ def print_traceback(error: BaseException) -> None:
         traceback.print_exception(type(error), error, rest)
 
 
+def exit_as_python(error: BaseException) -> NoReturn:
+    """For a child that the program forked and that is no rank. Its status is its parent's business."""
+    status = error.code if isinstance(error, SystemExit) else 1
+    print_traceback(error)
+    if not isinstance(status, int | None):
+        print(status, file=sys.stderr)
+        status = 1
+    session.flush_output()
+    os._exit((status or 0) % 256)
+
+
 def report_failure(error: BaseException) -> None:
     """Returns only by raising Aborted, when the process is wanted for another run."""
     sys.settrace(None)
     link = session.active()
+    if link.is_forked and not link.has_been_rank:
+        exit_as_python(error)
     stack = stacks.stack_of_exception(error)
     debugger.failure = error.__traceback__
     text = stacks.describe_exception(error)
@@ -51,7 +66,7 @@ def report_failure(error: BaseException) -> None:
     if link.settings.prints:
         print_traceback(error)
     kind = "invalid_call" if isinstance(error, session.InvalidCall) else "rank_error"
-    link.fail(kind, describe(error), stack)
+    link.fail(kind, describe(error), stack, isinstance(error, SystemExit))
 
 
 def _needs_a_gpu(error: BaseException, text: str) -> bool:

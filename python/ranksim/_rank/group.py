@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ranksim._rank import buffers, pending, session, versions
+from ranksim._rank.backend import SimulatedBackend
 from ranksim._rank.calls import Calls
 from ranksim._rank.work import FINISHED, Work
 
@@ -69,6 +70,7 @@ class SimulatedGroup(dist.ProcessGroup):
         self.calls = calls
         self._name, self._description, self._backend = name, description, backend
         self._gloo = calls.rules == "gloo"
+        self._implementation: SimulatedBackend | None = None
 
     # ---- What torch asks about a group ----
 
@@ -91,10 +93,23 @@ class SimulatedGroup(dist.ProcessGroup):
     def _has_hooks(self) -> bool:
         return False
 
+    def _get_backend(self, device: object) -> SimulatedBackend:
+        self._implementation = self._implementation or SimulatedBackend(self)
+        return self._implementation
+
+    get_backend = _get_backend
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.calls.collectives
+
+    def _wait_for_pending_works(self) -> None:
+        pending.wait_for_device()
+
     def _do_nothing(self, *args: object) -> None:
         """The simulator has no timeouts, and nothing to shut down."""
 
     shutdown = abort = set_timeout = _add_ephemeral_timeout = _do_nothing
+    _set_sequence_number_for_group = _do_nothing
 
     # ---- Local checks ----
 

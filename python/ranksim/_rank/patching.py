@@ -8,6 +8,19 @@ from typing import Any
 Replacement = Callable[..., Any]  # takes the original, and then its arguments
 
 
+class StandIn:
+    """For a built-in function. Like one, and unlike a Python function, it does not bind as a method."""
+
+    def __init__(self, module: object, name: str) -> None:
+        self.real = getattr(module, name)
+        self.__name__ = self.__qualname__ = name
+        self.__module__ = getattr(module, "__name__", "")
+        self.__doc__ = self.real.__doc__
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
 def replace(
     owner: object, name: str, when: Callable[[], object] = lambda: True
 ) -> Callable[[Replacement], Replacement]:

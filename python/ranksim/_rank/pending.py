@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ranksim._core import Use
 from ranksim._rank import buffers, session, stacks
 
 
@@ -20,7 +21,7 @@ class Loan:
     staged: list[torch.Tensor] = field(default_factory=list)
     outputs: list[torch.Tensor] = field(default_factory=list)
     on_settled: Callable[[], None] | None = None
-    storages: set[int] = field(default_factory=set)
+    storages: dict[int, torch.UntypedStorage] = field(default_factory=dict)  # by address
     on_device: bool = False
     ticket: int = 0
     settled: bool = False
@@ -35,9 +36,9 @@ by_storage: dict[int, list[tuple[Loan, torch.Tensor, buffers.Range]]] = defaultd
 def add(loan: Loan) -> None:
     _by_ticket.setdefault(loan.ticket, []).append(loan)
     for tensor, lent in loan.watched:
-        storage = tensor.untyped_storage().data_ptr()
-        loan.storages.add(storage)
-        by_storage[storage].append((loan, tensor, lent))
+        storage = tensor.untyped_storage()
+        loan.storages[storage.data_ptr()] = storage
+        by_storage[storage.data_ptr()].append((loan, tensor, lent))
 
 
 def settle(settled: list[tuple[int, int]]) -> None:
@@ -58,6 +59,10 @@ def conclude(loan: Loan, sender: int) -> None:
 
 def wait(ticket: int, polls: bool = False) -> None:
     if ticket in _by_ticket:
+        for loan in _by_ticket[ticket]:
+            for address, storage in loan.storages.items():
+                if storage.data_ptr() != address:  # by C++ code, which nothing here sees
+                    note_release(address)
         settle(session.active().client.wait(ticket, polls))
 
 
@@ -84,7 +89,16 @@ def note_access(tensor: torch.Tensor, writes: bool, index: Any = ...) -> None:
             continue
         plain = index is ... and buffers.is_dense(tensor) and buffers.is_dense(lent_tensor)
         if plain or torch.isin(_addresses(tensor)[index], _addresses(lent_tensor)).any():
-            session.active().client.access(lent, writes, stacks.stack_of(sys._getframe()))
+            _tell(lent, Use.WRITE if writes else Use.READ)
+
+
+def note_release(storage: int) -> None:
+    for _, _, lent in by_storage.get(storage, ()):
+        _tell(lent, Use.RELEASE)
+
+
+def _tell(lent: buffers.Range, use: Use) -> None:
+    session.active().client.access(lent, use, stacks.stack_of(sys._getframe()))
 
 
 def _addresses(tensor: torch.Tensor) -> torch.Tensor:

@@ -7,17 +7,30 @@ import io
 import os
 import pickle
 import runpy
+import subprocess
 import sys
 import threading
+import time
 
 from ranksim import _core
-from ranksim._launch.tasks import RealSettings, Script, ScriptTask
-from ranksim._rank import endings, generators, real, sent, session, spawned, swallowed, watch
+from ranksim._launch.tasks import Form, RealSettings, Script, ScriptTask
+from ranksim._rank import (
+    endings,
+    generators,
+    imports,
+    real,
+    sent,
+    session,
+    spawned,
+    swallowed,
+    watch,
+)
 
 
 def run(task: ScriptTask) -> None:
     if isinstance(task.host, RealSettings):
         real.install(task.host, task.rank)
+        imports.watch(task.host.address)
     else:
         assert isinstance(task.host, session.Settings)
         link = session.start(task.host)
@@ -31,9 +44,13 @@ def run(task: ScriptTask) -> None:
     seed = _core.derive_seed(task.seed, task.rank % 2**64)
     generators.seed_all(seed)
     spawned.follow_children(task.host, seed)
+    own = os.getpid()
     try:
-        namespace = _execute(task.script)
+        namespace = _launch(task) if task.script.form is Form.PROGRAM else _execute(task.script)
     except BaseException as error:
+        if os.getpid() != own and not spawned.has_been_rank():
+            _shut_down()
+            endings.exit_as_python(error)
         if not endings.is_success(error):
             spawned.report_failure(error)
         namespace = error  # whose traceback holds it
@@ -45,9 +62,22 @@ def run(task: ScriptTask) -> None:
 
 def _execute(script: Script) -> object:
     sys.argv = [script.name, *script.arguments]
-    if script.is_module:
+    if script.form is Form.MODULE:
         return runpy.run_module(script.name, run_name="__main__", alter_sys=True)
     return runpy.run_path(os.path.abspath(script.name), run_name="__main__")
+
+
+def _launch(task: ScriptTask) -> object:
+    """Starts a program once for each rank. Any Python in it joins as a spawned rank does."""
+    words = [task.script.name, *task.script.arguments]
+    ranks = [subprocess.Popen(words, env={**os.environ, **each}) for each in task.launches]
+    while True:
+        statuses = [each.poll() for each in ranks]
+        if failure := next(filter(None, statuses), None):
+            raise subprocess.CalledProcessError(failure, words)
+        if None not in statuses:
+            return ranks
+        time.sleep(0.01)
 
 
 def _shut_down() -> None:

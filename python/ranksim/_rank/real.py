@@ -16,7 +16,7 @@ import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _core
 from ranksim._launch.tasks import RealSettings
-from ranksim._rank import cuda, endings, session, stacks, takeover, watch
+from ranksim._rank import cuda, endings, groups, imports, session, stacks, watch
 from ranksim._rank.patching import replace
 
 _CALLS = (
@@ -54,6 +54,7 @@ def _become(rank: int) -> None:
     if is_rank():
         return
     _rank, _pid = rank, os.getpid()
+    os.utime(_path("pulse"))
     session.relay_output(_core.Client(_settings.address, print), rank, _settings.prints)
     dump = os.open(_path(f"stack-{rank}-{_pid}"), os.O_WRONLY | os.O_CREAT)
     faulthandler.register(signal.SIGURG, dump, all_threads=False)
@@ -63,7 +64,7 @@ def _rendezvous(
     _: object, url: str, rank: int = -1, world_size: int = -1, **__: object
 ) -> Iterator[Any]:
     """Through a file, since torch's own store would listen on every interface."""
-    rank, world_size = takeover.place_in_world(url, rank, world_size)
+    rank, world_size = groups.place_in_world(url, rank, world_size)
     turn = 0
     while _path(f"joined-{world_size}-{turn}-{rank}").exists():  # a script may make several worlds
         turn += 1
@@ -74,6 +75,7 @@ def _rendezvous(
 def _new_group(original: Any, *args: Any, **kwargs: Any) -> Any:
     given = inspect.signature(original).bind(*args, **kwargs)
     if not given.arguments["global_ranks_in_group"]:
+        imports.are_over()
         _become(given.arguments["group_rank"])
     wants_gpus = any(name in given.arguments["backend"] for name in ("nccl", "undefined"))
     if wants_gpus and _settings.backend == "nccl":

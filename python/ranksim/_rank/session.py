@@ -9,7 +9,7 @@ from types import FrameType
 from typing import NoReturn
 
 from ranksim import _core
-from ranksim._rank import debugger, stacks, swallowed
+from ranksim._rank import debugger, imports, stacks, swallowed
 
 Remarks = tuple[stacks.Stack, str, stacks.Stack, list[tuple[str, str, str]]]
 
@@ -35,6 +35,7 @@ class Session:
         self.rank: int | None = None  # during a run
         self.ranks = 0
         self.has_been_rank = False
+        self.is_forked = False  # by the program
         self.is_spawned = False  # so that its run ends with its default group
         self.thorough = True  # whether to gather what only a report needs
         self._skipped_s = 0.0
@@ -66,6 +67,7 @@ class Session:
         self._threads = threading.local()
         self.rank = None
         self.has_been_rank = False
+        self.is_forked = True
 
     def join(self, role: _core.Role, rank: int, ranks: int) -> bytes:
         """Waits for a run to start, and returns the rank's job."""
@@ -85,9 +87,9 @@ class Session:
             self.client.finish(result, self._remarks(None))
         self.rank = None
 
-    def fail(self, kind: str, what: str, stack: stacks.Stack) -> NoReturn:
+    def fail(self, kind: str, what: str, stack: stacks.Stack, exits: bool) -> NoReturn:
         flush_output()
-        self.client.fail(kind, what, stack)
+        self.client.fail(kind, what, stack, exits)
 
     def unsupported(self, what: str, stack: stacks.Stack | None = None) -> NoReturn:
         flush_output()
@@ -124,6 +126,7 @@ def start(settings: Settings) -> Session:
     global current
     current = Session(settings)
     os.register_at_fork(after_in_child=current.forget_parent)
+    imports.watch(settings.address)
     if os.path.exists("/dev/nvidiactl"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return current

@@ -21,7 +21,7 @@ from typing import Any
 from ranksim import _core
 from ranksim._launch import hash_seeds
 from ranksim._launch.tasks import RealSettings
-from ranksim._rank import clock, endings, session, swallowed
+from ranksim._rank import clock, endings, imports, polling, session, swallowed
 from ranksim._rank.patching import replace
 
 VARIABLE = "RANKSIM_PARENT"
@@ -74,7 +74,7 @@ def _own_seed(environment: Any) -> dict[str, str]:
     return {name: environment[name] for name in ("PYTHONHASHSEED",) if name in environment}
 
 
-def _has_been_rank() -> bool:
+def has_been_rank() -> bool:
     if session.current is not None:
         return session.current.has_been_rank
     return "ranksim._rank.real" in sys.modules and sys.modules["ranksim._rank.real"].is_rank()
@@ -88,7 +88,7 @@ def report_failure(error: BaseException) -> None:
 
 
 def _report_exit(code: Any) -> None:
-    if _has_been_rank():
+    if has_been_rank():
         report_failure(SystemExit(code))
 
 
@@ -101,7 +101,7 @@ def _run_to_the_end(run: Callable[[], None]) -> None:
     try:
         run()
     except BaseException as error:
-        if _has_been_rank() and not endings.is_success(error):
+        if has_been_rank() and not endings.is_success(error):
             # torch's spawn catches an exception, and exits from the handler.
             report_failure(error.__context__ or error if isinstance(error, SystemExit) else error)
         _finish()
@@ -137,15 +137,18 @@ def adopt() -> None:
     if os.environ.get("PYTHONHASHSEED") == str(hash_seeds.nth(seed, 0)):
         del os.environ["PYTHONHASHSEED"]  # it was ours, and this process's children get their own
     clock.install()
+    polling.install()
     if isinstance(host, session.Settings):
         session.start(host)
+    else:
+        imports.watch(host.address)
     follow_children(host, seed)
     sys.meta_path.insert(0, _AfterImport("torch", lambda: _take_over_torch(host, seed)))
     atexit.register(_finish)
 
     @replace(sys, "excepthook")
     def uncaught(original: Any, kind: object, error: BaseException, trace: object) -> None:
-        if _has_been_rank():
+        if has_been_rank():
             report_failure(error)
         original(kind, error, trace)
 

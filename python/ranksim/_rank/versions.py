@@ -1,13 +1,16 @@
 """The releases of torch that are supported, and where they differ."""
 
 import functools
+import inspect
 import re
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 OLDEST = (2, 6)
 NEWEST_TRIED = (2, 16)
+FIRST_WITH_EAGER_NCCL = (2, 16)
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
 
@@ -26,6 +29,11 @@ def obstacle() -> str | None:
         if not hasattr(dist.distributed_c10d, name):
             return f"{supported}, and {torch.__version__} lacks its {name}: upgrade ranksim"
     return None
+
+
+def names_non_members(split_group: Any) -> bool:
+    """Older releases give None to the ranks that are in no new group."""
+    return "NON_GROUP_MEMBER" in inspect.unwrap(split_group).__code__.co_names
 
 
 @functools.cache

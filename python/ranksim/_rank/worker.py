@@ -16,13 +16,13 @@ from ranksim._rank import (
     cuda,
     endings,
     generators,
+    groups,
     leftovers,
     payloads,
     real,
     session,
     set_order,
     swallowed,
-    takeover,
     watch,
 )
 from ranksim._rank.jobs import Answer, Job
@@ -63,14 +63,14 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
                     watch.needed()
                     swallowed.watch()
                 if job.in_group:
-                    takeover.enter_ready_group()
+                    groups.enter_ready_group()
                 link.finish(_do(job, rank))
             except _core.Aborted:
                 raise
             except BaseException as error:
                 endings.report_failure(error)
         sys.settrace(None)
-        takeover.reset()
+        groups.reset()
         cuda.pretending = False
         leftovers.forget_groups_of_libraries()
 

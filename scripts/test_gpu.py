@@ -1,0 +1,145 @@
+#!/usr/bin/env python3
+"""Runs every twin and generated programs on real NCCL, and lists where it and the model disagree.
+
+It builds the runner in build/gpu with no network. Exit codes: 0 they agree; 1 they do not; 3 it could not check.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build" / "gpu"
+PACKAGES = ROOT / "offline"  # see `make offline`
+
+DISAGREES, UNCHECKED = 1, 3
+LONGEST_SETTING_S = 360
+
+
+@dataclass
+class Setting:
+    name: str
+    ranks: int
+    flags: tuple[str, ...] = ()
+
+
+def give_up(reason: str) -> NoReturn:
+    print(f"test-gpu: {reason}", file=sys.stderr)
+    sys.exit(UNCHECKED)
+
+
+def count_gpus() -> int:
+    if shutil.which("nvidia-smi") is None:
+        give_up("there is no GPU here: nvidia-smi is not installed")
+    listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True)
+    count = sum(line.startswith("GPU ") for line in listed.stdout.splitlines())
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        count = min(count, len([each for each in visible.split(",") if each not in ("", "-1")]))
+    if count == 0:
+        give_up("there is no GPU here: nvidia-smi lists none, or CUDA_VISIBLE_DEVICES hides them")
+    return count
+
+
+def build() -> Path:
+    BUILD.mkdir(parents=True, exist_ok=True)
+    for package in PACKAGES.glob("*.deb"):
+        subprocess.run(["dpkg", "--extract", package, BUILD / "packages"], check=True)
+    if importlib.util.find_spec("nvidia") and (nccl := importlib.util.find_spec("nvidia.nccl")):
+        os.environ.setdefault("NCCL_HOME", next(iter(nccl.submodule_search_locations or [""])))
+    configure = [
+        *("cmake", "--preset", "release", "-B", str(BUILD)),
+        *("-DRANKSIM_BUILD_TESTS=OFF", "-DRANKSIM_USE_GLOO=OFF", "-DRANKSIM_FETCH=OFF"),
+        f"-DCMAKE_PREFIX_PATH={BUILD / 'packages' / 'usr'}",
+    ]
+    for step in (configure, ["cmake", "--build", str(BUILD), "--target", "ranksim_runner"]):
+        if subprocess.run(step, cwd=ROOT).returncode:
+            give_up("the runner could not be built; for libraries that are missing, see docs/real.md")
+    return BUILD / "ranksim"
+
+
+def settings_for(gpus: int) -> list[Setting]:
+    several = min(gpus, 4)
+    return [
+        Setting("one rank", 1),
+        Setting("2 ranks on one GPU", 2, ("--share-gpu",)),
+        *[Setting(f"{several} GPUs", several)] * (gpus > 1),
+    ]
+
+
+def validate(setting: Setting, given: argparse.Namespace) -> dict[str, Any]:
+    """Its report. With no runs, its reason says why."""
+    print(f"\n== {setting.name}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        words = [given.runner, "validate", "--backend", "nccl", "--ranks", str(setting.ranks)]
+        words += ["--random", str(given.random), "--timeout", "8", *setting.flags]
+        words += ["--out", folder, "--json", report]
+        if given.stand_ins:  # a faulty twin would end the whole run there
+            gpus = str(setting.ranks)
+            words = [given.runner, "exec", "--procs", "--ranks", gpus, "--", *words, "--fixed"]
+        try:
+            status = subprocess.run(words, timeout=LONGEST_SETTING_S).returncode
+        except subprocess.TimeoutExpired:
+            return {"reason": f"it took more than {LONGEST_SETTING_S} s"}
+        written: dict[str, Any] = json.loads(report.read_text()) if report.exists() else {}
+    if status and written.get("verdict", "clean") == "clean":
+        return {"reason": f"it ended with status {status}"}
+    return written
+
+
+def print_table(title: str, rows: list[list[str]]) -> None:
+    print(f"\n{title}:{'' if rows else ' none'}")
+    rows = [["setting", "case", "the model", "NCCL"], *rows] if rows else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def row_of(setting: Setting, run: dict[str, Any]) -> list[str]:
+    real = run["real"]
+    name = run["name"] + " (fixed)" * bool(run.get("fixed"))
+    model = run["findings"][0]["kind"] if real["simulated"] == "finding" else real["simulated"]
+    return [setting.name, name, model, ": ".join(filter(None, (real["outcome"], real["message"])))]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runner", type=Path, help="use this one, and build nothing")
+    parser.add_argument("--random", type=int, default=100, help="generated programs (default 100)")
+    parser.add_argument("--stand-ins", action="store_true", help="try this script with no GPU")
+    given = parser.parse_args()
+    began = time.monotonic()
+    if given.stand_ins:
+        settings = [Setting("one stand-in", 1), Setting("3 stand-ins", 3)]
+    else:
+        settings = settings_for(count_gpus())
+    given.runner = (given.runner or build()).resolve()
+
+    reports = [(setting, validate(setting, given)) for setting in settings]
+    runs = [(setting, run) for setting, report in reports for run in report.get("runs", ())]
+    failed = [row_of(*each) for each in runs if each[1]["status"] == "failed"]
+    print_table("Skipped", [row_of(*each) for each in runs if each[1]["status"] == "skipped"])
+    print_table(
+        "Faults that NCCL let pass, which refutes nothing",
+        [row_of(*each) for each in runs if each[1]["real"]["outcome"] == "tolerated"],
+    )
+    print_table("Disagreements", failed)
+    unchecked = [(setting, report) for setting, report in reports if report.get("reason")]
+    for setting, report in unchecked:
+        print(f"Not checked, {setting.name}: {report['reason']}")
+    where = "the stand-ins, and no GPU" if given.stand_ins else "NCCL"
+    print(f"{len(runs)} runs on {where}, in {time.monotonic() - began:.0f} s")
+    return DISAGREES if failed else UNCHECKED if unchecked else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
