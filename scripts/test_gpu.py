@@ -62,7 +62,9 @@ def build() -> Path:
     ]
     for step in (configure, ["cmake", "--build", str(BUILD), "--target", "ranksim_runner"]):
         if subprocess.run(step, cwd=ROOT).returncode:
-            give_up("the runner could not be built; for libraries that are missing, see docs/real.md")
+            give_up(
+                "the runner could not be built; for libraries that are missing, see docs/real.md"
+            )
     return BUILD / "ranksim"
 
 

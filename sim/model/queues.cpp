@@ -31,10 +31,6 @@ std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules
   if (rules == Rules::nccl) {
     pending->position = last_ticket_;
     pending->queue = kDeviceQueue;
-    pending->operation.follows_in_group =
-        !is_p2p(call.kind) && std::any_of(held_.rbegin(), held_.rend(), [&](const auto& earlier) {
-          return earlier->call.group == call.group && !is_p2p(earlier->call.kind);
-        });
   } else {
     pending->position = ++calls_held_;
     // Each send or receive has a queue to itself.
@@ -49,8 +45,12 @@ void Queues::close(Started& started) {
   open_groups_.pop_back();
   if (depth() != 0 || held_.empty()) return;
   std::vector<std::unique_ptr<PendingCall>> on_device;
+  std::set<GroupId> with_collective;
+  const bool is_group = held_.size() > 1;
   for (auto& pending : std::exchange(held_, {})) {
     if (pending->queue == kDeviceQueue) {
+      if (is_group && !is_p2p(pending->call.kind))
+        pending->operation.follows_in_group = !with_collective.insert(pending->call.group).second;
       on_device.push_back(std::move(pending));
       continue;
     }

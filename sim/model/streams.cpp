@@ -24,10 +24,10 @@ bool conflict(const Streams::Access& a, const Streams::Access& b) {
 
 }  // namespace
 
-std::vector<StreamId> Streams::streams_on(Rank device) const {
+std::vector<StreamId> Streams::busy_streams_on(Rank device) const {
   std::vector<StreamId> found;
-  for (const auto& [id, stream] : streams_) {
-    if (stream.device == device) found.push_back(id);
+  for (const StreamId id : busy_) {
+    if (device_of(id) == device) found.push_back(id);
   }
   return found;
 }
@@ -35,14 +35,15 @@ std::vector<StreamId> Streams::streams_on(Rank device) const {
 void Streams::place_after(Work& work, const std::vector<StreamId>& streams) const {
   for (const StreamId id : streams) {
     const Stream& own = streams_.at(id);
-    for (const auto& [other_id, other] : streams_) {
+    for (const StreamId other_id : busy_) {
+      const Stream& other = streams_.at(other_id);
       const bool take_turns = other.device == own.device && other.kind != own.kind &&
                               other.kind != Kind::non_blocking && own.kind != Kind::non_blocking;
-      if (other.last && (other_id == id || take_turns)) work.follows.push_back(other.last);
+      if (other_id == id || take_turns) work.follows.push_back(other.last);
     }
   }
-  work.clock = known_;
   for (const Handle& earlier : work.follows) merge(work.clock, earlier->clock);
+  std::erase_if(work.clock, [&](const auto& entry) { return !busy_.contains(entry.first); });
 }
 
 Streams::Handle Streams::end_of(const std::vector<StreamId>& streams) {
@@ -62,6 +63,7 @@ std::optional<Streams::Race> Streams::enqueue(const Handle& work,
   work->clock[work->stream] = ++home.length;
   home.unknown.push_back(work);
   for (const StreamId id : streams) streams_.at(id).last = work;
+  busy_.insert(streams.begin(), streams.end());
   unfinished_.push_back(work);
   return {};
 }
@@ -75,7 +77,8 @@ std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& 
     for (auto earlier = work.accesses.begin(); earlier != later; ++earlier) {
       if (earlier->by != later->by && races(*earlier, *later)) return Race{*earlier, *later};
     }
-    for (const auto& [id, stream] : streams_) {
+    for (const StreamId id : busy_) {
+      const Stream& stream = streams_.at(id);
       for (auto other = stream.unknown.rbegin();
            other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
         for (const Access& earlier : (*other)->accesses) {
@@ -107,12 +110,14 @@ std::size_t Streams::advance() {
 
 void Streams::learn(const Work& work) {
   merge(known_, work.clock);
-  for (auto& [id, stream] : streams_) {
+  std::erase_if(busy_, [&](StreamId id) {
+    Stream& stream = streams_.at(id);
     for (; !stream.unknown.empty() && covers(known_, *stream.unknown.front());
          stream.unknown.pop_front()) {
       for (const auto& action : std::exchange(stream.unknown.front()->on_retiring, {})) action();
     }
-  }
+    return stream.last->done && covers(known_, *stream.last);
+  });
 }
 
 }  // namespace ranksim::model

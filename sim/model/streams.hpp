@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,7 @@ class Streams {
     bool done = false;
 
     StreamId stream = 0;
-    std::map<StreamId, std::uint64_t> clock{};  // how much of each stream is done when it is
+    std::map<StreamId, std::uint64_t> clock{};  // how much of each busy stream is done when it is
   };
   using Handle = std::shared_ptr<Work>;
 
@@ -59,7 +60,10 @@ class Streams {
   }
   [[nodiscard]] bool has(StreamId id) const { return streams_.contains(id); }
   [[nodiscard]] Rank device_of(StreamId id) const { return streams_.at(id).device; }
-  [[nodiscard]] std::vector<StreamId> streams_on(Rank device) const;
+  [[nodiscard]] std::vector<StreamId> busy_streams_on(Rank device) const;
+
+  // For a stream whose work is done, touched no memory, and has none to follow it.
+  void forget(StreamId id) { busy_.erase(id); }
 
   using Excuse = std::function<bool(const Race&)>;
 
@@ -94,6 +98,7 @@ class Streams {
   [[nodiscard]] std::optional<Race> find_race(const Work& work, const Excuse& excuses) const;
 
   std::map<StreamId, Stream> streams_;
+  std::set<StreamId> busy_;  // with work that the host has not seen end; the others order nothing
   std::list<Handle> unfinished_;
   std::map<StreamId, std::uint64_t> known_;
 };

@@ -13,9 +13,8 @@ using Verb = DeviceStep::Verb;
 
 Answer with(std::uint64_t number) { return {.number = static_cast<std::int64_t>(number)}; }
 
-Streams::Handle whole_device(Machine& machine, Context& context, Rank device) {
-  machine.default_stream(context, device);
-  return context.streams.end_of(context.streams.streams_on(device));
+Streams::Handle whole_device(Context& context, Rank device) {
+  return context.streams.end_of(context.streams.busy_streams_on(device));
 }
 
 // Freeing waits for the device, unless it is done in a stream's order.
@@ -27,7 +26,7 @@ Response release(Machine& machine, const Asked& asked) {
     return machine.refuse(asked, asked.step.device,
                           "on memory that it did not allocate, or has freed already");
   const Streams::Handle idle =
-      asked.step.blocks ? whole_device(machine, context, allocation->device) : nullptr;
+      asked.step.blocks ? whole_device(context, allocation->device) : nullptr;
   const auto then = [&context, idle, start] {
     if (idle) context.streams.learn(*idle);
     context.memory.remove(start);
@@ -181,8 +180,7 @@ Response serve_cuda(Machine& machine, const Asked& asked) {
     }
     case Verb::create_event:
       return with(context.events.try_emplace(machine.new_handle()).first->first);
-    case Verb::sync_device:
-      return machine.await(asked, whole_device(machine, context, step.device));
+    case Verb::sync_device: return machine.await(asked, whole_device(context, step.device));
     case Verb::next_callback: return next_callback(machine, asked);
     default: return serve_on_stream(machine, asked);
   }

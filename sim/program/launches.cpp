@@ -296,6 +296,7 @@ void Communicators::deliver(Context& context, Rank rank, std::vector<Held>& call
   for (Held& held : calls) {
     if (held.writes && !comms_.at(held.comm).revoked)
       context.memory.write(number_of(held.given.recv), std::move(held.output));
+    if (held.made != 0) context.streams.forget(held.stream);
     if (const model::Reply& reply = machine_.world().reply(rank);
         held.made != 0 && reply.member >= 0) {
       comms_.at(held.made).group = reply.group;

@@ -60,7 +60,9 @@ TEST_F(FuzzCommand, LayoutsRankListsAndAllowedFindingsNarrowTheSearch) {
   EXPECT_EQ(report_of(search + "--layouts equal_batches").at("verdict"), "clean");
   EXPECT_EQ(report_of(search + "--ranks 7,3").at("ranks"), 3);
   EXPECT_EQ(report_of(search + "--ranks 1").at("verdict"), "undecided");
-  EXPECT_THAT(report_of(search + "--allow deadlock --allow wrong_result@mean_of_means.cpp").at("notices").dump(),
+  EXPECT_THAT(report_of(search + "--allow deadlock --allow wrong_result@mean_of_means.cpp")
+                  .at("notices")
+                  .dump(),
               HasSubstr("allowed: wrong result"));
   EXPECT_THAT(shell(search + "--allow deadlock").out, HasSubstr(" --allow deadlock\n"));
   for (const char* bad : {"--layouts equal", "--ranks 2,,4", "--allow hang"})

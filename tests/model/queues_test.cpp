@@ -27,7 +27,11 @@ TEST(Queues, CollectivesThatOnlySomeRanksGroupGetAWarningUnderTheNcclRules) {
     const auto both = [&] {
       for (int& value : values) comm.all_reduce(value);
     };
-    comm.rank() == 0 ? comm.group(both) : both();
+    if (comm.rank() == 0) {
+      comm.grouped(both);
+    } else {
+      both();
+    }
   };
   EXPECT_THAT(run_any_order(2, body).findings,
               ElementsAre(::testing::Field(&Finding::kind, FindingKind::order_mismatch)));

@@ -42,7 +42,8 @@ def test_an_exception_or_a_lone_exit_before_the_group_is_a_finding(simulate, bod
 
 
 @pytest.mark.parametrize(
-    ("ending", "status"), [("sys.exit(0)", 0), ("sys.exit(3)", 3), ("sys.exit('no')", 1), ("1 / 0", 1)]
+    ("ending", "status"),
+    [("sys.exit(0)", 0), ("sys.exit(3)", 3), ("sys.exit('no')", 1), ("1 / 0", 1)],
 )
 def test_a_forked_child_is_no_rank_and_its_status_is_its_parents_business(simulate, ending, status):
     simulate(f"""

@@ -90,7 +90,9 @@ def test_a_group_answers_for_its_back_end(simulate, backend):
 
 
 def test_the_rest_of_a_back_end_is_undecided_by_name(simulate):
-    ran = simulate("dist.group.WORLD._get_backend('cuda').eager_connect_single_device(0)", backend="nccl")
+    ran = simulate(
+        "dist.group.WORLD._get_backend('cuda').eager_connect_single_device(0)", backend="nccl"
+    )
     assert (ran.code, "eager_connect_single_device" in ran.report["reason"]) == (3, True), ran.text
 
 

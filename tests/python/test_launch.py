@@ -64,7 +64,9 @@ def with_library(start, tmp_path):
         packages = tmp_path / "site-packages"
         packages.mkdir()
         (packages / "library.py").write_text(library)
-        (tmp_path / "job.py").write_text(job + "\nimport torch\ntorch.distributed.init_process_group()")
+        (tmp_path / "job.py").write_text(
+            job + "\nimport torch\ntorch.distributed.init_process_group()"
+        )
         process = start("-n", 2, "job.py", env={**os.environ, "PYTHONPATH": str(packages)})
         text = process.communicate()[0]
         return process.returncode, text

@@ -27,7 +27,13 @@ def test_the_count_of_ranks(simulate, flags, ranks):
 def test_every_flag_of_the_installed_torchrun_is_taken():
     for action in get_args_parser()._actions:
         for flag in set(action.option_strings) - {"-h", "--help"}:
-            program = sys.executable if "python" in flag else "os" if "-m" in action.option_strings else __file__
+            program = (
+                sys.executable
+                if "python" in flag
+                else "os"
+                if "-m" in action.option_strings
+                else __file__
+            )
             value = ["1"] * (action.nargs != 0)
             assert arguments.parse([flag, *value, program, flag]).script.arguments == (flag,)
 

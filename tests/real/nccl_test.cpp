@@ -12,8 +12,9 @@ class OnNccl : public test::CommandTest {
     write("report", report);
     write("nvidia-smi", "#!/bin/sh\necho 'GPU 0: made up'\n");
     write("runner", "#!/bin/bash\ncp report \"${@: -1}\"\nexit " + std::to_string(status) + "\n");
-    return shell("chmod +x nvidia-smi runner; PATH=$PWD:$PATH CUDA_VISIBLE_DEVICES=0 '" RANKSIM_SOURCE_DIR
-                 "/scripts/test_gpu.py' --runner runner");
+    return shell(
+        "chmod +x nvidia-smi runner; PATH=$PWD:$PATH CUDA_VISIBLE_DEVICES=0 '" RANKSIM_SOURCE_DIR
+        "/scripts/test_gpu.py' --runner runner");
   }
 };
 
@@ -24,10 +25,13 @@ TEST_F(OnNccl, TheGpuTestFailsAtOnceWithNoGpu) {
 }
 
 TEST_F(OnNccl, TheGpuTestListsDisagreementsAndWhatItCouldNotCheck) {
-  const Ended failed = test_gpu_with(R"({"verdict": "finding", "runs": [{"name": "mean", "status": "failed",
-      "real": {"simulated": "clean", "outcome": "hang", "message": "rank 1 waited"}}]})", 1);
+  const Ended failed =
+      test_gpu_with(R"({"verdict": "finding", "runs": [{"name": "mean", "status": "failed",
+      "real": {"simulated": "clean", "outcome": "hang", "message": "rank 1 waited"}}]})",
+                    1);
   EXPECT_EQ(failed.exit_code, 1);
-  EXPECT_THAT(failed.out, ::testing::ContainsRegex("2 ranks on one GPU +mean +clean +hang: rank 1"));
+  EXPECT_THAT(failed.out,
+              ::testing::ContainsRegex("2 ranks on one GPU +mean +clean +hang: rank 1"));
   const Ended unchecked = test_gpu_with(R"({"verdict": "undecided", "reason": "no driver"})", 3);
   EXPECT_EQ(unchecked.exit_code, 3);
   EXPECT_THAT(unchecked.out, ::testing::HasSubstr("Not checked, one rank: no driver"));

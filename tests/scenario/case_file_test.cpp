@@ -125,5 +125,12 @@ TEST(CaseFile, ABrokenOneGetsItsFileFieldAndCause) {
     EXPECT_THAT(complaint_about(text), ::testing::StartsWith("c.json: " + cause));
 }
 
+TEST(CaseFile, WhatCouldNotBeReadBackIsNotSaved) {
+  EXPECT_THROW(static_cast<void>(case_file_text({.scenario = "caf\xe9"})), InputError);
+  const std::string twice = edited(kVersion1, R"("version": 1,)", R"("version": 1, "version": 1,)");
+  EXPECT_THAT([&] { write_case_file("/dev/null", "name", twice); },
+              ::testing::ThrowsMessage<InputError>("it could not be read back"));
+}
+
 }  // namespace
 }  // namespace ranksim::scenario
