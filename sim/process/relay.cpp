@@ -42,13 +42,14 @@ bool Relay::drain() {
 }
 
 void Relay::flush() {
-  if (held_.empty()) return;
+  if (held_.empty() && !is_mid_line_) return;
   held_ += '\n';
   emit(held_.size());
 }
 
 void Relay::emit(std::size_t length) {
   const std::string_view line = std::string_view(held_).substr(0, length);
+  if (!line.empty()) is_mid_line_ = !line.ends_with('\n');
   if (const std::string_view text = scenario::trimmed(line); !text.empty()) last_line_ = text;
   const std::string whole = (line.starts_with(prefix_) ? "" : prefix_) + std::string(line);
   for (std::size_t done = 0; stream_ > 0 && done < whole.size();) {

@@ -31,6 +31,7 @@ class Relay {
   std::string prefix_;
   int stream_;
   std::string held_;
+  bool is_mid_line_ = false;  // of what has been passed on
   std::string last_line_;
 };
 
