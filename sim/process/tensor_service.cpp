@@ -62,14 +62,16 @@ Response TensorService::connect(const Connect& request, Rank rank) {
     }
     const auto is_at_fault = [&](Rank other) { return world_.state().faults.contains(other); };
     if (std::all_of(absent.begin(), absent.end(), is_at_fault)) return;
-    world_.park(rank,
-                {FindingKind::missing_rank,
-                 fmt::format("waited in {} for {}, in vain\nIt is the first call on group {}, "
-                             "so NCCL makes the communicator there, with every member.\nCall "
-                             "barrier on the group first, or give init_process_group a device_id.",
-                             request.call, model::name_ranks(model::sorted(absent)), group.name),
-                 {},
-                 request.stack});
+    world_.park(
+        rank,
+        {FindingKind::missing_rank,
+         fmt::format(
+             "waited in {} for {}, in vain\nIt is the first call on group {}, and PyTorch then "
+             "needs every member to take part.\nCall barrier on the group first, or give "
+             "init_process_group a device_id.",
+             request.call, model::name_ranks(model::sorted(absent)), group.name),
+         {},
+         request.stack});
   };
   return Pause{.attempt = attempt, .give_up = give_up};
 }

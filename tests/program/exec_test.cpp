@@ -146,7 +146,8 @@ TEST_F(Exec, WhatIsNotModelledIsUndecidedByName) {
   const Ended ended = habit("graph");
   EXPECT_EQ(ended.exit_code, 3);
   EXPECT_THAT(ended.out, HasSubstr("cudaStreamBeginCapture"));
-  EXPECT_THAT(exec("-- printf half").out, HasSubstr("half\nundecided: the program made no communicator"));
+  EXPECT_THAT(exec("-- printf half").out,
+              HasSubstr("half\nundecided: the program made no communicator"));
 }
 
 TEST_F(Exec, ABinaryFromNvccLoadsAndAStaticOneIsToldHowToLink) {

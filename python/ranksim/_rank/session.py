@@ -107,9 +107,16 @@ class Session:
 
     def _explain(self, debug: bool) -> Remarks:
         frame = sys._getframe()
-        if debug:
-            debugger.interact(frame)
-        return self._remarks(frame)
+        joined, self._joined_thread = (
+            self._joined_thread,
+            0,
+        )  # its line is in use, so no sleep may go there
+        try:
+            if debug:
+                debugger.interact(frame)
+            return self._remarks(frame)
+        finally:
+            self._joined_thread = joined
 
     def _remarks(self, frame: FrameType | None) -> Remarks:
         if not self.thorough or "torch" not in sys.modules:
