@@ -96,7 +96,8 @@ def test_a_comparison_that_gives_no_answer_is_undecided(compare, words):
 
 
 ENDLESS = """
-import ranksim
+import ranksim, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 ranksim.check(lambda batches: 1, [1.0, 2.0], time=600)
 """
 
