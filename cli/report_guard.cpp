@@ -49,7 +49,7 @@ void guard_reports(const Arguments& arguments) {
       older_reports.push_back({std::filesystem::absolute(path), found.st_ino});
   }
   if (older_reports.empty()) return;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     struct sigaction before {};
     sigaction(signal, nullptr, &before);
     if (before.sa_handler == SIG_DFL) std::signal(signal, remove_older_reports);

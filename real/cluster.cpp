@@ -99,6 +99,7 @@ std::optional<Placement> find_placement() {
     Placement placement;
     placement.size = number_in_variable(names.size, 1, scenario::kMostProcessRanks);
     if (placement.size == 1) return {};
+    placement.rank_variable = names.rank;
     placement.rank = number_in_variable(names.rank, 0, placement.size - 1);
     if (!variable(names.local_rank).empty())
       placement.local_rank = number_in_variable(names.local_rank, 0, placement.size - 1);
@@ -139,8 +140,8 @@ void Cluster::greet_all(const std::string& token) {
     const auto check = within(patience_s_, [&] {
       throw std::runtime_error(
           fmt::format("rank {} did not come to {} within --timeout: --out must be a folder that "
-                      "all ranks share",
-                      rank, folder_.string()));
+                      "all ranks share. If no launcher started this command, unset {}",
+                      rank, folder_.string(), placement_.rank_variable));
     });
     std::optional<std::string> echoed;
     for (Backoff backoff; !find(fmt::format("{}-here-{}", token, rank)); backoff.pause()) {

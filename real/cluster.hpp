@@ -15,6 +15,7 @@ struct Placement {
   int size = 1;
   int local_rank = -1;  // if the launcher gives none, until the Cluster has met
   bool spans_machines = false;
+  const char* rank_variable = "";
   std::string job;  // tells this job from others that use the same folder at the same time
 };
 

@@ -5,8 +5,8 @@
 
 namespace ranksim::real {
 
-// Holds Ctrl-C, SIGTERM and SIGHUP back while there is something to clean up. When the outermost
-// guard ends, a signal that came takes its usual course.
+// Holds Ctrl-C, SIGTERM, SIGHUP and SIGQUIT back while there is something to clean up. When the
+// outermost guard ends, a signal that came takes its usual course.
 class InterruptGuard {
  public:
   // Thrown by `check`, to unwind to the guard.
@@ -23,7 +23,7 @@ class InterruptGuard {
   static void leave_to_parent();
 
  private:
-  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
   std::array<struct sigaction, kSignals.size()> previous_{};
 };

@@ -22,7 +22,8 @@ BUILD = ROOT / "build" / "gpu"
 PACKAGES = ROOT / "offline"  # see `make offline`
 
 DISAGREES, UNCHECKED = 1, 3
-LONGEST_SETTING_S = 360
+LONGEST_S = 570
+LEAST_FOR_SETTING_S = 90
 
 
 @dataclass
@@ -77,7 +78,7 @@ def settings_for(gpus: int) -> list[Setting]:
     ]
 
 
-def validate(setting: Setting, given: argparse.Namespace) -> dict[str, Any]:
+def validate(setting: Setting, given: argparse.Namespace, longest_s: float) -> dict[str, Any]:
     """Its report. With no runs, its reason says why."""
     print(f"\n== {setting.name}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -89,9 +90,9 @@ def validate(setting: Setting, given: argparse.Namespace) -> dict[str, Any]:
             gpus = str(setting.ranks)
             words = [given.runner, "exec", "--procs", "--ranks", gpus, "--", *words, "--fixed"]
         try:
-            status = subprocess.run(words, timeout=LONGEST_SETTING_S).returncode
+            status = subprocess.run(words, timeout=longest_s).returncode
         except subprocess.TimeoutExpired:
-            return {"reason": f"it took more than {LONGEST_SETTING_S} s"}
+            return {"reason": f"it was cut off after {longest_s:.0f} s; see its lines above"}
         written: dict[str, Any] = json.loads(report.read_text()) if report.exists() else {}
     if status and written.get("verdict", "clean") == "clean":
         return {"reason": f"it ended with status {status}"}
@@ -126,7 +127,10 @@ def main() -> int:
         settings = settings_for(count_gpus())
     given.runner = (given.runner or build()).resolve()
 
-    reports = [(setting, validate(setting, given)) for setting in settings]
+    reports = []
+    for done, setting in enumerate(settings, start=1):
+        left_s = began + LONGEST_S - time.monotonic() - LEAST_FOR_SETTING_S * (len(settings) - done)
+        reports.append((setting, validate(setting, given, max(left_s, LEAST_FOR_SETTING_S))))
     runs = [(setting, run) for setting, report in reports for run in report.get("runs", ())]
     failed = [row_of(*each) for each in runs if each[1]["status"] == "failed"]
     print_table("Skipped", [row_of(*each) for each in runs if each[1]["status"] == "skipped"])

@@ -24,6 +24,14 @@ bool conflict(const Streams::Access& a, const Streams::Access& b) {
 
 }  // namespace
 
+bool Streams::Stream::touches(const Access& access) const {
+  for (auto each = touched.lower_bound({access.address - std::min(access.address, longest), 0});
+       each != touched.end() && each->first.first < access.address + access.bytes; ++each) {
+    if (each->first.first + each->first.second > access.address) return true;
+  }
+  return false;
+}
+
 std::vector<StreamId> Streams::busy_streams_on(Rank device) const {
   std::vector<StreamId> found;
   for (const StreamId id : busy_) {
@@ -62,6 +70,10 @@ std::optional<Streams::Race> Streams::enqueue(const Handle& work,
   work->stream = streams.front();
   work->clock[work->stream] = ++home.length;
   home.unknown.push_back(work);
+  for (const Access& access : work->accesses) {
+    ++home.touched[{access.address, access.bytes}];
+    home.longest = std::max(home.longest, access.bytes);
+  }
   for (const StreamId id : streams) streams_.at(id).last = work;
   busy_.insert(streams.begin(), streams.end());
   unfinished_.push_back(work);
@@ -79,6 +91,7 @@ std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& 
     }
     for (const StreamId id : busy_) {
       const Stream& stream = streams_.at(id);
+      if (!stream.touches(*later)) continue;
       for (auto other = stream.unknown.rbegin();
            other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
         for (const Access& earlier : (*other)->accesses) {
@@ -115,6 +128,10 @@ void Streams::learn(const Work& work) {
     for (; !stream.unknown.empty() && covers(known_, *stream.unknown.front());
          stream.unknown.pop_front()) {
       for (const auto& action : std::exchange(stream.unknown.front()->on_retiring, {})) action();
+      for (const Access& access : stream.unknown.front()->accesses) {
+        const std::pair range(access.address, access.bytes);
+        if (--stream.touched.at(range) == 0) stream.touched.erase(range);
+      }
     }
     return stream.last->done && covers(known_, *stream.last);
   });

@@ -92,6 +92,12 @@ class Streams {
     std::uint64_t length = 0;
     Handle last{};
     std::deque<Handle> unknown{};  // to the host
+
+    // Of that work, how many use each address and length.
+    std::map<std::pair<std::uintptr_t, std::size_t>, std::size_t> touched{};
+    std::size_t longest = 0;
+
+    [[nodiscard]] bool touches(const Access& access) const;
   };
 
   void place_after(Work& work, const std::vector<StreamId>& streams) const;

@@ -39,7 +39,7 @@ struct DeviceStep {
     unique_id,
     init,    // `id`, the size as `value`, and the rank as the signature's peer
     split,   // color and key as `numbers`
-    shrink,  // without the ranks in `numbers`
+    shrink,  // without the ranks in `numbers`; it aborts the parent's calls if `value`
     finalize,
     destroy,
     abort,

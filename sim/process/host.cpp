@@ -80,8 +80,8 @@ class ProcessRun {
       finish_rank(rank);
       actor.socket.send(Answer{});
     } else if (const auto* sleep = std::get_if<Sleep>(&*request)) {
-      turns_.respond(actor,
-                     sleep->polls ? Pause{.polls = true} : Pause{.timeout_s = sleep->seconds});
+      turns_.respond(actor, sleep->polls ? Pause{.polls = true, .is_free = true}
+                                         : Pause{.timeout_s = sleep->seconds});
     } else if (auto* fail = std::get_if<Fail>(&*request)) {
       if (fail->exits) exited_.insert(rank);
       world_.park(rank, {fail->kind, std::move(fail->what), {}, std::move(fail->stack)});

@@ -25,6 +25,7 @@ struct Pause {
 
   // It gets an empty answer as soon as all others have had their turn, and is likely to ask again.
   bool polls = false;
+  bool is_free = false;  // such a poll moves the ranks' clock only for the sake of a sleeper
 };
 
 using Response = std::variant<Answer, Pause>;

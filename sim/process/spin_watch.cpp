@@ -12,6 +12,7 @@ constexpr std::uint64_t kShortestSpinTicks = 2;
 // Reading a process's memory map takes a millisecond, so it is done ever more rarely.
 constexpr unsigned kRarestCheck = 128;
 
+constexpr std::uint64_t kLeastEmptyReads = 100;
 constexpr std::uint64_t kLeastKernelTicks = 3;
 constexpr std::uint64_t kMostUserTicksForEach = 10;
 
@@ -26,11 +27,14 @@ bool SpinWatch::may_spin(const Actor& actor, std::span<Actor* const> all) {
   if (all.size() < 2) return false;
   const Usage now = usage_of(actor.process, actor.identity.thread);
   if (!at_first_look_) {
-    at_first_look_ = at_last_fault_ = now;
+    at_first_look_ = at_last_look_ = at_last_fault_ = now;
     return false;
   }
   if (!has_spun_ && now.ticks() < at_first_look_->ticks() + kShortestSpinTicks) return false;
-  if (kernel_ == Kernel::watched && polls_kernel(now)) lose_trust();
+  const bool reads_in_vain = now.reads >= at_last_look_.reads + kLeastEmptyReads &&
+                             now.bytes_read == at_last_look_.bytes_read;
+  at_last_look_ = now;
+  if (reads_in_vain || (kernel_ == Kernel::watched && polls_kernel(now))) lose_trust();
   if (!std::has_single_bit(++checks_) && checks_ % kRarestCheck != 0 && trusts_) return false;
   const auto is_sibling = [&](const Actor* other) {
     return other != &actor && other->process == actor.process &&

@@ -14,7 +14,7 @@ namespace ranksim::process {
 // kernel.
 class SpinWatch {
  public:
-  // Python's ranks turn their polling of the kernel into sleeps by themselves.
+  // Python's ranks give way by themselves when they poll the kernel, other than by reading.
   enum class Kernel : std::uint8_t { ignored, watched };
 
   explicit SpinWatch(Kernel kernel) : kernel_(kernel) {}
@@ -36,6 +36,7 @@ class SpinWatch {
   bool has_spun_ = false;  // the order of the run is open already, so later spins are cut short
   unsigned checks_ = 0;
   std::optional<Usage> at_first_look_;
+  Usage at_last_look_;
   Usage at_last_fault_;
 };
 

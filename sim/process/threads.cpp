@@ -35,6 +35,11 @@ Usage usage_of(pid_t process, pid_t thread) {
   Usage usage;
   after(7) >> usage.page_faults;
   after(3) >> usage.user_ticks >> usage.kernel_ticks;
+  std::ifstream traffic(fmt::format("/proc/{}/task/{}/io", process, thread));
+  for (std::string name; traffic >> name;) {
+    if (name == "rchar:") traffic >> usage.bytes_read;
+    if (name == "syscr:") traffic >> usage.reads;
+  }
   return usage;
 }
 

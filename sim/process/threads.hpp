@@ -19,6 +19,8 @@ struct Usage {
   std::uint64_t page_faults = 0;
   std::uint64_t user_ticks = 0;
   std::uint64_t kernel_ticks = 0;
+  std::uint64_t reads = 0;
+  std::uint64_t bytes_read = 0;
 
   [[nodiscard]] std::uint64_t ticks() const { return user_ticks + kernel_ticks; }
 };

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 
 #include "sim/process/socket.hpp"
@@ -40,6 +41,14 @@ std::vector<std::string> outer_launcher_variables() {
   constexpr std::array kHarmless{"SLURM_ARRAY_", "SLURM_CPUS_PER_TASK", "SLURM_SUBMIT_DIR",
                                  "SLURM_TMPDIR"};
   std::vector<std::string> names;
+  // A user may well set WORLD_SIZE for a script that starts its own ranks, but only a launcher sets
+  // this.
+  if (std::getenv("LOCAL_RANK") != nullptr) {
+    for (const auto& [name, value] : torchrun_variables(0, 1, 1, 0)) {
+      if (!name.starts_with("MASTER_")) names.push_back(name);
+    }
+    names.emplace_back("NODE_RANK");
+  }
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const auto begins = [&](const char* start) { return text.starts_with(start); };

@@ -20,6 +20,9 @@ constexpr double kLastChanceS = 1;
 
 constexpr double kPollS = 0.01;  // what a poll that fails costs on the ranks' clock
 
+// So do this many looks at a file, if another rank sleeps.
+constexpr std::uint64_t kCostlyLooks = 256;
+
 // A loop of sleeps or polls is taken to be endless after this, if its clock has passed the timeout.
 constexpr std::uint64_t kEndlessRounds = 10000;
 constexpr auto kEndlessAfter = 1s;
@@ -150,10 +153,12 @@ void Turns::retry_paused() {
 Turns::Standing Turns::pass_time() {
   bool outside = false;
   bool polling = false;
+  bool polls_cost = false;
   std::optional<double> next_s;
   for (const Actor* actor : actors_) {
     outside |= actor->state == State::outside;
     polling |= actor->pause.polls;
+    polls_cost |= actor->pause.polls && !actor->pause.is_free;
     if (actor->wakes_at) next_s = std::min(*actor->wakes_at, next_s.value_or(*actor->wakes_at));
   }
   if (!outside && !polling && !next_s) return Standing::at_rest;
@@ -166,18 +171,27 @@ Turns::Standing Turns::pass_time() {
   if (outside) {
     if (now - looked_ < kLookEvery) return Standing::moving;
     now_s_ += seconds_of(now - std::exchange(looked_, now));
-  } else {
-    ++idle_rounds_;
-    // Pollers get a few short steps before a long sleep is cut short, since they may count time.
-    constexpr std::uint64_t kShortSteps = 1000;
-    double step_s = next_s ? std::max(*next_s - now_s_, 0.0) : kPollS;
-    if (polling && idle_rounds_ < kShortSteps) step_s = std::min(step_s, kPollS);
-    now_s_ =
-        next_s && now_s_ + step_s >= *next_s - 1e-12 ? std::max(now_s_, *next_s) : now_s_ + step_s;
-    server_.skipped_s += step_s;
+  } else if (!polling || polls_cost || (next_s && idle_rounds_ < kCostlyLooks)) {
+    skip_towards(next_s, polling);
+  } else if (next_s) {
+    // The rank that looks may be at work, and skipping on could fire a sleeper's deadline.
+    went_outside_ = true;
+    now_s_ += seconds_of(now - passed_);
   }
+  passed_ = now;
   wake_due();
   return Standing::moving;
+}
+
+void Turns::skip_towards(std::optional<double> next_s, bool polling) {
+  ++idle_rounds_;
+  // Pollers get a few short steps before a long sleep is cut short, since they may count time.
+  constexpr std::uint64_t kShortSteps = 1000;
+  double step_s = next_s ? std::max(*next_s - now_s_, 0.0) : kPollS;
+  if (polling && idle_rounds_ < kShortSteps) step_s = std::min(step_s, kPollS);
+  now_s_ =
+      next_s && now_s_ + step_s >= *next_s - 1e-12 ? std::max(now_s_, *next_s) : now_s_ + step_s;
+  server_.skipped_s += step_s;
 }
 
 void Turns::wake_due() {

@@ -53,6 +53,7 @@ class Turns {
   void watch_running();
   void retry_paused();
   Standing pass_time();
+  void skip_towards(std::optional<double> next_s, bool polling);
   void wake_due();
 
   Server& server_;
@@ -71,6 +72,7 @@ class Turns {
   int answers_in_turn_ = 0;
 
   double now_s_ = 0;
+  Clock::time_point passed_ = Clock::now();
   std::uint64_t progress_ = 0;
   Clock::time_point progressed_ = Clock::now();
   std::map<const Actor*, Clock::duration> busy_;  // since then

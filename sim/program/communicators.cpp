@@ -129,6 +129,7 @@ Response Communicators::shrink(const Asked& asked, Comm& parent) {
   if (gone.empty() || *gone.begin() < 0 || *gone.rbegin() >= size || gone.contains(parent.member))
     return machine_.refuse(asked, parent.device,
                            "with no ranks to leave out, or a bad one, or itself");
+  if (asked.step.value != 0) aborting_.push_back(&parent);
   const auto before =
       static_cast<int>(std::distance(gone.begin(), gone.lower_bound(parent.member)));
   return init(asked, fmt::format("shrink {} {}", *parent.group, fmt::join(gone, ",")),
@@ -155,7 +156,7 @@ Response Communicators::leave(const Asked& asked, Comm& comm) {
   if (verb == Verb::abort || verb == Verb::revoke) {
     comm.revoked = true;
     if (comm.in_progress) comm.in_progress->streams.clear();
-    if (comm.group) machine_.world().abort_calls(comm.device, *comm.group);
+    if (comm.last && !comm.last->done) aborting_.push_back(&comm);
   }
   comm.finalized |= verb != Verb::revoke;
   comm.destroyed = verb == Verb::destroy || verb == Verb::abort;
@@ -166,6 +167,17 @@ Response Communicators::leave(const Asked& asked, Comm& comm) {
         return !last || last->done;
       });
   return end_step(asked, 1);
+}
+
+bool Communicators::carry_out_aborts() {
+  if (aborting_.empty()) return false;
+  for (Comm* comm : std::exchange(aborting_, {})) {
+    comm->is_cut = true;
+    if (comm->group) machine_.world().abort_calls(comm->device, *comm->group);
+  }
+  machine_.advance();
+  machine_.note_progress();
+  return true;
 }
 
 // NCCL's own thread may be as slow as it likes, so the first poll always fails.

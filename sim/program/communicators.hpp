@@ -38,6 +38,10 @@ class Communicators {
     return !machine_.world().can_answer(rank, ranks_[static_cast<std::size_t>(rank)].last_ticket);
   }
 
+  // Ends the calls that the program has aborted. That is put off until nothing else can move, so
+  // the schedule does not decide which of them finish. Returns whether there was anything to do.
+  bool carry_out_aborts();
+
   void blame_open_groups();
 
   // For the end of the run: tells the World where each rank stands, and has it explain.
@@ -68,6 +72,7 @@ class Communicators {
     bool finalized = false;
     bool destroyed = false;
     bool revoked = false;  // or aborted
+    bool is_cut = false;   // its calls end with no result
     std::shared_ptr<InProgress> in_progress{};
     bool was_polled = false;  // since then
     int windows = 0;
@@ -153,8 +158,9 @@ class Communicators {
   std::map<std::string, Gathering> gatherings_;
   std::map<std::uint64_t, Scalar> scalars_;
   std::map<model::GroupId, model::GroupId> after_revoking_;  // where the members meet to split
-  std::map<pid_t, Bracket> brackets_;                        // by thread
-  std::map<std::string, int> names_;                         // how often each was given to a group
+  std::vector<Comm*> aborting_;
+  std::map<pid_t, Bracket> brackets_;  // by thread
+  std::map<std::string, int> names_;   // how often each was given to a group
 };
 
 }  // namespace ranksim::program

@@ -147,6 +147,8 @@ class ProgramRun {
     stuck_scans_ = is_stuck() ? stuck_scans_ + 1 : 0;
     const auto quiet = scanned_ - progressed_;
     timed_out_ = turns_.has_stalled();
+    const bool is_still = stuck_scans_ >= kScansToBeStuck || timed_out_ || quiet > kQuietAfterFault;
+    if (is_still && nccl_.carry_out_aborts()) return false;
     return stuck_scans_ >= kScansToBeStuck || timed_out_ ||
            (quiet > kQuietAfterFault &&
             (!failures_.empty() || !lacks_.empty() || world_.is_doomed() || nccl_.are_all_stuck()));
@@ -192,11 +194,6 @@ class ProgramRun {
       world_.diagnose(outcome = {});
       outcome.verdict = Verdict::finding;
     }
-    if (outcome.verdict == Verdict::clean && !nccl_.were_used()) {
-      outcome.verdict = Verdict::undecided;
-      outcome.reason =
-          "the program made no communicator through the stand-ins; NCCL must be linked dynamically";
-    }
     for (Finding& finding : outcome.findings) {
       if (!plan_.process_per_rank && finding.kind == FindingKind::rank_error) {
         finding.message.replace(0, std::string_view("rank 0").size(), "the program");
@@ -204,6 +201,15 @@ class ProgramRun {
         finding.notes.clear();
       }
     }
+    const auto is_exit = [&](const auto& fault) {
+      return failures_.contains(fault.first) && WIFEXITED(failures_.at(fault.first));
+    };
+    const auto& faults = world_.state().faults;
+    if (nccl_.were_used() || doomed || !std::all_of(faults.begin(), faults.end(), is_exit)) return;
+    outcome = process::undecided(
+        fmt::format("the program made no communicator, so nothing was checked; {}",
+                    faults.empty() ? "if it does call NCCL, link that dynamically"
+                                   : outcome.findings.front().message));
   }
 
   // Unless `everyone`, only the ranks that could still make a call.
@@ -230,9 +236,8 @@ class ProgramRun {
     outcome.trace_hash = nccl_.trace_hash();
     if (turns_.went_outside()) outcome.notices.emplace_back(process::kOutsideNotice);
     if (world_.aborted_calls() != 0) {
-      outcome.notices.push_back(
-          fmt::format("ncclCommAbort or ncclCommRevoke ended {} that had not finished",
-                      model::count_of(world_.aborted_calls(), "call")));
+      outcome.notices.push_back(fmt::format("the program aborted {} that could not finish",
+                                            model::count_of(world_.aborted_calls(), "call")));
     }
     if (!outcome.findings.empty() && !symbols_.shortfall().empty())
       outcome.notices.push_back(symbols_.shortfall());

@@ -294,7 +294,7 @@ model::Ticket Communicators::post(Context& context, Rank rank, std::vector<Held>
 
 void Communicators::deliver(Context& context, Rank rank, std::vector<Held>& calls) {
   for (Held& held : calls) {
-    if (held.writes && !comms_.at(held.comm).revoked)
+    if (held.writes && !comms_.at(held.comm).is_cut)
       context.memory.write(number_of(held.given.recv), std::move(held.output));
     if (held.made != 0) context.streams.forget(held.stream);
     if (const model::Reply& reply = machine_.world().reply(rank);

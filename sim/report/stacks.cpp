@@ -97,8 +97,9 @@ std::vector<std::string> source_lines(const std::vector<Side>& sides) {
   }
   std::vector<std::string> lines;
   for (const Block& block : blocks) {
-    lines.push_back(
-        fmt::format("{}{}:", model::name_ranks(model::sorted(block.ranks)), block.role));
+    lines.push_back(fmt::format(
+        "{}{}:", block.ranks.empty() ? "the script" : model::name_ranks(model::sorted(block.ranks)),
+        block.role));
     lines.insert(lines.end(), block.lines.begin(), block.lines.end());
   }
   return lines;

@@ -150,10 +150,10 @@ RANKSIM_EXPORT NcclResult ncclCommSplit(Handle comm, int color, int key, Handle*
 }
 RANKSIM_EXPORT NcclResult ncclCommShrink(Handle comm, int* gone, int count, Handle* made,
                                          Config* config, int flags) {
-  if (flags != 0) unsupported("ncclCommShrink with NCCL_SHRINK_ABORT");
   return result_of(ask({.verb = Verb::shrink,
                         .name = __func__,
                         .handle = number_of(comm),
+                        .value = flags,
                         .blocks = blocks(config),
                         .config_magic = magic_of(config),
                         .numbers = {gone, gone + std::max(count, 0)}}),

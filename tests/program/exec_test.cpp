@@ -68,6 +68,14 @@ TEST_F(Exec, LegalProgramsAreCleanAndEndLongBeforeTheirTime) {
   }
 }
 
+TEST_F(Exec, TheScheduleDoesNotDecideWhatAnAbortEnds) {
+  for (int seed = 0; seed < 8; ++seed) {
+    const Ended ended =
+        exec("--seed " + std::to_string(seed) + " -- '" RANKSIM_HABITS "' abort_with_no_wait");
+    EXPECT_EQ(ended.exit_code, 0) << ended.out;
+  }
+}
+
 TEST_F(Exec, RanksThatGroupTheirCallsDifferentlyGetAWarning) {
   EXPECT_THAT(habit("lone_group").out, HasSubstr("warning: only some ranks group ncclAllReduce"));
 }
@@ -79,7 +87,7 @@ TEST_F(Exec, WindowsRevokingAndAnAllowedOverlap) {
   EXPECT_THAT(habit("lone_window").out, HasSubstr("waited in ncclCommWindowRegister for rank 1"));
   const Ended revoked = habit("revoke");
   EXPECT_EQ(revoked.exit_code, 0) << revoked.out;
-  EXPECT_THAT(revoked.out, HasSubstr("ended 1 call that had not finished"));
+  EXPECT_THAT(revoked.out, HasSubstr("aborted 1 call that could not finish"));
   EXPECT_THAT(habit("in_place_exchange").out, HasSubstr("that overlap"));
   EXPECT_EQ(exec("--allow invalid_call -- '" RANKSIM_HABITS "' in_place_exchange").exit_code, 0);
 }
@@ -193,7 +201,8 @@ TEST_F(Exec, ARunOnTheStandInsDoesNotPassForOneOnGpus) {
 
 TEST_F(Exec, AFailureIsSeenThoughOurParentIgnoresItsChildren) {
   const Ended ended = shell(R"(env --ignore-signal=CHLD "$RANKSIM" exec -- sh -c 'exit 7')");
-  EXPECT_THAT(ended.out, HasSubstr("the program exited with status 7"));
+  EXPECT_THAT(ended.out, HasSubstr("nothing was checked; the program exited with status 7"));
+  EXPECT_EQ(ended.exit_code, 3);
 }
 
 }  // namespace

@@ -194,6 +194,13 @@ void abort_lone_call(Gpu& gpu) {
   cudaStreamSynchronize(gpu.stream);
 }
 
+void abort_with_no_wait(Gpu& gpu) {
+  gpu.sum();
+  gpu.sum();
+  if (gpu.rank == 0) ncclCommAbort(std::exchange(gpu.comm, nullptr));
+  expect(gpu.result() == 3);
+}
+
 void abort_mismatch(Gpu& gpu) {
   static pthread_barrier_t barrier;
   static const int kMade = pthread_barrier_init(&barrier, nullptr, kRanks);
@@ -240,8 +247,9 @@ void revoke_and_split(Gpu& gpu) {
 #endif
 
 const std::map<std::string, Habit> kHabits {
-  {"spinning_barrier", on_threads(spin_in_barriers)}, {"no_abort", on_threads(abort_lone_call)},
-      {"aborted_mismatch", on_threads(abort_mismatch)},
+  {"spinning_barrier", on_threads(spin_in_barriers)},
+      {"abort_with_no_wait", on_threads(abort_with_no_wait)},
+      {"no_abort", on_threads(abort_lone_call)}, {"aborted_mismatch", on_threads(abort_mismatch)},
       {"zeroed_config", on_threads(split_with_config)}, {"lone_group", on_threads(group_two_calls)},
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 9)
       {"lone_window", on_threads(register_window)}, {"revoke", on_threads(revoke_and_split)},

@@ -24,6 +24,8 @@ BUSY_SCRIPTS = {
         import signal
         for number in signal.SIGTERM, signal.SIGHUP:
             signal.signal(number, lambda *_: None)  # as for a checkpoint on preemption
+        import multiprocessing.util
+        multiprocessing.util.get_temp_dir()  # as a loader's workers do
         if os.fork() == 0:
             open("busy", "a").close()
             time.sleep(300)
@@ -65,9 +67,10 @@ def comes_true(condition, seconds):
 def test_a_signal_to_the_process_group(start, script, tmp_path, name, verb, how):
     report = tmp_path / "report.json"
     report.write_text('{"verdict": "clean"}')
+    (temporary := tmp_path / "temporary").mkdir()
     process = start(
         *(*verb.split(), "-n", 2, "--json", report, script(BUSY_SCRIPTS[name])),
-        env={**os.environ, "PYTHONHASHSEED": "1"},  # so that torch is imported once
+        env={**os.environ, "PYTHONHASHSEED": "1", "TMPDIR": str(temporary)},  # one seed, one import
         start_new_session=True,
         preexec_fn=lambda: signal.signal(how, signal.SIG_DFL),
     )
@@ -76,7 +79,7 @@ def test_a_signal_to_the_process_group(start, script, tmp_path, name, verb, how)
         os.killpg(process.pid, how)
         assert (process.wait(60), report.exists()) == (128 + how, False)
         assert comes_true(lambda: not living_in(process.pid), 10), "processes were left behind"
-        assert process.stdout.read() == ""
+        assert (process.stdout.read(), list(temporary.iterdir())) == ("", [])
     finally:
         for pid in living_in(process.pid):
             with contextlib.suppress(ProcessLookupError):

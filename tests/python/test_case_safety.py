@@ -19,7 +19,13 @@ def project(command, tmp_path, monkeypatch):
     root = tmp_path / "project"
     for name in (
         *("own.py", "tools/own.py", "data.txt", "../outside.py", "vendor/tool.py"),
-        *(".venv/bin/tool.py", ".venv/lib/python3/site-packages/tool.py", "python/lib/tool.py"),
+        *(
+            ".venv/bin/tool.py",
+            ".venv/lib/python3/site-packages/tool.py",
+            "python/lib/tool.py",
+            ".venv/src/tool.py",
+            "old.egg/tool.py",
+        ),
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(LEAVES_A_MARK)
@@ -47,7 +53,10 @@ def save(**fields):
         {"script": "touch", "no_python": True, "arguments": ["ran"]},
         {"script": os.__file__},
         *({"script": name} for name in ("data.txt", "../outside.py", "link.py", "case.json", ".")),
-        *({"script": f"{name}/tool.py"} for name in ("vendor", ".venv/bin", "python/lib")),
+        *(
+            {"script": f"{name}/tool.py"}
+            for name in ("vendor", ".venv/bin", ".venv/src", "old.egg", "python/lib")
+        ),
         {"script": ".venv/lib/python3/site-packages/tool.py"},
     ],
     ids=lambda fields: os.path.basename(fields["script"]),

@@ -18,6 +18,11 @@ RUNS_ALONE = """
         ("print('needs 8 GPUs'); sys.exit()", 2, "nothing was checked"),
         ("sys.exit('needs 8 GPUs')", 2, "rank 0 exited with the message: needs 8 GPUs"),
         ("os._exit(1)", 2, "rank 0 exited with status 1"),
+        (
+            "torch.multiprocessing.start_processes(lambda _: sys.exit(1), start_method='fork')",
+            None,
+            "exit code 1",
+        ),
         ("sys.exit(1)", None, "the script exited with status 1"),
     ],
 )

@@ -115,3 +115,40 @@ def test_a_slow_import_is_no_stall(simulate, tmp_path, ranks):
     (tmp_path / "slow.py").write_text("import select\nselect.select([], [], [], 1.5)")
     body = "len('')\nimport slow\ndist.init_process_group('gloo', rank=int(os.getenv('RANK', 0)), world_size={})"
     simulate(body.format(ranks or 1), "--timeout", 1, ranks=ranks, backend=None).assert_clean()
+
+
+def test_a_sleeper_wakes_while_its_peer_works_between_looks(simulate):
+    body = """
+        if rank == 1:
+            time.sleep(1.5)
+            open("flag", "w").close()
+        for _ in range(200):
+            if not os.path.exists("flag"):
+                compute(0.002)
+        assert os.path.exists("flag")
+    """
+    simulate(COMPUTE + textwrap.dedent(body)).assert_clean()
+
+
+def test_ranks_that_spin_on_reading_let_one_another_go_on(simulate):
+    body = """
+        own, other = open(f"log{rank}", "w"), open(f"log{1 - rank}", "a+")
+        dist.barrier()
+        print(file=own, flush=True)
+        while not other.readline():
+            pass
+    """
+    simulate(body, "--timeout", 600, "--time", 100).assert_clean()
+
+
+def test_a_rank_that_reopens_its_log_does_not_run_down_its_peers_deadline(simulate):
+    simulate("""
+        if rank == 0:
+            for _ in range(5000):
+                open("log", "a").close()
+            open("ready", "w").close()
+        deadline = time.time() + 60
+        while not os.path.exists("ready"):
+            assert time.time() < deadline
+            time.sleep(1)
+    """).assert_clean()

@@ -45,9 +45,18 @@ def test_a_program_is_started_for_each_rank_and_replays_only_when_named(command,
     assert command("replay", found.report["case_file"]).code == 2
 
 
-def test_a_program_that_fails_is_named(command):
+def test_a_program_that_exits_before_any_group_is_undecided(command):
     ran = command("run", "-n", 2, "--no-python", "sh", "-c", "exit $RANK")
-    ran.assert_finds("rank_error", "exit status 1")
+    assert (ran.code, "exited with status 1" in ran.text) == (3, True), ran.text
+
+
+def test_a_container_hooks_variables_do_not_reach_a_script_that_starts_its_own(
+    simulate, monkeypatch
+):
+    for name, value in {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    body = "dist.init_process_group('gloo', rank=0, world_size=int(os.getenv('WORLD_SIZE', 1)))"
+    simulate(body, "--timeout", 5, ranks=None, backend=None).assert_clean()
 
 
 def test_an_outer_launchers_variables_do_not_reach_the_ranks(simulate, monkeypatch):

@@ -14,7 +14,7 @@ from ranksim._launch.forker import Unavailable
 from ranksim._report import undecided
 
 _BAD_INPUT, _UNDECIDED = 2, 3
-_CANCELLING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+_CANCELLING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 
 
 class _Cancelled(BaseException):

@@ -48,6 +48,7 @@ def publish(outcome: _core.Outcome, given: Namespace) -> int:
 
 def _check_reports(given: Namespace, script: Script) -> None:
     inputs = [getattr(given, "case", ""), scripts.file_of(script) or "", *script.arguments]
+    inputs += [each for each in given.reports if each.endswith(".py")]  # which it may import
     _core.check_report_files(given.reports, [*map(os.fsencode, inputs)])
     given.reports_are_ours = True
 

@@ -10,7 +10,7 @@ from ranksim._launch.tasks import Form, Script
 _MARKS_OF_A_PROJECT = (".git", "pyproject.toml")
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _PARTS_OF_AN_ENVIRONMENT = ("bin", "include", "lib", "lib64", "libexec", "pkgs", "share")
-_FOLDERS_OF_PACKAGES = ("site-packages", "dist-packages", "node_modules")
+_FOLDERS_OF_PACKAGES = ("site-packages", "dist-packages", "node_modules", ".eggs")
 _FOLDERS_OF_THE_SYSTEM = (
     "/usr/bin",
     "/usr/lib",
@@ -33,17 +33,20 @@ def _project() -> Path:
     )
 
 
-def _is_installed(file: Path) -> bool:
+def _is_installed(file: Path, project: Path) -> bool:
     pythons = {Path(each).resolve() for each in (sys.prefix, sys.base_prefix)}
 
+    def is_environment(folder: Path) -> bool:
+        return folder in pythons or _holds(folder, *_MARKS_OF_AN_ENVIRONMENT)
+
     def holds_installed(folder: Path) -> bool:
-        is_in_environment = folder.parent in pythons or _holds(
-            folder.parent, *_MARKS_OF_AN_ENVIRONMENT
-        )
         return (
             folder.name in _FOLDERS_OF_PACKAGES
+            or folder.suffix == ".egg"
             or str(folder) in _FOLDERS_OF_THE_SYSTEM
-            or (is_in_environment and folder.name in _PARTS_OF_AN_ENVIRONMENT)
+            or (is_environment(folder) and not project.is_relative_to(folder))
+            # The project may itself be an environment's folder, or lie in one.
+            or (is_environment(folder.parent) and folder.name in _PARTS_OF_AN_ENVIRONMENT)
             or all(_holds(folder, name) for name in ("os.py", "runpy.py"))  # a standard library
             or _is_listed_by_pip(file, folder)
         )
@@ -70,7 +73,7 @@ def objection_to(script: Script, case_file: str | None = None) -> str | None:
     if name is None:
         return "is no module of this project"
     file = Path(os.path.realpath(name))
-    if _is_installed(file):
+    if _is_installed(file, _project()):
         return "is installed software"
     if not file.is_relative_to(_project()):
         return "lies outside this project"

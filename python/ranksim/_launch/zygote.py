@@ -3,7 +3,9 @@
 import contextlib
 import ctypes
 import gc
+import multiprocessing.util
 import os
+import shutil
 import signal
 import sys
 import traceback
@@ -21,7 +23,7 @@ from ranksim._rank import clock, polling
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _REAP_EVERY_S = 0.01
-_ENDING_SIGNALS = signal.SIGTERM, signal.SIGHUP
+_ENDING_SIGNALS = signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 
 _libc = ctypes.CDLL(None)
 
@@ -61,6 +63,7 @@ class _Zygote:
         self._forks: dict[int, Fork] = {}  # by pid
         self._finalizers: list[Any] = []
         self._modules = 0
+        self._temporary: str | None = None
 
     def serve(self) -> None:
         gc.disable()  # it would find next to nothing, and take a fifth of the import
@@ -88,6 +91,8 @@ class _Zygote:
                 self._finalizers.append(finalizer)
 
     def clean_up(self) -> None:
+        if self._temporary:
+            shutil.rmtree(self._temporary, ignore_errors=True)
         for finalizer in reversed(self._finalizers):
             # torch's own only take its operators out of memory, and slowly.
             if (held := finalizer.peek()) and type(held[0]).__module__ != "torch.library":
@@ -100,6 +105,8 @@ class _Zygote:
         return int(torch.cuda.device_count())  # through NVML, which leaves CUDA fit to fork
 
     def fork(self, request: Fork) -> None:
+        # Ranks inherit it. They would each make one, and leave it behind when they are killed.
+        self._temporary = multiprocessing.util.get_temp_dir()
         parent = os.getpid()
         if pid := os.fork():
             self._forks[pid] = request

@@ -85,6 +85,7 @@ class Calls:
         )
         if problem:
             self.refuse(problem, kind)
+        link.calls += 1
         self.collectives += kind not in _MESSAGES
         pending.settle(settled)
         if settled:

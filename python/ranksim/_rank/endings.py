@@ -66,7 +66,15 @@ def report_failure(error: BaseException) -> None:
     if link.settings.prints:
         print_traceback(error)
     kind = "invalid_call" if isinstance(error, session.InvalidCall) else "rank_error"
-    link.fail(kind, describe(error), stack, isinstance(error, SystemExit))
+    link.fail(kind, describe(error), stack, _is_exit(error))
+
+
+def _is_exit(error: BaseException) -> bool:
+    """Its own, or that of a process which it has spawned."""
+    of_child = getattr(sys.modules.get("torch.multiprocessing"), "ProcessExitedException", ())
+    return isinstance(error, SystemExit) or (
+        isinstance(error, of_child) and not vars(error)["signal_name"]
+    )
 
 
 def _needs_a_gpu(error: BaseException, text: str) -> bool:

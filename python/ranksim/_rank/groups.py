@@ -167,7 +167,8 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         # It is named by a counter, so every rank must count it. Nobody waits for that.
         everyone = Calls(_DECLARATIONS, link.rank, link.ranks, "gloo")
         everyone.post("new_group", False, members=sorted(members))
-    is_split = not is_default and _default.is_bound and _rules_of(backend) == "nccl"
+    is_lazy = getattr(given.get("backend_options"), "lazy_init", False)
+    is_split = _default.is_bound and _rules_of(backend) == "nccl" and not (is_default or is_lazy)
     if is_split:
         _meet_to_split(dist.group.WORLD.group_name, list(range(len(_default.ranks))))
     if not is_default and dist.get_rank() not in members:
@@ -181,7 +182,9 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     # user's first.
     if is_default:
         _open_group(name + "/", members, calls.rules, "world").post("barrier", True)
-    elif not is_split and (calls.rules == "gloo" or _connects_at_once(backend, requested)):
+    elif not is_split and (
+        calls.rules == "gloo" or (_connects_at_once(backend, requested) and not is_lazy)
+    ):
         twin = _open_group(name + "/", members, "gloo", "")
         twin.post("new_group", True, members=list(range(calls.size)))
     shown = backend if requested in (*_NCCL_NAMES, "undefined") else "gloo"

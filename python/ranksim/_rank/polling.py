@@ -1,38 +1,60 @@
-"""Has a rank give up its turn when it keeps looking at the same file, as one that waits does."""
+"""Has a rank give up its turn when it keeps looking at the same thing, as one that waits does."""
 
 import builtins
 import fcntl
 import io
+import multiprocessing.connection
+import multiprocessing.synchronize
 import os
-import time
+import select
 from collections import Counter
 from typing import Any
 
-from ranksim._rank import clock, session
-from ranksim._rank.patching import StandIn
+from ranksim._rank import session
+from ranksim._rank.patching import StandIn, replace
 
-_LOOKS_TO_BE_WAITING = 1000
+_LOOKS_TO_BE_WAITING = 16
 _MOST_PLACES = 256
-_PAUSE_S = 0.01
 
-_looks: Counter[str] = Counter()
+# A rank that looks more often than this between two calls, with nothing coming of it, gives way less often.
+_EAGER_TURNS = 256
+_LOOKS_IN_LONG_TURN = 16
+
+
+class _Looks:
+    """Since the rank's last call."""
+
+    def __init__(self) -> None:
+        self._calls = -1
+        self._at: Counter[object] = Counter()
+        self._in_vain = 0
+
+    def add(self, place: object) -> None:
+        link = session.current
+        if link is None or not link.takes_turns:
+            return
+        if self._calls != link.calls or len(self._at) > _MOST_PLACES:
+            self._calls, self._in_vain = link.calls, 0
+            self._at.clear()
+        self._at[place] += 1
+        if self._at[place] >= _LOOKS_TO_BE_WAITING:
+            self._in_vain += 1
+            if self._in_vain <= _EAGER_TURNS or self._in_vain % _LOOKS_IN_LONG_TURN == 0:
+                link.client.give_way()
+
+
+_looks = _Looks()
 
 
 class _Look(StandIn):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        link = session.current
-        if link is not None and link.takes_turns:
-            place = str(args[0]) if args and isinstance(args[0], str | os.PathLike) else ""
-            _looks[place] += 1
-            if _looks[place] >= _LOOKS_TO_BE_WAITING:
-                _looks.clear()
-                if clock.has_company():
-                    time.sleep(_PAUSE_S)
-                else:
-                    link.client.give_way()
-            elif len(_looks) > _MOST_PLACES:
-                _looks.clear()
+        _looks.add(str(args[0]) if args and isinstance(args[0], str | os.PathLike) else self)
         return self.real(*args, **kwargs)
+
+
+def _look_at_object(original: Any, looked_at: object, *args: Any, **kwargs: Any) -> Any:
+    _looks.add(type(looked_at))
+    return original(looked_at, *args, **kwargs)
 
 
 def install() -> None:
@@ -48,6 +70,7 @@ def install() -> None:
         os: ("access", "listdir", "lstat", "mkdir", "open", "scandir", "sched_yield", "stat"),
         fcntl: ("flock", "lockf"),
         io: ("open",),
+        select: ("select",),
     }.items():
         for name in names:
             look = _Look(module, name)
@@ -56,3 +79,5 @@ def install() -> None:
                 if look.real in functions:
                     functions.add(look)
     builtins.open = io.open
+    replace(multiprocessing.synchronize.Event, "is_set")(_look_at_object)
+    replace(multiprocessing.connection.Connection, "_poll")(_look_at_object)

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import gc
 import io
+import math
 import os
 import pickle
 import runpy
@@ -25,6 +26,8 @@ from ranksim._rank import (
     swallowed,
     watch,
 )
+
+_GRACE_AFTER_FAILURE_S = 10
 
 
 def run(task: ScriptTask) -> None:
@@ -71,13 +74,14 @@ def _launch(task: ScriptTask) -> object:
     """Starts a program once for each rank. Any Python in it joins as a spawned rank does."""
     words = [task.script.name, *task.script.arguments]
     ranks = [subprocess.Popen(words, env={**os.environ, **each}) for each in task.launches]
-    while True:
-        statuses = [each.poll() for each in ranks]
-        if failure := next(filter(None, statuses), None):
-            raise subprocess.CalledProcessError(failure, words)
-        if None not in statuses:
-            return ranks
+    deadline = math.inf
+    while None in (statuses := [each.poll() for each in ranks]) and time.monotonic() < deadline:
+        if any(statuses):  # the rest may be about to leave for the same reason
+            deadline = min(deadline, time.monotonic() + _GRACE_AFTER_FAILURE_S)
         time.sleep(0.01)
+    if failure := next(filter(None, statuses), 0):
+        raise SystemExit(failure) if failure > 0 else subprocess.CalledProcessError(failure, words)
+    return ranks
 
 
 def _shut_down() -> None:

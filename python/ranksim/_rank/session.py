@@ -34,6 +34,7 @@ class Session:
         self.settings = settings
         self.rank: int | None = None  # during a run
         self.ranks = 0
+        self.calls = 0
         self.has_been_rank = False
         self.is_forked = False  # by the program
         self.is_spawned = False  # so that its run ends with its default group
@@ -78,6 +79,7 @@ class Session:
         self.is_spawned = role is _core.Role.SPAWNED
         job = self.client.join(role, rank, ranks)
         self.rank, self.ranks = rank, ranks
+        self.calls += 1
         self._joined_thread = threading.get_ident()
         return job
 
