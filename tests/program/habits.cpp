@@ -244,125 +244,131 @@ void revoke_and_split(Gpu& gpu) {
   gpu.sum();
   expect(gpu.result() == 3);
 }
+
+const std::map<std::string, Habit> kNewerHabits{
+    {"lone_window", on_threads(register_window)},
+    {"revoke", on_threads(revoke_and_split)},
+    {"in_place_exchange", on_threads([](Gpu& gpu) {
+       ncclAlltoAll(gpu.in, gpu.in, 1, ncclFloat, gpu.comm, gpu.stream);
+     })},
+};
+#else
+const std::map<std::string, Habit> kNewerHabits;
 #endif
 
-const std::map<std::string, Habit> kHabits {
-  {"spinning_barrier", on_threads(spin_in_barriers)},
-      {"abort_with_no_wait", on_threads(abort_with_no_wait)},
-      {"no_abort", on_threads(abort_lone_call)}, {"aborted_mismatch", on_threads(abort_mismatch)},
-      {"zeroed_config", on_threads(split_with_config)}, {"lone_group", on_threads(group_two_calls)},
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 9)
-      {"lone_window", on_threads(register_window)}, {"revoke", on_threads(revoke_and_split)},
-      {"in_place_exchange", on_threads([](Gpu& gpu) {
-         ncclAlltoAll(gpu.in, gpu.in, 1, ncclFloat, gpu.comm, gpu.stream);
-       })},
-#endif
-      {"unpolled_call", on_threads([](Gpu& gpu) { second_call(gpu, mended); }, false)},
-      {"unpolled_sync", on_threads(
-                            [](Gpu& gpu) {
-                              second_call(gpu, mended);
-                              cudaStreamSynchronize(gpu.stream);
-                            },
-                            false)},
-      {"finalize_in_turn", on_one_thread([](auto& gpus) {
-         for (const Gpu& gpu : gpus) ncclCommFinalize(gpu.comm);
-       })},
-      {"weak_function", on_threads([](Gpu& gpu) { ncclDevCommDestroy(gpu.comm, nullptr); })},
-      {"endless", on_threads([](Gpu& gpu) {
-         while (gpu.sum() == ncclSuccess) expect(gpu.result() == 3);
-       })},
-      {"every_call", on_threads(every_call)}, {"unordered_streams", on_threads(ordered_streams)},
-      {"barrier", on_threads(barrier_between_calls)},
-      {"count", on_threads([](Gpu& gpu) { gpu.sum(gpu.rank == 0 || mended ? kCount : 0); })},
-      {"short", on_threads([](Gpu& gpu) { gpu.sum(mended ? 2 * kCount : 2 * kCount + 1); })},
-      {"send_first", on_threads([](Gpu& gpu) {
-         if (mended) ncclGroupStart();
-         ncclSend(gpu.in, kCount, ncclFloat, 1 - gpu.rank, gpu.comm, gpu.stream);
-         ncclRecv(gpu.out, kCount, ncclFloat, 1 - gpu.rank, gpu.comm, gpu.stream);
-         if (mended) ncclGroupEnd();
-         expect(gpu.result() == static_cast<float>(2 - gpu.rank));
-       })},
-      {"open_group", on_threads([](Gpu& gpu) {
-         ncclGroupStart();
-         gpu.sum();
-         if (mended) ncclGroupEnd();
-       })},
-      {"read_in_group", on_threads([](Gpu& gpu) {
-         ncclGroupStart();
-         gpu.sum();
-         if (mended) ncclGroupEnd();
-         static_cast<void>(gpu.result());
-         if (!mended) ncclGroupEnd();
-       })},
-      {"early_read", on_threads([](Gpu& gpu) {
-         gpu.sum();
-         cudaMemcpyAsync(gpu.pinned, gpu.out, kBytes, cudaMemcpyDeviceToHost, gpu.stream);
-         if (mended) cudaDeviceSynchronize();
-         expect(gpu.pinned[0] == 3);
-       })},
-      {"early_write", on_threads([](Gpu& gpu) {
-         cudaMemcpyAsync(gpu.in, gpu.pinned, kBytes, cudaMemcpyHostToDevice, gpu.stream);
-         if (mended) cudaStreamSynchronize(gpu.stream);
-         gpu.pinned[0] = 5;
-         cudaMemcpyAsync(gpu.pinned + kCount, gpu.in, kBytes, cudaMemcpyDeviceToHost, gpu.stream);
-         cudaStreamSynchronize(gpu.stream);
-       })},
-      {"no_poll", on_threads(
-                      [](Gpu& gpu) {
-                        if (mended) settle(gpu);
-                        if (gpu.sum() == ncclInProgress) settle(gpu);
-                        expect(gpu.result() == 3);
-                      },
-                      false)},
-      {"endless_poll", on_threads(
-                           [](Gpu& gpu) {
-                             settle(gpu);
-                             if (gpu.rank == 0 || mended) gpu.sum();
-                             settle(gpu);
-                           },
-                           false)},
-      {"ungrouped", on_one_thread([](auto& gpus) {
-         if (mended) ncclGroupStart();
-         for (const Gpu& gpu : gpus) gpu.sum();
-         if (mended) ncclGroupEnd();
-         expect(gpus[1].result() == 3);
-       })},
-      {"wrong_device", on_one_thread([](auto& gpus) {
-         if (!mended) gpus[1].in = gpus[0].in;
-         ncclGroupStart();
-         for (const Gpu& gpu : gpus) gpu.sum();
-         ncclGroupEnd();
-       })},
-      {"wrong_direction", on_threads([](Gpu& gpu) {
-         std::array<float, kCount> host{};
-         cudaMemcpy(gpu.pinned, host.data(), kBytes, cudaMemcpyHostToDevice);
-         cudaMemcpy(host.data(), gpu.in, kBytes,
-                    mended ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice);
-       })},
-      {"destroyed_stream", on_threads([](Gpu& gpu) {
-         cudaStreamDestroy(mended ? gpu.side : gpu.stream);
-         gpu.sum();
-       })},
-      {"destroyed_event", on_threads([](Gpu& gpu) {
-         cudaEvent_t event = nullptr;
-         cudaEventCreate(&event);
-         if (!mended) cudaEventDestroy(event);
-         cudaEventRecord(event, gpu.stream);
-         cudaEventDestroy(event);
-       })},
-      {"early_use", on_threads([](Gpu& gpu) {
-         cudaMallocAsync(&gpu.out, kBytes, mended ? gpu.stream : gpu.side);
-         gpu.sum();
-         expect(gpu.result() == 3);
-       })},
-      {"early_free", on_threads([](Gpu& gpu) {
-         gpu.sum();
-         cudaFreeAsync(gpu.in, mended ? gpu.stream : gpu.side);
-         expect(gpu.result() == 3);
-       })},
-      {"graph", on_threads([](Gpu& gpu) {
-         cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeGlobal);
-       })},
+const std::map<std::string, Habit> kHabits{
+    {"spinning_barrier", on_threads(spin_in_barriers)},
+    {"abort_with_no_wait", on_threads(abort_with_no_wait)},
+    {"no_abort", on_threads(abort_lone_call)},
+    {"aborted_mismatch", on_threads(abort_mismatch)},
+    {"zeroed_config", on_threads(split_with_config)},
+    {"lone_group", on_threads(group_two_calls)},
+    {"unpolled_call", on_threads([](Gpu& gpu) { second_call(gpu, mended); }, false)},
+    {"unpolled_sync", on_threads(
+                          [](Gpu& gpu) {
+                            second_call(gpu, mended);
+                            cudaStreamSynchronize(gpu.stream);
+                          },
+                          false)},
+    {"finalize_in_turn", on_one_thread([](auto& gpus) {
+       for (const Gpu& gpu : gpus) ncclCommFinalize(gpu.comm);
+     })},
+    {"weak_function", on_threads([](Gpu& gpu) { ncclDevCommDestroy(gpu.comm, nullptr); })},
+    {"endless", on_threads([](Gpu& gpu) {
+       while (gpu.sum() == ncclSuccess) expect(gpu.result() == 3);
+     })},
+    {"every_call", on_threads(every_call)},
+    {"unordered_streams", on_threads(ordered_streams)},
+    {"barrier", on_threads(barrier_between_calls)},
+    {"count", on_threads([](Gpu& gpu) { gpu.sum(gpu.rank == 0 || mended ? kCount : 0); })},
+    {"short", on_threads([](Gpu& gpu) { gpu.sum(mended ? 2 * kCount : 2 * kCount + 1); })},
+    {"send_first", on_threads([](Gpu& gpu) {
+       if (mended) ncclGroupStart();
+       ncclSend(gpu.in, kCount, ncclFloat, 1 - gpu.rank, gpu.comm, gpu.stream);
+       ncclRecv(gpu.out, kCount, ncclFloat, 1 - gpu.rank, gpu.comm, gpu.stream);
+       if (mended) ncclGroupEnd();
+       expect(gpu.result() == static_cast<float>(2 - gpu.rank));
+     })},
+    {"open_group", on_threads([](Gpu& gpu) {
+       ncclGroupStart();
+       gpu.sum();
+       if (mended) ncclGroupEnd();
+     })},
+    {"read_in_group", on_threads([](Gpu& gpu) {
+       ncclGroupStart();
+       gpu.sum();
+       if (mended) ncclGroupEnd();
+       static_cast<void>(gpu.result());
+       if (!mended) ncclGroupEnd();
+     })},
+    {"early_read", on_threads([](Gpu& gpu) {
+       gpu.sum();
+       cudaMemcpyAsync(gpu.pinned, gpu.out, kBytes, cudaMemcpyDeviceToHost, gpu.stream);
+       if (mended) cudaDeviceSynchronize();
+       expect(gpu.pinned[0] == 3);
+     })},
+    {"early_write", on_threads([](Gpu& gpu) {
+       cudaMemcpyAsync(gpu.in, gpu.pinned, kBytes, cudaMemcpyHostToDevice, gpu.stream);
+       if (mended) cudaStreamSynchronize(gpu.stream);
+       gpu.pinned[0] = 5;
+       cudaMemcpyAsync(gpu.pinned + kCount, gpu.in, kBytes, cudaMemcpyDeviceToHost, gpu.stream);
+       cudaStreamSynchronize(gpu.stream);
+     })},
+    {"no_poll", on_threads(
+                    [](Gpu& gpu) {
+                      if (mended) settle(gpu);
+                      if (gpu.sum() == ncclInProgress) settle(gpu);
+                      expect(gpu.result() == 3);
+                    },
+                    false)},
+    {"endless_poll", on_threads(
+                         [](Gpu& gpu) {
+                           settle(gpu);
+                           if (gpu.rank == 0 || mended) gpu.sum();
+                           settle(gpu);
+                         },
+                         false)},
+    {"ungrouped", on_one_thread([](auto& gpus) {
+       if (mended) ncclGroupStart();
+       for (const Gpu& gpu : gpus) gpu.sum();
+       if (mended) ncclGroupEnd();
+       expect(gpus[1].result() == 3);
+     })},
+    {"wrong_device", on_one_thread([](auto& gpus) {
+       if (!mended) gpus[1].in = gpus[0].in;
+       ncclGroupStart();
+       for (const Gpu& gpu : gpus) gpu.sum();
+       ncclGroupEnd();
+     })},
+    {"wrong_direction", on_threads([](Gpu& gpu) {
+       std::array<float, kCount> host{};
+       cudaMemcpy(gpu.pinned, host.data(), kBytes, cudaMemcpyHostToDevice);
+       cudaMemcpy(host.data(), gpu.in, kBytes,
+                  mended ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice);
+     })},
+    {"destroyed_stream", on_threads([](Gpu& gpu) {
+       cudaStreamDestroy(mended ? gpu.side : gpu.stream);
+       gpu.sum();
+     })},
+    {"destroyed_event", on_threads([](Gpu& gpu) {
+       cudaEvent_t event = nullptr;
+       cudaEventCreate(&event);
+       if (!mended) cudaEventDestroy(event);
+       cudaEventRecord(event, gpu.stream);
+       cudaEventDestroy(event);
+     })},
+    {"early_use", on_threads([](Gpu& gpu) {
+       cudaMallocAsync(&gpu.out, kBytes, mended ? gpu.stream : gpu.side);
+       gpu.sum();
+       expect(gpu.result() == 3);
+     })},
+    {"early_free", on_threads([](Gpu& gpu) {
+       gpu.sum();
+       cudaFreeAsync(gpu.in, mended ? gpu.stream : gpu.side);
+       expect(gpu.result() == 3);
+     })},
+    {"graph",
+     on_threads([](Gpu& gpu) { cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeGlobal); })},
 };
 
 }  // namespace
@@ -370,5 +376,5 @@ const std::map<std::string, Habit> kHabits {
 int main(int argc, char** argv) {
   mended = argc > 2;
   std::printf("trying %s\n", argv[1]);
-  kHabits.at(argv[1])();
+  (kHabits.count(argv[1]) != 0 ? kHabits : kNewerHabits).at(argv[1])();
 }
