@@ -138,12 +138,12 @@ def main() -> int:
         "Faults that NCCL let pass, which refutes nothing",
         [row_of(*each) for each in runs if each[1]["real"]["outcome"] == "tolerated"],
     )
-    print_table("Disagreements", failed)
+    print_table(f"Disagreements in {len(runs)} runs", failed)
     unchecked = [(setting, report) for setting, report in reports if report.get("reason")]
     for setting, report in unchecked:
         print(f"Not checked, {setting.name}: {report['reason']}")
-    where = "the stand-ins, and no GPU" if given.stand_ins else "NCCL"
-    print(f"{len(runs)} runs on {where}, in {time.monotonic() - began:.0f} s")
+    where = "the stand-ins, and no GPU" if given.stand_ins else "this machine's NCCL"
+    print(f"This ran on {where}, in {time.monotonic() - began:.0f} s")
     return DISAGREES if failed else UNCHECKED if unchecked else 0
 
 

@@ -191,7 +191,7 @@ TEST_F(Exec, OurNcclBackEndAgreesOnEachFixedTwinAndOnGeneratedPrograms) {
                             "/scripts/test_gpu.py' --stand-ins --random 20 --runner \"$RANKSIM\"");
   EXPECT_EQ(ended.exit_code, 0) << ended.out << ended.err;
   EXPECT_THAT(ended.out, HasSubstr("Skipped: none"));
-  EXPECT_THAT(ended.out, HasSubstr("Disagreements: none\n36 runs on the stand-ins"));
+  EXPECT_THAT(ended.out, HasSubstr("Disagreements in 36 runs: none\nThis ran on the stand-ins"));
 }
 
 TEST_F(Exec, ARunOnTheStandInsDoesNotPassForOneOnGpus) {
