@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("library", "name", "verdict", "real", "has_cached_hang"),
     [
-        pytest.param(
-            "torchmetrics", "MeanSquaredError()", "clean", None, True, marks=pytest.mark.full
-        ),
+        ("torchmetrics", "MeanSquaredError()", "clean", None, True),
         ("torchmetrics", "BinaryROC()", "finding", "crash", False),
     ],
 )

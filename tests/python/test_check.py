@@ -264,6 +264,7 @@ def test_a_case_of_the_first_format_opens():
     )
 
 
+@pytest.mark.full
 def test_a_failure_comes_with_a_script_that_shows_it_without_ranksim():
     suffix = "'\"\n"
 

@@ -94,6 +94,7 @@ class Total:
             self.total = torch.zeros(())
 
 
+@pytest.mark.full
 def test_the_life_cycle_is_varied():
     ranksim.check_metric(Total, BINARY[0], cases=40)
     assert "resets and computes again" in str(failure_of(lambda: Total(resets=False), BINARY[0]))
@@ -143,6 +144,7 @@ def test_a_compute_that_returns_nothing_is_undecided(keywords):
     assert ranksim.check_metric(Forgetful, LABELS, cases=5, result="none").verdict == "clean"
 
 
+@pytest.mark.full
 def test_a_metric_that_depends_on_the_order_is_undecided():
     make = functools.partial(torchmetrics.RunningMean, 2, compute_with_cache=False)
     with pytest.raises(ranksim.Undecided, match="depends on the order of the batches"):

@@ -28,6 +28,7 @@ def strided(frame):
     return pd.concat(gathered(frame.iloc[dist.get_rank() :: dist.get_world_size()]))
 
 
+@pytest.mark.full
 def test_a_frames_order_and_repeated_rows_count():
     def padded(frame):
         return pd.concat(gathered(frame.iloc[list(DistributedSampler(frame, shuffle=False))]))

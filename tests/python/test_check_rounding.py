@@ -52,7 +52,7 @@ def true_rounding(statistic, data, generator):
 
 @pytest.mark.parametrize(
     "seed",
-    [pytest.param(seed, marks=[pytest.mark.full] * (seed not in (0, 2))) for seed in range(96)],
+    [pytest.param(seed, marks=[pytest.mark.full] * (seed != 2)) for seed in range(96)],
 )
 def test_a_reduction_is_clean_until_its_error_is_ten_times_its_rounding(seed):
     generator = random.Random(seed)

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/command.hpp"
+#include "tests/support/depth.hpp"
 
 namespace ranksim {
 namespace {
@@ -66,11 +67,7 @@ TEST_F(OnGloo, ValidatePassesAndShowsWhatEachFaultReallyDoes) {
 }
 
 TEST_F(OnGloo, GeneratedProgramsGiveWhatTheyGiveSimulated) {
-#ifdef NDEBUG
-  const int programs = 1000;
-#else
-  const int programs = 60;
-#endif
+  const int programs = test::quick_or_full(100, 1000);
   const json report = report_of(
       "'" RANKSIM_BARE_RUNNER "' validate --ranks 2-5 --random " + std::to_string(programs), 0);
   int agreeing = 0;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "tests/support/depth.hpp"
 #include "tests/support/findings.hpp"
 
 namespace ranksim::test {
@@ -180,11 +181,7 @@ void for_each_setting(Test test) {
   }
 }
 
-// `make test-full` asks for many more.
-int samples_per_setting() {
-  const char* const asked = std::getenv("RANKSIM_TEST_SAMPLES");
-  return asked == nullptr ? 12 : std::atoi(asked);
-}
+int samples_per_setting() { return test::quick_or_full(12, 300); }
 
 TEST(RoundingGauge, NoRightReductionIsBlamed) {
   Rng rng(1);

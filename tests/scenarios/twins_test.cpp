@@ -6,6 +6,7 @@
 #include "ranksim/gtest.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/scenario/registry.hpp"
+#include "tests/support/depth.hpp"
 
 namespace ranksim {
 namespace {
@@ -122,7 +123,7 @@ const std::map<std::string, std::string> kSmallest{
 
 #ifdef NDEBUG
 constexpr std::uint64_t kSearchSeeds = 20;
-constexpr std::uint64_t kCasesSurvived = 100000;
+const std::uint64_t kCasesSurvived = test::quick_or_full(20000U, 100000U);
 #else  // sanitizers and debug builds are many times slower
 constexpr std::uint64_t kSearchSeeds = 2;
 constexpr std::uint64_t kCasesSurvived = 2000;
