@@ -138,6 +138,13 @@ def _read_script(given: argparse.Namespace) -> Script | None:
     return None
 
 
+def _check_texts(given: argparse.Namespace) -> None:
+    """The script's words may hold any bytes, and Options checks those of --allow."""
+    for name, value in vars(given).items():
+        if isinstance(value, str):
+            _options.check_utf8("the case's name" if name == "case" else "--" + name, value)
+
+
 def parse(argv: list[str]) -> argparse.Namespace:
     if argv and argv[0] not in (*_COMMANDS, "-h", "--help", "--version") and not argv[0].isalpha():
         argv = ["run", *argv]  # so that it can stand in torchrun's place
@@ -146,9 +153,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         after_case = _Parser(prog="ranksim-torch replay")  # flags may follow the case too
         _add_one_run(after_case)
         after_case.parse_args(given.words, given)
-    for name, value in vars(given).items():
-        for text in () if name == "words" else value if isinstance(value, list) else [value]:
-            _options.check_utf8("the case's name" if name == "case" else "--" + name, str(text))
+    _check_texts(given)
     given.options = _options.Options.checked(
         given.seed or 0, given.rules, given.backend, given.strict, given.timeout, given.allow
     )

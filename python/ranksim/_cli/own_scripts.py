@@ -72,10 +72,10 @@ def objection_to(script: Script, case_file: str | None = None) -> str | None:
     name = scripts.file_of(script)
     if name is None:
         return "is no module of this project"
-    file = Path(os.path.realpath(name))
-    if _is_installed(file, _project()):
+    file, project = Path(os.path.realpath(name)), _project()
+    if _is_installed(file, project):
         return "is installed software"
-    if not file.is_relative_to(_project()):
+    if not file.is_relative_to(project):
         return "lies outside this project"
     if file.suffix != ".py" or not file.is_file() or (case_file and file.samefile(case_file)):
         return "is no Python file"

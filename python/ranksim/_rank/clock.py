@@ -45,14 +45,14 @@ class _Text(StandIn):
 class _Sleep(StandIn):
     def __call__(self, seconds: float, /) -> None:
         link = session.current
-        if link is None or not link.takes_turns or not seconds >= 0 or has_company():
+        if link is None or not link.takes_turns or not seconds >= 0 or _has_company():
             self.real(seconds)
         else:
             session.flush_output()
             link.client.sleep(max(float(seconds), _SHORTEST_SLEEP_S))
 
 
-def has_company() -> bool:
+def _has_company() -> bool:
     """Whether the rank may be waiting for a thread, a child or an alarm, on the real clock."""
     if signal.getitimer(signal.ITIMER_REAL)[0]:
         return True

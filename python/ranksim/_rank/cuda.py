@@ -55,14 +55,14 @@ def is_meant_by_caller() -> bool:
     )
 
 
-def _is_gpu(device: object) -> bool:
+def is_gpu(device: object) -> bool:
     if isinstance(device, torch.device):
         return bool(device.type == "cuda")
     return type(device) is int or (isinstance(device, str) and device.startswith("cuda"))
 
 
 def _on_cpu(device: Any) -> Any:
-    if not _is_gpu(device):
+    if not is_gpu(device):
         return device
     pretend()
     return "cpu"

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
-import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
@@ -109,10 +108,7 @@ def _connects_at_once(backend: str, requested: str) -> bool:
 def noting_device(original: Any, *args: Any, **kwargs: Any) -> Any:
     """For the functions that take a device_id, which is gone by the time that they make the group."""
     global _device_is_given
-    device = kwargs.get("device_id")
-    _device_is_given = device is not None and (
-        type(device) is int or torch.device(device).type == "cuda"
-    )
+    _device_is_given = cuda.is_gpu(kwargs.get("device_id"))
     if _device_is_given:
         cuda.pretend()
     try:
