@@ -40,7 +40,8 @@ test-python:
 test-full: test sanitize  ## Also the slow tests, an older torch, and every way of installing
 	scripts/check-trace-hashes build/ranksim build/asan/ranksim
 	RANKSIM_TEST_FULL=1 ctest --preset release -j $(JOBS) --timeout 3600 -R 'RoundingGauge|GeneratedPrograms|LongSearch'
-	scripts/python-env .venv evaluate lightning
+	@scripts/install-packages browser
+	scripts/python-env .venv evaluate lightning playwright
 	.venv/bin/python -m pytest -m full
 	.venv/bin/python -m pytest -k "frameworks or evaluate"
 	scripts/python-env build/old-torch torch==2.6.0 torcheval
@@ -53,14 +54,16 @@ test-gpu:  ## Compare the model with real NCCL; it needs a GPU, and no network
 
 offline:  ## Download what test-gpu builds with, for a machine that lacks it and has no network
 	mkdir -p offline
-	cd offline && apt-get download libfmt-dev nlohmann-json3-dev libcli11-dev $$(apt-cache depends --recurse --important \
+	cd offline && apt-get download libfmt-dev nlohmann-json3-dev rapidjson-dev libcli11-dev $$(apt-cache depends --recurse --important \
 	  libboost-fiber-dev libfmt-dev | grep -E '^lib(boost(-(fiber|context|filesystem|system|atomic))?[0-9]|fmt[0-9])')
 
-lint:  ## Check the format, and run clang-tidy, ruff and mypy
+lint:  ## Check the format, and run clang-tidy, ruff, import-linter and mypy
 	@scripts/install-packages build test bench clang
-	@test -x .venv/bin/ruff || scripts/python-env .venv
+	scripts/python-env .venv
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
+	PYTHONPATH=python .venv/bin/lint-imports
+	.venv/bin/python -m nanobind.stubgen --quiet --include-private -m ranksim._core -o python/ranksim/_core.pyi
 	.venv/bin/mypy
 	clang-format --dry-run --Werror $(SOURCES)
 	cmake --preset lint -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -Dnanobind_DIR=$$(.venv/bin/python -m nanobind --cmake_dir)

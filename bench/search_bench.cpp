@@ -3,13 +3,13 @@
 #include <benchmark/benchmark.h>
 
 #include "ranksim/ranksim.hpp"
-#include "sim/scenario/registry.hpp"
+#include "sim/api/registry.hpp"
 
 namespace {
 
 void search_of_mean_of_means(benchmark::State& state) {
   constexpr std::int64_t kCases = 10000;
-  const ranksim::Scenario fixed = ranksim::scenario::find_scenario("mean_of_means").fixed_twin();
+  const ranksim::Scenario fixed = ranksim::api::find_scenario("mean_of_means").fixed_twin();
   while (state.KeepRunningBatch(kCases)) {
     const ranksim::Outcome outcome = check(fixed, {.ranks = {1, 4}, .cases = kCases, .out = ""});
     if (outcome.verdict != ranksim::Verdict::clean) state.SkipWithError(to_text(outcome).c_str());

@@ -1,13 +1,12 @@
-ranksim_add_library(
-  main
-  arguments.cpp
-  commands.cpp
-  entry.cpp
-  main.cpp
-  output.cpp
-  report_guard.cpp
-  validate.cpp)
-target_link_libraries(ranksim_main PUBLIC ranksim::ranksim PRIVATE ranksim_program ranksim_real)
-target_compile_definitions(ranksim_main PRIVATE RANKSIM_VERSION="${PROJECT_VERSION}")
-ranksim_use_headers(ranksim_main CLI11::CLI11)
+ranksim_add_layer(cli cli USES targets cuda real)
+target_compile_definitions(ranksim_cli_layer PRIVATE RANKSIM_VERSION="${PROJECT_VERSION}")
+ranksim_use_headers(ranksim_cli_layer CLI11::CLI11)
 set_source_files_properties(entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+ranksim_add_library(main server cuda real cli)
+target_link_libraries(
+  ranksim_main
+  PUBLIC ranksim::ranksim
+  PRIVATE ${CMAKE_DL_LIBS} $<$<BOOL:${RANKSIM_HAS_GLOO}>:${RANKSIM_GLOO_LIBRARY}>
+          $<$<BOOL:${RANKSIM_HAS_ELFUTILS}>:dw> $<$<BOOL:${RANKSIM_HAS_ELFUTILS}>:elf>)
+add_dependencies(ranksim_main ranksim_nccl)

@@ -3,21 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <filesystem>
 #include <map>
 
-#include "cli/output.hpp"
-#include "fuzz/program.hpp"
-#include "fuzz/subject.hpp"
+#include "fuzz/programs/program.hpp"
 #include "ranksim/error.hpp"
 #include "real/side_by_side.hpp"
-#include "sim/fiber/host.hpp"
-#include "sim/report/validation.hpp"
-#include "sim/scenario/backend.hpp"
-#include "sim/scenario/case_file.hpp"
-#include "sim/scenario/example.hpp"
-#include "sim/scenario/files.hpp"
-#include "sim/scenario/registry.hpp"
+#include "sim/api/backend.hpp"
+#include "sim/api/registry.hpp"
+#include "sim/cases/case_file.hpp"
+#include "sim/cases/example.hpp"
+#include "sim/os/files.hpp"
+#include "sim/report/publish.hpp"
 
 namespace ranksim::cli {
 namespace {
@@ -35,7 +34,7 @@ constexpr double kLeastPatienceS = 1;
 struct Item {
   std::string name;
   std::optional<Scenario> scenario{};
-  scenario::Case input{};
+  cases::Case input{};
   std::string case_file{};
   std::string skipped_because{};
 };
@@ -43,7 +42,7 @@ struct Item {
 Item saved_item(const std::filesystem::path& path, const std::vector<Scenario>& known) {
   Item item{.name = path.filename().string(), .case_file = path.string()};
   try {
-    const scenario::CaseFile saved = scenario::read_case_file(path);
+    const cases::CaseFile saved = cases::read_case_file(path);
     const auto found = std::find_if(known.begin(), known.end(), [&](const Scenario& each) {
       return each.name() == saved.scenario;
     });
@@ -51,9 +50,9 @@ Item saved_item(const std::filesystem::path& path, const std::vector<Scenario>& 
       item.skipped_because = fmt::format("this program has no scenario '{}'", saved.scenario);
     } else {
       item.scenario = *found;
-      item.input = scenario::fit_case(saved, detail::Access::spec(*found));
+      item.input = cases::fit_case(saved, detail::Access::spec(*found));
     }
-  } catch (const scenario::OtherKindOfFile& other) {
+  } catch (const cases::OtherKindOfFile& other) {
     item.skipped_because = other.what();
   }
   return item;
@@ -63,11 +62,10 @@ Item saved_item(const std::filesystem::path& path, const std::vector<Scenario>& 
 std::vector<Item> saved_items(const Arguments& arguments, const std::vector<Scenario>& known) {
   std::vector<Item> items;
   const auto add_folder = [&](const std::string& folder) {
-    for (const auto& path : scenario::list_json_files(folder))
-      items.push_back(saved_item(path, known));
+    for (const auto& path : os::list_json_files(folder)) items.push_back(saved_item(path, known));
   };
-  if (arguments.paths.empty()) add_folder(arguments.options.out);
-  for (const std::string& path : arguments.paths) {
+  if (arguments.words.empty()) add_folder(arguments.out);
+  for (const std::string& path : arguments.words) {
     std::filesystem::is_directory(path) ? add_folder(path)
                                         : items.push_back(saved_item(path, known));
   }
@@ -78,7 +76,7 @@ Item program_item(const Arguments& arguments, std::uint64_t first, int ranks) {
   const std::uint64_t end = std::min(first + kProgramsInRun, arguments.random_programs);
   // Less what would be skipped: raw Gloo lacks reduce_scatter, and most GPUs cannot reduce fp8.
   const bool on_gloo = arguments.backend == Rules::gloo;
-  const auto body = [=, seed = arguments.options.seed](Comm& comm, const Shard& /*shard*/) {
+  const auto body = [=, seed = arguments.seed](Comm& comm, const Shard& /*shard*/) {
     constexpr std::array kBoth{Rules::nccl, Rules::gloo};
     std::map<std::uint64_t, std::vector<Tensor>> outputs;
     for (std::uint64_t n = first; n < end; ++n) {
@@ -90,17 +88,15 @@ Item program_item(const Arguments& arguments, std::uint64_t first, int ranks) {
   };
   Item item{.name = fmt::format("programs {}-{}", first, end - 1)};
   item.scenario = Scenario(item.name, body).result_on(ResultOn::none);
-  item.input = scenario::example_case(detail::Access::spec(*item.scenario),
-                                      {.ranks = ranks, .seed = arguments.options.seed});
+  item.input = cases::example_case(detail::Access::spec(*item.scenario),
+                                   {.ranks = ranks, .seed = arguments.seed});
   return item;
 }
 
 class Validation {
  public:
   Validation(const Arguments& arguments, real::Launcher& launcher)
-      : arguments_(arguments),
-        launcher_(launcher),
-        settings_(scenario::settings_of(arguments.options)) {}
+      : arguments_(arguments), launcher_(launcher), settings_(options::settings_of(arguments)) {}
 
   void run(const std::vector<Item>& items) {
     for (const Item& item : items) name_width_ = std::max(name_width_, item.name.size());
@@ -124,9 +120,8 @@ class Validation {
 
   void run(const Item& item) {
     if (!item.scenario) {
-      ValidationRow row{item.name, {}};
+      ValidationRow row{item.name, judge::undecided(item.skipped_because)};
       row.outcome.case_file = item.case_file;
-      row.outcome.verdict = Verdict::undecided;
       real::add_skipped_run(row.outcome, settings_.rules, item.skipped_because);
       return add(std::move(row));
     }
@@ -139,36 +134,30 @@ class Validation {
   }
 
   double run(const Item& item, const Scenario& twin, double patience_if_faulty_s) {
-    const fuzz::Subject subject(twin, settings_, arguments_.fork);
-    ValidationRow row{item.name, subject.outcome(item.input)};
+    const fiber::Runner runner{twin, settings_, arguments_.forks};
+    ValidationRow row{item.name, runner.run(item.input)};
     row.outcome.case_file = item.case_file;
     const bool faulty = row.outcome.verdict == Verdict::finding;
     const double patience_s =
         faulty ? std::min(patience_if_faulty_s, settings_.timeout_s) : settings_.timeout_s;
-    const double seconds = real::add_real_run(row.outcome, subject.spec(), item.input, settings_,
-                                              fiber::run_on_fibers, launcher_, patience_s);
+    const double seconds =
+        real::add_real_run(row.outcome, runner, item.input, launcher_, patience_s);
     add(std::move(row));
     return seconds;
   }
 
   const Arguments& arguments_;
   real::Launcher& launcher_;
-  scenario::Settings settings_;
+  options::Settings settings_;
   std::size_t name_width_ = 4;
   std::vector<ValidationRow> rows_;
 };
 
 std::vector<int> rank_counts(const Arguments& arguments, const real::Launcher& launcher) {
-  if (!arguments.rank_range)
+  if (!arguments.has("ranks"))
     return launcher.fixed_size() ? std::vector{*launcher.fixed_size()} : std::vector{2, 4};
-  std::vector<int> counts;
-  for (std::size_t i = 0; i < arguments.rank_range->size(); ++i)
-    counts.push_back(arguments.rank_range->at(i));
-  if (counts.empty() || counts.back() > scenario::kMostProcessRanks) {
-    throw InputError(fmt::format("--ranks takes counts from 1 to {} here, the lower one first",
-                                 scenario::kMostProcessRanks));
-  }
-  return counts;
+  options::check_process_ranks(arguments.ranks.most);
+  return arguments.rank_counts();
 }
 
 }  // namespace
@@ -177,20 +166,20 @@ real::LaunchOptions launch_options(const Arguments& arguments) {
   return {.backend = arguments.backend.value(),
           .share_gpu = arguments.share_gpu,
           .quiet = arguments.command == Command::validate,
-          .timeout_s = arguments.options.timeout_s,
-          .folder = arguments.options.out};
+          .timeout_s = arguments.timeout_s,
+          .folder = arguments.out};
 }
 
 int validate_command(const Arguments& arguments) {
   if (!arguments.backend) throw InputError("validate needs --backend gloo or --backend nccl");
   const Rules backend = *arguments.backend;
-  const std::vector<Scenario> known = scenario::registered_scenarios();
+  const std::vector<Scenario> known = api::registered_scenarios();
   std::vector<Item> saved = saved_items(arguments, known);
   std::optional<real::Launcher> launcher;
   try {
     launcher.emplace(launch_options(arguments));
   } catch (const real::Unavailable& missing) {
-    return publish(report::ValidationReport{backend, {}, missing.what()}, arguments);
+    return report::publish(report::ValidationReport{backend, {}, missing.what()}, arguments);
   }
 
   std::vector<Item> items;
@@ -198,8 +187,8 @@ int validate_command(const Arguments& arguments) {
   for (const Scenario& each : known) {
     for (const int ranks : counts) {
       items.push_back({each.name(), each,
-                       scenario::example_case(detail::Access::spec(each),
-                                              {.ranks = ranks, .seed = arguments.options.seed})});
+                       cases::example_case(detail::Access::spec(each),
+                                           {.ranks = ranks, .seed = arguments.seed})});
     }
   }
   std::move(saved.begin(), saved.end(), std::back_inserter(items));
@@ -211,8 +200,8 @@ int validate_command(const Arguments& arguments) {
   Validation validation(arguments, *launcher);
   validation.run(items);
   const report::ValidationReport report{backend, validation.rows(), {}};
-  const int exit_code =
-      launcher->speaks() ? publish(report, arguments) : exit_code_of(report.verdict());
+  const int exit_code = launcher->speaks() ? report::publish(report, arguments)
+                                           : report::exit_code_of(report.verdict());
   launcher->finish();
   return exit_code;
 }

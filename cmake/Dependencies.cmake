@@ -18,6 +18,17 @@ endmacro()
 ranksim_find_or_fetch(fmt 8 fmt::fmt-header-only https://github.com/fmtlib/fmt.git 10.2.1)
 ranksim_find_or_fetch(nlohmann_json 3.10 nlohmann_json::nlohmann_json
                       https://github.com/nlohmann/json.git v3.11.3)
+
+# Only its encodings are used. Its CMake package has no target, and its own build is not wanted.
+find_path(RANKSIM_RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h)
+if(NOT RANKSIM_RAPIDJSON_INCLUDE_DIR AND NOT RANKSIM_FETCH)
+  message(FATAL_ERROR "ranksim needs RapidJSON, and RANKSIM_FETCH is off.")
+elseif(NOT RANKSIM_RAPIDJSON_INCLUDE_DIR)
+  FetchContent_Declare(rapidjson GIT_REPOSITORY https://github.com/Tencent/rapidjson.git GIT_TAG v1.1.0
+                       GIT_SHALLOW TRUE SOURCE_SUBDIR include)
+  FetchContent_MakeAvailable(rapidjson)
+  set(RANKSIM_RAPIDJSON_INCLUDE_DIR ${rapidjson_SOURCE_DIR}/include)
+endif()
 if(SKBUILD) # the Python module needs no more
   return()
 endif()
@@ -31,6 +42,10 @@ if(NOT TARGET Boost::fiber)
                       "Ubuntu, boost-devel on Fedora, libboost-devel on conda-forge.")
 endif()
 
+# Without elfutils, `exec` names addresses and not source lines.
+include(CheckIncludeFileCXX)
+check_include_file_cxx(elfutils/libdwfl.h RANKSIM_HAS_ELFUTILS)
+
 # The real back ends are optional. Neither library has a CMake package on Debian.
 set(RANKSIM_HAS_GLOO OFF)
 if(RANKSIM_USE_GLOO)
@@ -38,7 +53,6 @@ if(RANKSIM_USE_GLOO)
   find_library(RANKSIM_GLOO_LIBRARY gloo)
   if(RANKSIM_GLOO_INCLUDE_DIR AND RANKSIM_GLOO_LIBRARY)
     # conda's compiler cannot see the system's headers, though CMake can.
-    include(CheckIncludeFileCXX)
     set(CMAKE_REQUIRED_INCLUDES ${RANKSIM_GLOO_INCLUDE_DIR})
     check_include_file_cxx(gloo/config.h RANKSIM_GLOO_COMPILES)
     unset(CMAKE_REQUIRED_INCLUDES)

@@ -1,9 +1,8 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ranksim)
-get_property(libraries GLOBAL PROPERTY RANKSIM_LIBRARIES)
 
-install(TARGETS ${libraries} EXPORT ranksim)
+install(TARGETS ranksim_ranksim ranksim_main EXPORT ranksim)
 install(TARGETS ranksim_cudart ranksim_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ranksim)
 install(DIRECTORY include/ranksim TYPE INCLUDE)
 install(EXPORT ranksim NAMESPACE ranksim:: FILE ranksim-targets.cmake DESTINATION ${package_dir})

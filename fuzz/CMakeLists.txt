@@ -1,14 +1,19 @@
-# These join the libraries of sim/, so that a user links one target. The first need no host.
-target_sources(ranksim_core PRIVATE case_draw.cpp column_draw.cpp failure.cpp flag_values.cpp layouts.cpp
-                                    program.cpp program_run.cpp progress.cpp rank_range.cpp row_search.cpp
-                                    shrink.cpp tally.cpp)
+ranksim_add_layer(search fuzz/search fuzz/draw USES judge)
 if(SKBUILD)
   return()
 endif()
-target_sources(ranksim_ranksim PRIVATE campaign.cpp check.cpp conclude.cpp libfuzzer.cpp saved_cases.cpp
-                                       search.cpp subject.cpp)
+ranksim_add_layer(targets fuzz/scenario fuzz/programs USES search fiber)
 
 # In an object file of its own, so that only fuzz targets get its sanitizer defaults. It is built
 # without ASan, whose padding round the counters libFuzzer would take for more of them.
-set_source_files_properties(libfuzzer.cpp TARGET_DIRECTORY ranksim_ranksim
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-sanitize=address)
+set_source_files_properties(scenario/libfuzzer.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                                                              COMPILE_OPTIONS -fno-sanitize=address)
+
+ranksim_add_library(ranksim os model api options cases judge report fiber search targets)
+target_compile_features(ranksim_ranksim PUBLIC cxx_std_20)
+target_include_directories(ranksim_ranksim PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(ranksim_ranksim PRIVATE Boost::fiber Boost::context Threads::Threads)
+
+# Without probes, a rank's large frame could jump over the guard below its stack.
+target_compile_options(ranksim_ranksim PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)

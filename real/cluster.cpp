@@ -3,21 +3,26 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
+#include <functional>
 #include <random>
 #include <stdexcept>
+#include <system_error>
 
 #include "ranksim/error.hpp"
 #include "sim/model/hash.hpp"
-#include "sim/scenario/files.hpp"
-#include "sim/scenario/limits.hpp"
-#include "sim/scenario/spelling.hpp"
+#include "sim/options/limits.hpp"
+#include "sim/os/files.hpp"
+#include "sim/os/spelling.hpp"
 
 namespace ranksim::real {
 namespace {
 
 namespace fs = std::filesystem;
+using os::InterruptGuard;
+using os::variable;
 
 struct LauncherVariables {
   const char* rank;
@@ -53,13 +58,8 @@ constexpr std::array<LauncherVariables, 4> kLaunchers{{
      {"SLURM_JOB_ID", "SLURM_STEP_ID", "", ""}},
 }};
 
-std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 int number_in_variable(const char* name, int least, int most) {
-  const auto number = scenario::parse_number<int>(variable(name));
+  const auto number = os::parse_number<int>(variable(name));
   if (number && *number >= least && *number <= most) return *number;
   throw InputError(fmt::format("the launcher's {} is '{}', and must be from {} to {}", name,
                                variable(name), least, most));
@@ -72,15 +72,14 @@ bool describes_only_a_shell(const LauncherVariables& names) {
   const bool is_from_inner_launcher =
       !variable(names.local_size).empty() && !std::string_view(names.rank).starts_with("SLURM_");
   return is_from_srun && !is_from_inner_launcher && !variable("SLURM_PTY_PORT").empty() &&
-         scenario::parse_number<int>(variable("SLURM_TASK_PID")) != getpid();
+         os::parse_number<int>(variable("SLURM_TASK_PID")) != getpid();
 }
 
 // Calls `give_up` once `seconds` have passed.
 std::function<void()> within(double seconds, std::function<void()> give_up) {
-  return [start = std::chrono::steady_clock::now(), seconds, give_up = std::move(give_up)] {
-    InterruptGuard::check();
-    if (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() > seconds)
-      give_up();
+  return [waited = os::Stopwatch(), seconds, give_up = std::move(give_up)] {
+    os::InterruptGuard::check();
+    if (waited.seconds() > seconds) give_up();
   };
 }
 
@@ -97,7 +96,7 @@ std::optional<Placement> find_placement() {
     if (variable(names.rank).empty() || variable(names.size).empty()) continue;
     if (describes_only_a_shell(names)) continue;
     Placement placement;
-    placement.size = number_in_variable(names.size, 1, scenario::kMostProcessRanks);
+    placement.size = number_in_variable(names.size, 1, options::kMostProcessRanks);
     if (placement.size == 1) return {};
     placement.rank_variable = names.rank;
     placement.rank = number_in_variable(names.rank, 0, placement.size - 1);
@@ -106,7 +105,7 @@ std::optional<Placement> find_placement() {
     // Slurm writes "4" for one machine, and "4(x2)" or "4,3" for several.
     const std::string_view local_size = variable(names.local_size);
     placement.spans_machines =
-        !local_size.empty() && scenario::parse_number<int>(local_size) != placement.size;
+        !local_size.empty() && os::parse_number<int>(local_size) != placement.size;
     model::Hash job;
     for (const char* name : names.job) job.add(variable(name));
     // Jobs on one machine each may have all the same variables.
@@ -192,7 +191,7 @@ void Cluster::remove_folder() noexcept {
 }
 
 void Cluster::set(const std::string& key, std::string_view value) {
-  scenario::write_file(folder_ / (session_ + key), value);
+  os::write_file(folder_ / (session_ + key), value);
 }
 
 std::optional<std::string> Cluster::find(const std::string& key) {
@@ -201,7 +200,7 @@ std::optional<std::string> Cluster::find(const std::string& key) {
   // Opening the folder makes NFS drop what it remembers about files that were not there.
   const fs::directory_iterator refresh(folder_, ignored);
   if (!fs::exists(path, ignored)) return {};
-  return scenario::read_file(path, std::size_t{1} << 30);
+  return os::read_file(path, std::size_t{1} << 30);
 }
 
 std::string Cluster::await(const std::string& key, int from, double patience_s) {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "real/interrupts.hpp"
 #include "real/store.hpp"
+#include "sim/os/interrupts.hpp"
 
 namespace ranksim::real {
 
@@ -52,7 +52,7 @@ class Cluster final : public Store {
   void compare_hosts();
   void remove_folder() noexcept;
 
-  InterruptGuard interrupts_;
+  os::InterruptGuard interrupts_;
   Placement placement_;
   double patience_s_;
   std::filesystem::path folder_;

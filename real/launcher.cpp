@@ -1,14 +1,14 @@
 #include "real/launcher.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <iterator>
 #include <map>
-#include <sstream>
+#include <stdexcept>
 
 #include "real/rank.hpp"
 #include "real/rank_process.hpp"
@@ -17,6 +17,8 @@
 namespace ranksim::real {
 namespace {
 
+using os::InterruptGuard;
+using os::Stopwatch;
 using Stage = Record::Stage;
 
 // NCCL can take most of a minute to find its way round a large machine.
@@ -25,22 +27,10 @@ constexpr double kLeastPatienceToConnectS = 120;
 // After one rank has failed, the time that the others get to show what becomes of them.
 constexpr double kAftermathS = 0.3;
 
-class Stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point start_ = Clock::now();
-};
-
 // Tells the other processes of a launch that this one's rank moves, and hears the same of theirs.
-class Pulse {
+class Heartbeat {
  public:
-  Pulse(Cluster* cluster, std::string key, double patience_s)
+  Heartbeat(Cluster* cluster, std::string key, double patience_s)
       : cluster_(cluster), key_(std::move(key)), every_s_(std::min(patience_s / 8, 1.0)) {}
 
   // Whether any rank has moved since the last time that this was true.
@@ -65,12 +55,12 @@ class Pulse {
 };
 
 // The ranks that this process forked. However it is left, they are aborted and then killed.
-class Crew {
+class ForkedRanks {
  public:
-  explicit Crew(double grace_s) : grace_s_(grace_s) {}
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew() { give(Log::Order::abort, grace_s_); }
+  explicit ForkedRanks(double grace_s) : grace_s_(grace_s) {}
+  ForkedRanks(const ForkedRanks&) = delete;
+  ForkedRanks& operator=(const ForkedRanks&) = delete;
+  ~ForkedRanks() { give(Log::Order::abort, grace_s_); }
 
   template <class Predicate>
   [[nodiscard]] bool any(Predicate predicate) const {
@@ -78,16 +68,17 @@ class Crew {
   }
 
   // Until all have returned, one has failed, or none has moved for too long.
-  void watch(double patience_s, Pulse pulse, const std::function<bool()>& failed_elsewhere) const {
+  void watch(double patience_s, Heartbeat heartbeat,
+             const std::function<bool()>& failed_elsewhere) const {
     Stopwatch still;
     std::optional<Stopwatch> since_failure;
     for (Backoff backoff;
          any([](const auto& rank) { return !rank.has_returned() && !rank.has_ended(); });
          backoff.pause()) {
-      InterruptGuard::check();
+      os::InterruptGuard::check();
       std::uint64_t writes = 0;
       for (const RankProcess& rank : ranks) writes += rank.log().writes();
-      if (pulse.beats(writes)) still = {};
+      if (heartbeat.beats(writes)) still = {};
       if (!since_failure &&
           (any([](const auto& rank) { return rank.has_ended(); }) || failed_elsewhere()))
         since_failure.emplace();
@@ -117,17 +108,13 @@ class Crew {
 };
 
 std::vector<std::string> list_devices_in_child(const Driver& driver) {
-  MemoryStore store;
   try {
-    static_cast<void>(fiber::run_in_child([&] {
-      store.set("devices", fmt::to_string(fmt::join(driver.list_devices(), " ")));
-      return 0;
-    }));
+    os::Child child([&] { return pack(driver.list_devices()); });
+    if (const auto answer = child.answer()) return unpack<std::vector<std::string>>(*answer);
+    throw Unavailable("the search for devices " + os::describe_exit(child.wait().value()));
   } catch (const std::runtime_error& error) {
     throw Unavailable(error.what());
   }
-  std::istringstream words(store.find("devices").value_or(""));
-  return {std::istream_iterator<std::string>(words), {}};
 }
 
 bool has_failed(const Record& record) { return record.stage > Stage::returned; }
@@ -190,8 +177,8 @@ std::optional<std::string> Launcher::obstacle_to(int ranks) const {
     return fmt::format("{} ranks need as many processes, and the launcher started {}", ranks,
                        cluster_->placement().size);
   }
-  if (ranks > scenario::kMostProcessRanks)
-    return fmt::format("a real run takes up to {} ranks", scenario::kMostProcessRanks);
+  if (ranks > options::kMostProcessRanks)
+    return fmt::format("a real run takes up to {} ranks", options::kMostProcessRanks);
   const int needed = options_.share_gpu ? (ranks + 1) / 2 : ranks;
   if (devices_.empty() || needed <= std::ssize(devices_)) return {};
   return fmt::format("{} ranks need {}, and this machine has {}", ranks,
@@ -200,7 +187,7 @@ std::optional<std::string> Launcher::obstacle_to(int ranks) const {
 
 Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankBody& body,
                           double patience_s) {
-  const InterruptGuard interrupts;
+  const os::InterruptGuard interrupts;
   const Stopwatch stopwatch;
   MemoryStore memory;
   Store& store = cluster_ ? static_cast<Store&>(*cluster_) : memory;
@@ -211,7 +198,7 @@ Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankB
   const double long_wait_s =
       std::max(options_.timeout_s, kLeastPatienceToConnectS) + driver_.abort_grace_s;
 
-  Crew crew(driver_.abort_grace_s);
+  ForkedRanks forked(driver_.abort_grace_s);
   for (int rank = 0; rank < ranks; ++rank) {
     if (cluster_ && rank != cluster_->placement().rank) continue;
     const Connection connection{.rank = rank,
@@ -222,11 +209,11 @@ Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankB
                                 .store = store,
                                 .prefix = prefix,
                                 .between_polls = {}};
-    crew.ranks.emplace_back(rank, options_.quiet,
-                            [&](Log& log) { be_rank(driver_, connection, rng_seed, body, log); });
+    forked.ranks.emplace_back(rank, options_.quiet,
+                              [&](Log& log) { be_rank(driver_, connection, rng_seed, body, log); });
   }
-  crew.watch(patience_s, {cluster_.get(), prefix + "pulse", patience_s},
-             [&] { return cluster_ && store.find(prefix + "failed"); });
+  forked.watch(patience_s, {cluster_.get(), prefix + "heartbeat", patience_s},
+               [&] { return cluster_ && store.find(prefix + "failed"); });
 
   Launched launched{std::vector<Record>(static_cast<std::size_t>(ranks)), patience_s, 0};
   const auto record_of = [&](int rank) -> Record& {
@@ -234,24 +221,24 @@ Launched Launcher::launch(int ranks, std::uint64_t rng_seed, const detail::RankB
   };
   // Every process ends up with the same records, and so comes to the same verdict.
   const auto exchange_records = [&](std::string_view round) {
-    for (const RankProcess& rank : crew.ranks) {
+    for (const RankProcess& rank : forked.ranks) {
       const Record& record = record_of(rank.rank()) = rank.record();
       if (cluster_ && has_failed(record)) store.set(prefix + "failed", "");
       if (cluster_) store.set(key(round, rank.rank()), pack(record));
     }
     // No limit fits a process that has no rank in this run: it waits for as long as the run takes.
-    const double wait_s = crew.ranks.empty() ? 100 * long_wait_s : 2 * long_wait_s;
+    const double wait_s = forked.ranks.empty() ? 100 * long_wait_s : 2 * long_wait_s;
     for (int rank = 0; cluster_ && rank < ranks; ++rank)
-      record_of(rank) = unpack(cluster_->await(key(round, rank), rank, wait_s));
+      record_of(rank) = unpack<Record>(cluster_->await(key(round, rank), rank, wait_s));
     return std::all_of(launched.records.begin(), launched.records.end(),
                        [](const Record& record) { return record.stage == Stage::returned; });
   };
   if (exchange_records("ran")) {
-    crew.give(Log::Order::leave, options_.timeout_s + driver_.abort_grace_s);
+    forked.give(Log::Order::leave, options_.timeout_s + driver_.abort_grace_s);
     if (exchange_records("left")) {
       for (int rank = 0; rank < ranks; ++rank) {
         record_of(rank).result =
-            unpack(store.get(key("result", rank), InterruptGuard::check)).result;
+            unpack<Result>(store.get(key("result", rank), os::InterruptGuard::check));
       }
     }
   }

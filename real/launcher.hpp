@@ -9,7 +9,7 @@
 #include "real/cluster.hpp"
 #include "real/library.hpp"
 #include "real/record.hpp"
-#include "sim/scenario/limits.hpp"
+#include "sim/options/limits.hpp"
 
 namespace ranksim::real {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <span>
@@ -70,6 +71,11 @@ class Library {
     std::string name;
   };
   virtual void make_group(const NewGroup& group) = 0;
+
+  // Whether an error of its own says only that another rank has failed.
+  [[nodiscard]] virtual bool blames_peer(const std::exception_ptr& /*error*/) const {
+    return false;
+  }
 
   // The process exits after either. `close` comes only when every rank has returned.
   virtual void close() {}

@@ -4,19 +4,22 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <deque>
+#include <exception>
 #include <map>
+#include <memory>
 #include <numeric>
 
 #include "ranksim/error.hpp"
+#include "sim/api/backend.hpp"
+#include "sim/api/endings.hpp"
 #include "sim/model/agreement.hpp"
-#include "sim/model/elements.hpp"
+#include "sim/model/diagnosis/sides.hpp"
+#include "sim/model/numeric/elements.hpp"
 #include "sim/model/rank_text.hpp"
-#include "sim/model/sides.hpp"
 #include "sim/model/validate.hpp"
-#include "sim/scenario/backend.hpp"
-#include "sim/scenario/endings.hpp"
 
 namespace ranksim::real {
 namespace {
@@ -50,8 +53,7 @@ class RealRank final : public detail::Backend {
       current = this;
       Comm comm =
           detail::Access::comm({this, model::kWorldGroup, connection_.rank, connection_.size});
-      Record returned;
-      returned.result = body(comm);
+      const Result returned = body(comm);
       while (!pending_.empty()) wait(pending_.begin()->first, {});
       connection_.store.set(fmt::format("{}result-{}", connection_.prefix, connection_.rank),
                             pack(returned));
@@ -185,8 +187,9 @@ class RealRank final : public detail::Backend {
       stage = Stage::unsupported;
       record_.text = lacking.what();
     } catch (...) {
-      const model::Fault fault = scenario::fault_of_current_exception("raised");
+      const model::Fault fault = api::fault_of_current_exception("raised");
       record_.text = fault.what;
+      record_.blames_peer = library_ && library_->blames_peer(std::current_exception());
       if (!fault.at.empty()) {
         record_.last_call = {};
         record_.last_call.stack = fault.at;

@@ -2,10 +2,10 @@
 
 #include <cstdio>
 #include <functional>
-#include <memory>
 
 #include "real/record.hpp"
-#include "sim/fiber/supervisor.hpp"
+#include "sim/os/child.hpp"
+#include "sim/os/shared.hpp"
 
 namespace ranksim::real {
 
@@ -17,19 +17,17 @@ class RankProcess {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] Log& log() const { return *log_; }
-  [[nodiscard]] bool has_ended() const { return child_->has_ended(); }
+  [[nodiscard]] bool has_ended() const { return child_.status().has_value(); }
   [[nodiscard]] bool has_returned() const { return log_->stage() == Record::Stage::returned; }
 
   // Its log, and how it died if the log does not say.
   [[nodiscard]] Record record() const;
 
  private:
-  [[nodiscard]] std::string last_words() const;
-
   int rank_;
-  fiber::Shared<Log> log_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> errors_{nullptr, nullptr};
-  std::unique_ptr<fiber::Child> child_;
+  os::Shared<Log> log_;
+  os::MemoryFile errors_;
+  mutable os::Child child_;
 };
 
 }  // namespace ranksim::real

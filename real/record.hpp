@@ -4,10 +4,8 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
-#include "ranksim/finding.hpp"
-#include "ranksim/result.hpp"
+#include "sim/api/outcome_fields.hpp"
 
 namespace ranksim::real {
 
@@ -25,15 +23,17 @@ struct Record {
   };
 
   Stage stage = Stage::connecting;
-  Side last_call;        // `call` is empty if it made none
-  std::string text;      // the error, or the call that is lacking
-  std::string received;  // the start of what its last recv got
+  Side last_call;            // `call` is empty if it made none
+  std::string text;          // the error, or the call that is lacking
+  std::string received;      // the start of what its last recv got
+  bool blames_peer = false;  // the library only told it that another rank had failed
   Result result;
 };
 
-// As bytes that only this build needs to read.
-[[nodiscard]] std::string pack(const Record& record);
-[[nodiscard]] Record unpack(std::string_view bytes);
+RANKSIM_FIELDS(Record, stage, last_call, text, received, blames_peer, result)
+
+using os::wire::pack;
+using os::wire::unpack;
 
 // In memory that a rank shares with its parent, who can still read it after a hang or an abort.
 class Log {
@@ -41,7 +41,7 @@ class Log {
   enum class Order : std::uint8_t { go_on, leave, abort };
 
   // For a record without a result. A reader sees the old one or the new, never a part.
-  void write(const Record& record);
+  void write(Record record);
   [[nodiscard]] Record read() const;
 
   [[nodiscard]] std::uint64_t writes() const { return writes_; }
@@ -52,7 +52,7 @@ class Log {
  private:
   struct Page {
     std::size_t size = 0;
-    std::array<char, 8192> bytes;
+    std::array<char, std::size_t{1} << 16> bytes;
   };
 
   std::array<Page, 2> pages_;

@@ -3,22 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <cstdlib>
 
-#include "sim/model/elements.hpp"
+#include "sim/hosts/fiber/host.hpp"
+#include "sim/hosts/server/device_step.hpp"
+#include "sim/judge/compare.hpp"
+#include "sim/judge/evaluate.hpp"
+#include "sim/model/numeric/elements.hpp"
 #include "sim/model/rank_text.hpp"
-#include "sim/process/device_step.hpp"
-#include "sim/scenario/compare.hpp"
-#include "sim/scenario/evaluate.hpp"
-#include "sim/scenario/reruns.hpp"
+#include "sim/os/spelling.hpp"
 
 namespace ranksim::real {
 namespace {
 
 using Stage = Record::Stage;
 using Ending = detail::RealRun::Ending;
-
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 std::string state_of(const Record& record) {
   const bool called = !record.last_call.call.empty();
@@ -31,21 +30,17 @@ std::string state_of(const Record& record) {
     case Stage::returned:
       if (!record.result.entries().empty()) return "returned " + to_string(record.result);
       return called ? "ended after this call" : "ended with no call";
-    default: return first_line(record.text);
+    default: return os::first_line(record.text);
   }
 }
 
-// Every rank's last call, with those that look alike folded.
+// Every rank's last call.
 std::vector<Side> sides_of(const std::vector<Record>& records) {
   std::vector<Side> sides;
-  std::map<std::string, std::size_t> index_of;
-  for (std::size_t rank = 0; rank < records.size(); ++rank) {
-    Record shown;
-    shown.last_call = records[rank].last_call;
-    shown.text = shown.last_call.note = state_of(records[rank]);
-    const auto [entry, is_new] = index_of.try_emplace(pack(shown), sides.size());
-    if (is_new) sides.push_back(shown.last_call);
-    sides[entry->second].ranks.push_back(static_cast<int>(rank));
+  for (const Record& record : records) {
+    Side& side = sides.emplace_back(record.last_call);
+    side.ranks = {static_cast<int>(sides.size()) - 1};
+    side.note = state_of(record);
   }
   return sides;
 }
@@ -64,13 +59,13 @@ std::optional<std::string> describe_crash(const std::vector<Record>& records) {
     if (record.stage == Stage::died) return 0;
     if (record.stage != Stage::raised) return 4;
     if (record.last_call.call.empty()) return 1;
-    return record.text.find("onnection") == std::string::npos ? 2 : 3;
+    return record.blames_peer ? 3 : 2;
   };
   const auto first =
       std::min_element(records.begin(), records.end(),
                        [&](const Record& a, const Record& b) { return order(a) < order(b); });
   if (order(*first) == 4) return {};
-  return fmt::format("rank {} {}", first - records.begin(), first_line(first->text));
+  return fmt::format("rank {} {}", first - records.begin(), os::first_line(first->text));
 }
 
 std::string describe_hang(const Launched& launched) {
@@ -102,9 +97,9 @@ std::optional<std::string> differs_from_simulation(const Outcome& simulated,
     for (std::size_t i = 0; i < actual.size(); ++i) {
       const double epsilon = model::epsilon_of(expected[i].value.type().dtype);
       const auto tolerance =
-          spec.tolerance.value_or(scenario::tolerance_on_real(epsilon, simulated.ranks));
+          spec.tolerance.value_or(judge::tolerance_on_real(epsilon, simulated.ranks));
       if (actual[i].path == expected[i].path &&
-          scenario::is_close(actual[i].value, expected[i].value, tolerance))
+          judge::is_close(actual[i].value, expected[i].value, tolerance))
         continue;
       return fmt::format("rank {} returned {}{}, and {} in the simulator", rank,
                          actual[i].path.empty() ? "" : actual[i].path + " = ",
@@ -117,13 +112,13 @@ std::optional<std::string> differs_from_simulation(const Outcome& simulated,
 }  // namespace
 
 void add_skipped_run(Outcome& simulated, Rules backend, const std::string& why) {
-  scenario::compare_with_real(simulated,
-                              {.backend = backend, .ending = Ending::skipped, .message = why});
+  judge::compare_with_real(simulated,
+                           {.backend = backend, .ending = Ending::skipped, .message = why});
 }
 
-double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
-                    const scenario::Case& input, const scenario::Settings& settings,
-                    scenario::Host host, Launcher& launcher, double patience_s) {
+double add_real_run(Outcome& simulated, const fiber::Runner& runner, const cases::Case& input,
+                    Launcher& launcher, double patience_s) {
+  const detail::ScenarioSpec& spec = runner.spec();
   const Rules backend = launcher.options().backend;
   const std::optional<std::string> obstacle = simulated.verdict == Verdict::undecided
                                                   ? simulated.reason
@@ -133,7 +128,7 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
     return 0;
   }
   const Launched launched =
-      launcher.launch(input.ranks(), input.seed, scenario::body_for(spec, input), patience_s);
+      launcher.launch(input.ranks(), input.seed, judge::body_for(spec, input), patience_s);
   const std::vector<Record>& records = launched.records;
   if (const auto lacking = ranks_at(records, Stage::unsupported); !lacking.empty()) {
     add_skipped_run(simulated, backend, records[static_cast<std::size_t>(lacking[0])].text);
@@ -141,7 +136,7 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
   }
 
   const bool on_standins =
-      backend == Rules::nccl && std::getenv(process::kServerVariable) != nullptr;
+      backend == Rules::nccl && std::getenv(server::kServerVariable) != nullptr;
   if (on_standins)
     simulated.notices.emplace_back(
         "this exercised our NCCL calls on the stand-ins, and was no run on GPUs");
@@ -151,7 +146,7 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
   const auto end_as = [&](Ending ending, std::string message) {
     real.ending = ending;
     real.message = std::move(message);
-    scenario::compare_with_real(simulated, std::move(real));
+    judge::compare_with_real(simulated, std::move(real));
     return launched.seconds;
   };
   if (auto crash = describe_crash(records)) return end_as(Ending::crash, std::move(*crash));
@@ -166,16 +161,9 @@ double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
     std::vector<Result> results;
     results.reserve(records.size());
     for (const Record& record : records) results.push_back(record.result);
-    const std::optional<Finding> finding =
-        scenario::judge_results(spec, input, settings, host, std::move(results));
-    if (!finding) wrong.reset();
-    if (finding && !wrong) {
-      const Side& first =
-          *std::find_if(finding->sides.begin(), finding->sides.end(),
-                        [](const Side& side) { return !side.note.ends_with("rightly"); });
-      wrong = fmt::format("{} {}, and {}", model::name_ranks(first.ranks), first.note,
-                          finding->message.substr(finding->message.rfind("one rank with")));
-    }
+    const auto fault = judge::judge_results(spec, input, runner.settings, fiber::run_on_fibers,
+                                            std::move(results));
+    if (!fault || !wrong) wrong = fault;
   }
   if (!wrong) return end_as(Ending::agrees, "");
   const auto receiver = std::find_if(records.begin(), records.end(),

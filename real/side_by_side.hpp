@@ -1,18 +1,18 @@
 #pragma once
 
+#include <string>
+
 #include "ranksim/outcome.hpp"
 #include "real/launcher.hpp"
-#include "sim/scenario/case.hpp"
-#include "sim/scenario/host.hpp"
+#include "sim/hosts/fiber/runner.hpp"
 
 namespace ranksim::real {
 
 // Runs a case on the real library, and adds what happened to its simulated outcome. A clean
 // outcome becomes a finding if the real run disagrees, and undecided if it cannot be made.
-// `host` runs the one-rank reference. Returns the seconds that the real run took.
-double add_real_run(Outcome& simulated, const detail::ScenarioSpec& spec,
-                    const scenario::Case& input, const scenario::Settings& settings,
-                    scenario::Host host, Launcher& launcher, double patience_s);
+// Returns the seconds that the real run took.
+double add_real_run(Outcome& simulated, const fiber::Runner& runner, const cases::Case& input,
+                    Launcher& launcher, double patience_s);
 
 // The same for a run that cannot be made.
 void add_skipped_run(Outcome& simulated, Rules backend, const std::string& why);

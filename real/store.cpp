@@ -2,15 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <stdexcept>
-#include <thread>
 
 namespace ranksim::real {
-
-void Backoff::pause() {
-  std::this_thread::sleep_for(std::chrono::microseconds(microseconds_));
-  microseconds_ = std::min(microseconds_ + microseconds_ / 4, 5000L);
-}
 
 std::string Store::get(const std::string& key, const std::function<void()>& between_polls) {
   for (Backoff backoff;; backoff.pause()) {

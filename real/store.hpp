@@ -7,9 +7,12 @@
 #include <string>
 #include <string_view>
 
-#include "sim/fiber/shared.hpp"
+#include "sim/os/shared.hpp"
+#include "sim/os/stopwatch.hpp"
 
 namespace ranksim::real {
+
+using os::Backoff;
 
 // Where the ranks of a real run leave things for one another. Each key is set once, and is made of
 // letters, digits, '-' and '_'.
@@ -47,16 +50,7 @@ class MemoryStore final : public Store {
     std::array<char, std::size_t{1} << 30> bytes;
   };
 
-  fiber::Shared<Table> table_;
-};
-
-// Sleeps a little longer each time, up to a few milliseconds.
-class Backoff {
- public:
-  void pause();
-
- private:
-  long microseconds_ = 20;
+  os::Shared<Table> table_;
 };
 
 }  // namespace ranksim::real

@@ -1,22 +1,6 @@
 # Objects and not an archive: nothing refers to a scenario, so a linker would leave it out.
-add_library(
-  ranksim_scenarios OBJECT
-  all_reduce_loop.cpp
-  async_reuse.cpp
-  crossed_groups.cpp
-  empty_rank_raises.cpp
-  empty_rank_shape.cpp
-  empty_rank_sum.cpp
-  fp16_overflow.cpp
-  mean_dtype.cpp
-  mean_of_means.cpp
-  rng_desync.cpp
-  root_only_result.cpp
-  sampler_padding.cpp
-  send_cycle.cpp
-  send_recv_dtype.cpp
-  swapped_metrics.cpp
-  uneven_steps.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ranksim_scenarios OBJECT ${sources})
 ranksim_configure_target(ranksim_scenarios)
 target_link_libraries(ranksim_scenarios PUBLIC ranksim::ranksim)
 

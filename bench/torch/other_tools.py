@@ -12,10 +12,9 @@ import sys
 import threading
 from pathlib import Path
 
-from ranksim._launch import hash_seeds
-from ranksim._launch.scripts import ScriptCase, ScriptRunner
-from ranksim._launch.tasks import Script
-from ranksim._options import Options
+from ranksim import _core, _hash_seeds, _options
+from ranksim._protocol import Script
+from ranksim._script.runner import ScriptCase, ScriptRunner
 
 FOLDER = Path(__file__).parents[2] / "tests" / "python" / "scripts"
 TRUTH = csv.DictReader((FOLDER / "truth.tsv").read_text().splitlines(), delimiter="\t")
@@ -26,17 +25,19 @@ HANG_S = 3
 def on_gloo(debug: str) -> dict[str, tuple[str, str]]:
     """By script, what ranksim finds and what the real run does."""
     os.environ["TORCH_DISTRIBUTED_DEBUG"] = debug
-    seeds, told = tuple(hash_seeds.derived(0, 2)), {}
-    first = Script(str(FOLDER / "ddp_uneven_no_join.py"))  # which imports the most
-    with ScriptRunner(first, Options(backend="gloo", timeout_s=HANG_S)) as runner:
-        runner.warm(seeds)
-        for name, ranks in FAULTY.items():
-            case = ScriptCase(Script(str(FOLDER / f"{name}.py")), ranks, 1, 0, seeds)
-            with runner.simulate(case, prints=False) as run:
-                found = json.loads(run.outcome.json())["findings"][0]["kind"]
-            runner.add_real_run(case, run.outcome)
-            real = json.loads(run.outcome.json())["real"]
-            told[name] = found, f"{real['outcome']} {real['message'] or ''}"[:110]
+    seeds, told = tuple(_hash_seeds.derived(0, 2)), {}
+    options = _options.from_flags(
+        _core.Command.RUN, [("backend", "gloo"), ("timeout", str(HANG_S))]
+    )
+    for name, ranks in FAULTY.items():
+        case = ScriptCase(Script(str(FOLDER / f"{name}.py")), ranks, 1, 0, seeds)
+        with ScriptRunner(case.script, options, None) as runner:
+            runner.warm(seeds)
+            with runner.simulate(case, prints=False) as (outcome, _):
+                found = json.loads(outcome.json())["findings"][0]["kind"]
+            runner.add_real_run(case, outcome)
+        real = json.loads(outcome.json())["real"]
+        told[name] = found, f"{real['outcome']} {real['message'] or ''}"[:110]
     return told
 
 

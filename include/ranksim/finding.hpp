@@ -66,8 +66,9 @@ struct Finding {
   FindingKind kind = FindingKind::rank_error;
   Severity severity = Severity::error;
   std::string message;  // one line
-  std::vector<Side> sides;
-  std::vector<std::string> notes;  // what it would do to a real job, and how to mend it
+  std::vector<Side> sides{};
+  std::vector<std::string> notes{};  // what it would do to a real job, and how to mend it
+  std::string deed{};                // of a rank's own fault: what it did, without who did it
 };
 
 }  // namespace ranksim

@@ -28,6 +28,8 @@ enum class Grounds : std::uint8_t {
   no_result,     // undecided: nothing was returned but NaN
   inconclusive,  // undecided: results were returned, and could not be told from wrong ones
   refused,       // undecided: the code does not take the case on one rank either
+  starts_ranks,  // undecided: a rank of a script started ranks of its own
+  crashed,       // a finding that took the ranks' process down
   allowed_stop,  // a finding that the user allows, but past which the run cannot go
 };
 

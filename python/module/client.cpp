@@ -1,13 +1,15 @@
-#include "sim/process/client.hpp"
+#include "sim/hosts/server/client.hpp"
 
 #include <unistd.h>
+
+#include <tuple>
 
 #include "python/module/module.hpp"
 
 namespace ranksim::python {
 namespace {
 
-using namespace process;
+using namespace server;
 
 // Block, its bytes, address, bytes and dtype.
 using PyRange = std::optional<
@@ -67,9 +69,10 @@ class PyClient {
       const PyRange& send, const PyRange& recv, std::size_t count,
       const std::optional<Sizes>& shape, std::string_view op, double scale, std::optional<int> peer,
       int tag, std::string label, const std::optional<std::pair<Sizes, Sizes>>& splits,
-      std::vector<int> members,
+      std::vector<int> members, const std::string& foreign_dtype,
       const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator) {
-    Post request{{}, group, member, tag, {}, range_from(send), range_from(recv), blocks, {}};
+    Post request{{},     group,         member, tag, {}, range_from(send), range_from(recv),
+                 blocks, foreign_dtype, {}};
     request.signature = {count,
                          peer.value_or(model::kAnyMember),
                          named(kind, model::CallKind::check_rng_sync),
@@ -78,7 +81,7 @@ class PyClient {
                          shape ? static_cast<std::int8_t>(shape->size()) : model::kShapeless};
     model::CallExtras& extras = request.extras;
     extras.caller = caller_from(caller);
-    extras.label = std::move(label);
+    extras.label = foreign_dtype.empty() ? std::move(label) : foreign_dtype;
     extras.scale = scale;
     extras.members = std::move(members);
     extras.has_splits = splits.has_value();
@@ -107,23 +110,28 @@ void bind_life(nb::class_<PyClient>& type) {
            })
       .def("output",
            [](PyClient& self, int rank, int stream, int pipe) {
-             self.plain().tell(Output{rank, stream}, pipe);
+             self.plain().tell(server::Output{rank, stream}, pipe);
            })
       .def("sleep", [](PyClient& self, double seconds) { self.ask(Sleep{seconds}); })
       .def("give_way", [](PyClient& self) { self.ask(Sleep{.polls = true}); })
       .def("importing", [](PyClient& self, bool is_on) { self.plain().tell(Importing{is_on}); })
       .def("remark",
            [](PyClient& self, const PyRemarks& remarks) { self.ask(remarks_from(remarks)); })
-      .def("fail",
-           [](PyClient& self, std::string_view kind, std::string what, const PyStack& stack,
-              bool exits) {
-             self.ask(Fail{named(kind, FindingKind::stalled), std::move(what), stack_from(stack),
-                           exits});
-           })
-      .def("unsupported",
-           [](PyClient& self, std::string what, const PyStack& stack) {
-             self.ask(Unsupported{std::move(what), stack_from(stack)});
-           })
+      .def(
+          "fail",
+          [](PyClient& self, std::string_view kind, std::string what, const PyStack& stack,
+             bool exits) {
+            self.ask(
+                Fail{named(kind, FindingKind::stalled), std::move(what), stack_from(stack), exits});
+          },
+          nb::sig("def fail(self, kind: str, what: str, stack: object, exits: bool, /) -> "
+                  "typing.NoReturn"))
+      .def(
+          "unsupported",
+          [](PyClient& self, std::string what, const PyStack& stack) {
+            self.ask(Unsupported{std::move(what), stack_from(stack)});
+          },
+          nb::sig("def unsupported(self, what: str, stack: object, /) -> typing.NoReturn"))
       .def("finish", [](PyClient& self, const nb::bytes& result, const PyRemarks& remarks) {
         self.ask(Finish{from_bytes(result), remarks_from(remarks)});
       });
@@ -141,7 +149,8 @@ void bind_calls(nb::class_<PyClient>& type) {
       .def("post", &PyClient::post, "kind"_a, "group"_a, "member"_a, "caller"_a, "blocks"_a,
            "send"_a = nb::none(), "recv"_a = nb::none(), "count"_a = 0, "shape"_a = nb::none(),
            "op"_a = "sum", "scale"_a = 1.0, "peer"_a.none() = 0, "tag"_a = 0, "label"_a = "",
-           "splits"_a = nb::none(), "members"_a = nb::list(), "generator"_a = nb::none())
+           "splits"_a = nb::none(), "members"_a = nb::list(), "foreign_dtype"_a = "",
+           "generator"_a = nb::none())
       .def("bracket",
            [](PyClient& self, bool starts, const PyStack& stack) {
              return self.ask(Bracket{starts, stack_from(stack)}).number;

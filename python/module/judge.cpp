@@ -1,15 +1,18 @@
 // The judgement of one case, whose runs Python makes.
 
+#include <algorithm>
+#include <tuple>
+
 #include "python/module/module.hpp"
-#include "sim/model/elements.hpp"
-#include "sim/process/host.hpp"
-#include "sim/scenario/backend.hpp"
-#include "sim/scenario/judgement.hpp"
+#include "sim/api/backend.hpp"
+#include "sim/hosts/torch/host.hpp"
+#include "sim/judge/judgement.hpp"
+#include "sim/model/numeric/elements.hpp"
 
 namespace ranksim::python {
 namespace {
 
-using scenario::Standard;
+using judge::Standard;
 
 // A path, and the dtype, shape and bytes of the array there. Floats come as float64, with the
 // dtype that they had; the rest come as int64.
@@ -18,7 +21,7 @@ using PyResult =
 
 // What was run, each rank's result, whether random numbers were drawn, and the epsilon of the
 // narrowest float that was seen to round.
-using PyTrial = std::tuple<const process::Trial*, std::vector<PyResult>, bool, double>;
+using PyTrial = std::tuple<const torch::Trial*, std::vector<PyResult>, bool, double>;
 
 using PyFeed = std::vector<std::vector<std::tuple<std::size_t, std::size_t, std::size_t>>>;
 
@@ -45,18 +48,18 @@ Result result_from(const PyResult& arrays) {
 }
 
 // The fields of ranksim._check.subject.Variation.
-nb::tuple to_python(const scenario::Variation& variation) {
-  const std::optional<scenario::Nudge>& nudge = variation.nudge;
+nb::tuple to_python(const judge::Variation& variation) {
+  const std::optional<judge::Nudge>& nudge = variation.nudge;
   return nb::make_tuple(
       variation.rng_seed,
       nb::make_tuple(static_cast<int>(variation.rounding.direction), variation.rounding.seed),
       nudge ? nb::object(nb::make_tuple(nudge->seed, nudge->size, nudge->swaps_rows)) : nb::none());
 }
 
-std::optional<PyFeed> to_python(const scenario::Feed* feed) {
+std::optional<PyFeed> to_python(const cases::Feed* feed) {
   if (feed == nullptr) return {};
   PyFeed batches;
-  for (const std::vector<scenario::Slice>& slices : *feed) {
+  for (const std::vector<cases::Slice>& slices : *feed) {
     batches.emplace_back();
     for (const auto& [batch, begin, end] : slices) batches.back().emplace_back(batch, begin, end);
   }
@@ -64,39 +67,38 @@ std::optional<PyFeed> to_python(const scenario::Feed* feed) {
 }
 
 // Stands for an object with the methods of ranksim._check.trials.Trials.
-class PythonTrials final : public scenario::Trials {
+class PythonTrials final : public judge::Trials {
  public:
   explicit PythonTrials(nb::handle trials) : trials_(trials) {}
 
-  scenario::Trial run_ranks(const scenario::Variation& variation) override {
+  judge::Trial run_ranks(const judge::Variation& variation) override {
     const nb::object answer = trials_.attr("run_ranks")(to_python(variation));
     const auto trial = nb::cast<PyTrial>(answer);
     if (last_calls_.empty()) last_calls_ = std::get<0>(trial)->last_calls;
     return trial_from(trial);
   }
 
-  scenario::Trial run_alone(const scenario::Feed* feed,
-                            const scenario::Variation& variation) override {
+  judge::Trial run_alone(const cases::Feed* feed, const judge::Variation& variation) override {
     const nb::object answer = trials_.attr("run_alone")(to_python(feed), to_python(variation));
     return trial_from(nb::cast<PyTrial>(answer));
   }
 
-  [[nodiscard]] scenario::Layout layout() const override { return ask<scenario::Layout>("layout"); }
+  [[nodiscard]] cases::Layout layout() const override { return ask<cases::Layout>("layout"); }
   [[nodiscard]] bool has_rows() const override { return ask<bool>("has_rows"); }
   [[nodiscard]] bool can_join_batches() const override { return ask<bool>("can_join_batches"); }
 
-  [[nodiscard]] scenario::DataFacts data_facts() const override {
+  [[nodiscard]] judge::DataFacts data_facts() const override {
     const auto [largest, has_fractions] = ask<std::pair<double, bool>>("data_facts");
     return {largest, has_fractions};
   }
 
-  [[nodiscard]] std::optional<scenario::OwnJudgement> own_judgement() override {
+  [[nodiscard]] std::optional<judge::OwnJudgement> own_judgement() override {
     const auto given =
         ask<std::optional<std::tuple<std::vector<int>, detail::Grounds, std::string>>>(
             "own_judgement");
     if (!given) return {};
     const auto& [wrong_ranks, grounds, reason] = *given;
-    return scenario::OwnJudgement{wrong_ranks, grounds, reason};
+    return judge::OwnJudgement{wrong_ranks, grounds, reason};
   }
 
   [[nodiscard]] std::size_t row_number(std::size_t place) const override {
@@ -107,7 +109,7 @@ class PythonTrials final : public scenario::Trials {
     return ask<std::string>("remark_on", path);
   }
 
-  [[nodiscard]] std::vector<Frame> last_place(const scenario::Trial& /*trial*/,
+  [[nodiscard]] std::vector<Frame> last_place(const judge::Trial& /*trial*/,
                                               std::size_t rank) const override {
     std::vector<Frame> stack = rank < last_calls_.size() ? last_calls_[rank] : std::vector<Frame>();
     return stack.empty() ? stack_from(nb::cast<PyStack>(trials_.attr("place"))) : stack;
@@ -124,31 +126,31 @@ class PythonTrials final : public scenario::Trials {
     return nb::cast<Answer>(trials_.attr(method)(arguments...));
   }
 
-  static scenario::Trial trial_from(const PyTrial& given) {
+  static judge::Trial trial_from(const PyTrial& given) {
     const auto& [ran, results, used_rng, epsilon] = given;
-    scenario::Trial trial{ran->outcome,
-                          {},
-                          std::max(ran->coarsest_epsilon, epsilon),
-                          ran->collected_on_rank_zero,
-                          used_rng};
+    judge::Trial trial{ran->outcome,
+                       {},
+                       std::max(ran->coarsest_epsilon, epsilon),
+                       ran->collected_on_rank_zero,
+                       used_rng};
     for (const PyResult& result : results) trial.outcome.results.push_back(result_from(result));
     return trial;
   }
 
   nb::handle trials_;
-  std::vector<process::Stack> last_calls_;
+  std::vector<server::Stack> last_calls_;
 };
 
 // What all cases of a check are held to.
 class CheckStandard {
  public:
   CheckStandard(std::string_view result_on, std::optional<std::pair<double, double>> tolerance,
-                bool strict, const std::vector<std::string>& allow, bool shards_itself)
-      : allowances_(scenario::parse_allowances(allow)),
+                const Options& options, bool shards_itself)
+      : allowances_(options::parse_allowances(options.allow)),
         standard_{.result_on = result_on == "all"    ? ResultOn::all
                                : result_on == "root" ? ResultOn::root
                                                      : ResultOn::none,
-                  .strict = strict,
+                  .strict = options.strict,
                   .shards_itself = shards_itself,
                   .wording = {.skip_comparison = "give result=\"none\"",
                               .set_tolerance = "give rtol and atol",
@@ -177,30 +179,27 @@ void bind_judge(nb::module_& module) {
       .value("FULL", Standard::Effort::full)
       .value("EXPLAINED", Standard::Effort::explained);
   nb::class_<CheckStandard>(module, "Standard")
-      .def(nb::init<std::string_view, std::optional<std::pair<double, double>>, bool,
-                    const std::vector<std::string>&, bool>(),
-           "result_on"_a, "tolerance"_a.none(), "strict"_a, "allow"_a, "shards_itself"_a);
+      .def(nb::init<std::string_view, std::optional<std::pair<double, double>>, const Options&,
+                    bool>(),
+           "result_on"_a, "tolerance"_a.none(), "options"_a, "shards_itself"_a);
   module.def("judge", [](nb::handle given, const CheckStandard& standard, std::uint64_t seed,
                          Standard::Effort effort) {
     PythonTrials trials(given);
-    Outcome outcome = scenario::judge(trials, standard.for_case(seed, effort));
+    Outcome outcome = judge::judge(trials, standard.for_case(seed, effort));
     outcome.results.clear();
     return outcome;
   });
-  module.def("judge_results",
-             [](nb::handle given, const CheckStandard& standard, std::uint64_t seed,
-                const std::vector<PyResult>& flat) -> std::optional<std::string> {
-               PythonTrials trials(given);
-               std::vector<Result> results(flat.size());
-               std::transform(flat.begin(), flat.end(), results.begin(), result_from);
-               const std::optional<Finding> finding = scenario::judge(
-                   trials, standard.for_case(seed, Standard::Effort::full), std::move(results));
-               if (!finding) return {};
-               return finding->message;
-             });
+  module.def("judge_results", [](nb::handle given, const CheckStandard& standard,
+                                 std::uint64_t seed, const std::vector<PyResult>& flat) {
+    PythonTrials trials(given);
+    std::vector<Result> results(flat.size());
+    std::transform(flat.begin(), flat.end(), results.begin(), result_from);
+    return judge::judge(trials, standard.for_case(seed, Standard::Effort::full),
+                        std::move(results));
+  });
   module.def("refuses_empty_batches", [](nb::handle given) {
     PythonTrials trials(given);
-    return scenario::refuses_empty_batches(trials);
+    return judge::refuses_empty_batches(trials);
   });
   module.def("set_processor_rounding", [](int direction) {
     model::set_processor_rounding(static_cast<model::Rounding::Direction>(direction));

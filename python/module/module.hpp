@@ -10,21 +10,32 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
 #include "ranksim/error.hpp"
 #include "ranksim/outcome.hpp"
-#include "sim/process/protocol.hpp"
-#include "sim/scenario/spelling.hpp"
+#include "sim/hosts/server/protocol.hpp"
+#include "sim/options/flags.hpp"
+#include "sim/os/spelling.hpp"
 
-// ranksim._core. Its Python face is described in ranksim/_core.pyi.
+// ranksim._core. `make lint` writes its stub for mypy.
 namespace ranksim::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
+using options::Options;
 
 void bind_client(nb::module_& module);
 void bind_heap(nb::module_& module);
 void bind_judge(nb::module_& module);
+void bind_options(nb::module_& module);
 void bind_outcome(nb::module_& module);
+void bind_rules(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_server(nb::module_& module);
 void bind_set_order(nb::module_& module);
@@ -32,8 +43,8 @@ void bind_set_order(nb::module_& module);
 // File, line, function, and whether it is a library's.
 using PyStack = std::vector<std::tuple<std::string, int, std::string, bool>>;
 
-inline process::Stack stack_from(const PyStack& frames) {
-  process::Stack stack;
+inline server::Stack stack_from(const PyStack& frames) {
+  server::Stack stack;
   stack.reserve(frames.size());
   for (const auto& [file, line, function, library] : frames)
     stack.push_back({file, line, function, {}, library});
@@ -42,18 +53,21 @@ inline process::Stack stack_from(const PyStack& frames) {
 
 template <class Enum>
 Enum named(std::string_view name, Enum last) {
-  if (const auto value = scenario::parse_name(name, last)) return *value;
+  if (const auto value = os::parse_name(name, last)) return *value;
   throw InputError("no such name: " + std::string(name));
 }
 
-using PyAlsoWith = std::optional<std::pair<bool, bool>>;
-
-inline PyAlsoWith pair_from(const std::optional<AlsoWith>& also_with) {
-  if (!also_with) return {};
-  return std::pair(also_with->equal_steps, also_with->equal_batches);
+inline std::optional<std::string_view> name_or_none(std::optional<Rules> rules) {
+  return rules ? std::optional(name_of(*rules)) : std::nullopt;
 }
 
 inline std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+inline std::vector<std::string> from_bytes(const std::vector<nb::bytes>& list) {
+  std::vector<std::string> texts(list.size());
+  std::ranges::transform(list, texts.begin(),
+                         [](const nb::bytes& each) { return from_bytes(each); });
+  return texts;
+}
 inline nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 }  // namespace ranksim::python

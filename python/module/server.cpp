@@ -1,12 +1,18 @@
+#include <algorithm>
+#include <chrono>
+#include <stdexcept>
+#include <variant>
+
 #include "python/module/module.hpp"
-#include "sim/process/host.hpp"
-#include "sim/scenario/host.hpp"
+#include "sim/hosts/torch/host.hpp"
+#include "sim/judge/verdict.hpp"
+#include "sim/options/settings.hpp"
 
 namespace ranksim::python {
 namespace {
 
-using process::Server;
-using process::Trial;
+using server::Server;
+using torch::Trial;
 
 // Signals reach only the main thread, so an event ends the runs of the others.
 void make_server(Server* self, const nb::object& cancelled) {
@@ -18,20 +24,33 @@ void make_server(Server* self, const nb::object& cancelled) {
   });
 }
 
-Trial run_ranks(Server& server, int ranks, std::uint64_t seed, bool strict, double timeout_s,
-                const std::vector<std::string>& allow, const std::vector<nb::bytes>& jobs,
-                std::uint64_t sum_order, std::pair<int, std::uint64_t> rounding) {
-  process::Plan plan{
+Trial run_ranks(Server& server, const Options& options, int ranks, std::uint64_t seed, bool strict,
+                const std::vector<nb::bytes>& jobs, std::uint64_t sum_order,
+                std::pair<int, std::uint64_t> rounding, bool keeps_contributions) {
+  const torch::Plan plan{
       .ranks = ranks,
       .seed = seed,
       .sum_order = sum_order,
       .rounding = {static_cast<model::Rounding::Direction>(rounding.first), rounding.second},
       .strict = strict,
-      .timeout_s = timeout_s,
-      .allowances = scenario::parse_allowances(allow)};
-  for (const nb::bytes& job : jobs) plan.jobs.push_back(from_bytes(job));
+      .timeout_s = options.timeout_s,
+      .allowances = options::parse_allowances(options.allow),
+      .jobs = from_bytes(jobs),
+      .keeps_contributions = keeps_contributions};
   const nb::gil_scoped_release released;
-  return process::run_processes(server, plan);
+  return torch::run_processes(server, plan);
+}
+
+// For two runs of a script: one whose ranks had hash seeds of their own, and one where all had one.
+void compare_hash_seeds(Outcome& outcome, const Trial& mixed, const Trial& uniform,
+                        const Options& options) {
+  for (std::size_t rank = 0;
+       rank < std::min(mixed.contributions.size(), uniform.contributions.size()); ++rank) {
+    if (auto finding = find_crossing(static_cast<int>(rank), mixed.contributions[rank],
+                                     uniform.contributions[rank]))
+      return judge::lead_with(outcome, std::move(*finding),
+                              options::parse_allowances(options.allow));
+  }
 }
 
 // For ranks on a real library, which bring the server only their output and their endings.
@@ -39,7 +58,7 @@ std::optional<std::pair<int, int>> next_exit(Server& server, int most_ms) {
   const nb::gil_scoped_release released;
   const std::optional<Server::Event> event = server.next_event(std::chrono::milliseconds(most_ms));
   const auto* const exited =
-      event && event->request ? std::get_if<process::Exited>(&*event->request) : nullptr;
+      event && event->request ? std::get_if<server::Exited>(&*event->request) : nullptr;
   if (exited == nullptr) return {};
   return std::pair(exited->rank, exited->status);
 }
@@ -57,21 +76,17 @@ void bind_server(nb::module_& module) {
         for (const std::string& result : trial.results) results.push_back(to_bytes(result));
         return results;
       });
+  module.def("compare_hash_seeds", &compare_hash_seeds);
 
   nb::class_<Server>(module, "Server")
       .def("__init__", &make_server, "cancelled"_a = nb::none())
       .def_prop_ro("address", &Server::address)
-      .def("run", &run_ranks, "ranks"_a, "seed"_a, "strict"_a, "timeout_s"_a, "allow"_a,
-           "jobs"_a = nb::list(), "sum_order"_a = 0, "rounding"_a = std::pair(0, 0))
+      .def("run", &run_ranks, "options"_a, "ranks"_a, "seed"_a, "strict"_a, "jobs"_a = nb::list(),
+           "sum_order"_a = 0, "rounding"_a = std::pair(0, 0), "keeps_contributions"_a = false)
       .def("next_exit", &next_exit)
       .def("limit_time", &Server::limit_time)
       .def("reason_to_stop", &Server::reason_to_stop)
-      .def("is_overdue",
-           [](const Server& server, double quiet_s, double timeout_s) {
-             const auto quiet = std::chrono::duration_cast<Server::Clock::duration>(
-                 std::chrono::duration<double>(quiet_s));
-             return server.is_overdue(Server::Clock::now() - quiet, timeout_s);
-           })
+      .def("is_overdue", &Server::is_overdue)
       .def("flush_output", &Server::flush_output)
       .def("last_error_line",
            [](Server& server, int rank) { return to_bytes(server.last_error_line(rank)); })

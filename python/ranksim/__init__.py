@@ -19,11 +19,12 @@ _HOMES = {
     **dict.fromkeys(("check", "check_metric"), "_check"),
     "check_rng_sync": "_rng_sync",
     "run": "_run",
-    "__version__": "_core",
 }
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return importlib.import_module("ranksim._core").VERSION
     if name not in _HOMES:
         raise AttributeError(f"module 'ranksim' has no attribute {name!r}")
     return getattr(importlib.import_module(f"ranksim.{_HOMES[name]}"), name)

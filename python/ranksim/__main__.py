@@ -1,5 +1,5 @@
 import sys
 
-from ranksim._cli import main
+from ranksim._script import main
 
 sys.exit(main())

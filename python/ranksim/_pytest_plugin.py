@@ -28,10 +28,10 @@ def pytest_configure(config: Any) -> None:
     _defaults.values["out"] = str(config.rootpath / ".ranksim")
     _defaults.progress_descriptor = os.dup(2)
     if any(text is not None for text in given.values()):
-        from ranksim._check.settings import Settings
+        from ranksim import _options
 
         try:
-            Settings.checked()
+            _options.from_keywords(given)
         except ValueError as error:
             raise pytest.UsageError(f"--ranksim-{error}") from None
 

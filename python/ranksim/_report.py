@@ -11,7 +11,7 @@ class Report:
 
     def __init__(self, outcome: _core.Outcome) -> None:
         outcome.add_sources()
-        self._text, self._json, self._html = outcome.text(False), outcome.json(), outcome.html()
+        self._text, self._json, self._html = outcome.text(), outcome.json(), outcome.html()
 
     @property
     def verdict(self) -> str:
@@ -60,9 +60,3 @@ def report_or_raise(outcome: _core.Outcome) -> Report:
     if outcome.verdict == "undecided":
         raise Undecided(report)
     return report
-
-
-def undecided(reason: str) -> _core.Outcome:
-    outcome = _core.Outcome()
-    outcome.verdict, outcome.reason = "undecided", reason
-    return outcome

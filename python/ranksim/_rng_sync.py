@@ -15,7 +15,7 @@ def check_rng_sync(
     import torch
     import torch.distributed as dist
 
-    from ranksim._rank import generators
+    from ranksim._rank.clues import generators
 
     seed, digest, text = generators.state_of(
         torch.default_generator if generator is None else generator

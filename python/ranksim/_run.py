@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from ranksim import _options
-from ranksim._launch import functions, hash_seeds, packing
-from ranksim._rank import payloads
-from ranksim._rank.jobs import Job, pickled_result_of
+from ranksim import _hash_seeds, _options
+from ranksim._pool import packing, workers
+from ranksim._protocol import Job, write_payload
 from ranksim._report import Report, report_or_raise
 
 T = TypeVar("T")
@@ -33,21 +32,21 @@ def run(
     __tracebackhide__ = True
     if not callable(body):
         raise TypeError(f"run takes a function for the ranks to call, not {type(body).__name__}")
-    with _options.as_keywords():
-        counts = _options.rank_counts(ranks)
-        options = _options.Options.checked(seed, rules, "sim", strict, timeout, allow)
+    keywords = {"seed": seed, "rules": rules, "strict": strict, "timeout": timeout, "allow": allow}
+    options = _options.from_keywords({"ranks": ranks, **keywords})
+    counts = options.rank_counts
     if len(counts) != 1:
         raise ValueError(f"run takes one count of ranks, not {ranks!r}")
-    packed, seeds = (
-        packing.pack(functools.partial(pickled_result_of, body)),
-        hash_seeds.derived(0, 2),
-    )
-    functions.prepare(seeds, packed.libraries)
-    payload = payloads.write(packed.data, packed.buffers)
-    with functions.Crew(counts[0], seeds, options, prints=True) as crew:
-        trial = crew.run([Job(payload.path, (), options.seed)] * counts[0], options.seed)
+    packed = packing.pack(functools.partial(packing.pickled_result_of, body))
+    seeds = _hash_seeds.derived(0, 2)
+    workers.prepare(seeds, packed.libraries)
+    payload = write_payload(packed.data, packed.buffers)
+    with workers.RankSet(counts[0], seeds, options, prints=True) as rank_set:
+        trial = rank_set.run(
+            [Job(payload.path, (), options.seed)] * counts[0], options.seed, options.strict
+        )
     outcome = trial.outcome
-    outcome.subject = functions.name_of(body)
+    outcome.subject = workers.name_of(body)
     report: Report = report_or_raise(outcome)
     if report.to_dict()["findings"]:
         warnings.warn(str(report), stacklevel=2)

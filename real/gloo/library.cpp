@@ -9,6 +9,7 @@
 #include <gloo/alltoallv.h>
 #include <gloo/barrier.h>
 #include <gloo/broadcast.h>
+#include <gloo/common/error.h>
 #include <gloo/gather.h>
 #include <gloo/reduce.h>
 #include <gloo/rendezvous/context.h>
@@ -17,9 +18,12 @@
 #include <gloo/transport/tcp/device.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <future>
+#include <memory>
 #include <utility>
 
 #include "real/gloo/reductions.hpp"
@@ -223,6 +227,14 @@ class GlooLibrary final : public Library {
                                                             : start_collective(group, job));
     }
     return request;
+  }
+
+  [[nodiscard]] bool blames_peer(const std::exception_ptr& error) const override try {
+    std::rethrow_exception(error);
+  } catch (const gloo::IoException&) {
+    return true;
+  } catch (...) {
+    return false;
   }
 
  private:

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "ranksim/op.hpp"
-#include "sim/model/elements.hpp"
+#include "sim/model/numeric/elements.hpp"
 
 namespace ranksim::real {
 

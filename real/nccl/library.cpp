@@ -6,13 +6,16 @@
 
 #include <fmt/format.h>
 
+#include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <memory>
 
 #include "ranksim/scalar.hpp"
 #include "real/nccl/staging.hpp"
-#include "sim/model/elements.hpp"
+#include "sim/model/numeric/elements.hpp"
 
 namespace ranksim::real {
 namespace {

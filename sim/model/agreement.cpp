@@ -108,7 +108,7 @@ std::optional<FindingKind> find_mismatch(const Call& send, const Call& recv, Rul
   const std::array<const Call*, 2> pair{&send, &recv};
   if (labels_differ(pair)) return FindingKind::order_mismatch;
   if (send.dtype != recv.dtype) return FindingKind::dtype_mismatch;
-  if (rules == Rules::gloo && send.count < recv.count) return {};  // it fills the front
+  if (rule_set(rules).takes_short_messages && send.count < recv.count) return {};
   if (send.count != recv.count) return FindingKind::count_mismatch;
   if (shapes_differ(pair)) return FindingKind::shape_mismatch;
   return {};

@@ -1,6 +1,6 @@
 #include "sim/model/call.hpp"
 
-#include "sim/model/sides.hpp"
+#include "sim/model/diagnosis/sides.hpp"
 
 namespace ranksim::model {
 

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +15,7 @@
 #include "ranksim/op.hpp"
 #include "ranksim/site.hpp"
 #include "sim/model/caller.hpp"
+#include "sim/model/rule_set.hpp"
 
 namespace ranksim::model {
 
@@ -133,6 +133,9 @@ struct Call : Signature {
   [[nodiscard]] const Signature& signature() const { return *this; }
   [[nodiscard]] const CallExtras& extra() const;  // the defaults if it has none
   [[nodiscard]] std::vector<std::size_t> shape() const;
+
+  // As far as the rules heed it.
+  [[nodiscard]] int tag_under(Rules rules) const { return rule_set(rules).matches_tags ? tag : 0; }
 
   // As its caller wrote it, where that is known.
   [[nodiscard]] std::string_view name() const;

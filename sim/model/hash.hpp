@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "ranksim/rng.hpp"
-#include "sim/model/elements.hpp"
+#include "sim/model/numeric/elements.hpp"
 
 namespace ranksim::model {
 

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 #include <tuple>
 
-#include "sim/model/mismatches.hpp"
-#include "sim/model/sides.hpp"
+#include "sim/model/diagnosis/mismatches.hpp"
+#include "sim/model/diagnosis/sides.hpp"
 #include "sim/model/transfer.hpp"
 #include "sim/model/world.hpp"
 
@@ -15,8 +16,6 @@ namespace {
 
 // The trace covers the start of each payload: enough to tell two runs apart, at a fixed cost.
 constexpr std::size_t kTracedBytes = 32;
-
-Warnings::Ranks ends_of(const Group& group) { return {group.ranks.front(), group.ranks.back(), 0}; }
 
 }  // namespace
 
@@ -70,6 +69,7 @@ void World::meet(Operation& operation) {
   }
   Group& group = *state_.groups[call.group];
   const auto member = static_cast<std::size_t>(call.member);
+  invariant(group.seats[member] == nullptr, "a member is in one collective of a group at a time");
   group.seats[member] = &operation;
   group.ports[member].send = operation.port.send;
   group.ports[member].recv = operation.port.recv;
@@ -94,7 +94,7 @@ void World::meet(Operation& operation) {
     make_groups(group, calls);
   } else if (moves_data(call.kind)) {
     if (const auto loss = transfer(call, calls, group.ports, group.rules, sum_order_)) {
-      warnings_.add(FindingKind::numeric_loss, call.site, ends_of(group),
+      warnings_.add(FindingKind::numeric_loss, call.site, group,
                     [&] { return describe_loss(state_, group, *loss); });
     }
     const Port& port = group.ports[0];
@@ -117,26 +117,10 @@ bool World::settle_differences(Group& group, Meeting calls) {
     const auto describe = [&] { return describe_mismatch(state_, group, *mismatch); };
     if (mismatch == FindingKind::rng_desync) return excuses(describe(), site);
     if (mismatch != FindingKind::shape_mismatch) return false;
-    warnings_.add(*mismatch, site, ends_of(group), describe);
+    warnings_.add(*mismatch, site, group, describe);
   }
-  const auto grouped_otherwise = [&](const Operation* seat) {
-    return seat->follows_in_group != group.seats[0]->follows_in_group;
-  };
-  if (std::any_of(group.seats.begin(), group.seats.end(), grouped_otherwise)) {
-    warnings_.add(FindingKind::order_mismatch, site, ends_of(group),
-                  [&] { return describe_grouping(state_, group); });
-  }
-  const auto elsewhere = [&](const Call* call) { return !same_site(call->site, site); };
-  if (!calls[0]->extra().caller.stack.empty()) {
-    group.keys.add(calls, group.ports, group.round);
-    group.partings.add(calls, group.round);
-  } else if (std::any_of(calls.begin(), calls.end(), elsewhere)) {
-    group.partings.add(calls, group.round);
-    if (const auto swap = group.swaps.add(calls, group.ports, group.round)) {
-      warnings_.add(FindingKind::order_mismatch, site, ends_of(group),
-                    [&] { return describe_swap(state_, group, *swap); });
-    }
-  }
+  if (checks_.empty()) checks_ = make_checks();
+  for (const auto& check : checks_) check->watch(state_, group, calls, warnings_);
   return true;
 }
 
@@ -163,6 +147,7 @@ bool World::settle_differences(Group& group, Meeting calls) {
 }
 
 inline void World::complete(Operation& operation) {
+  invariant(!operation.done, "a call finishes once");
   operation.done = true;
   operation.launch == nullptr ? wake(operation.rank) : complete_queued(operation);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/model/call.hpp"
+#include "sim/model/invariant.hpp"
 
 namespace ranksim::model {
 

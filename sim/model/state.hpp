@@ -9,12 +9,10 @@
 #include <vector>
 
 #include "ranksim/finding.hpp"
+#include "sim/model/agreement.hpp"
 #include "sim/model/history.hpp"
-#include "sim/model/key_watch.hpp"
-#include "sim/model/mailbox.hpp"
-#include "sim/model/partings.hpp"
-#include "sim/model/queues.hpp"
-#include "sim/model/swap_watch.hpp"
+#include "sim/model/order/mailbox.hpp"
+#include "sim/model/order/queues.hpp"
 
 namespace ranksim::model {
 
@@ -31,6 +29,9 @@ struct Fault {
   std::string what{};          // words that follow "rank 3": "raised std::domain_error: ..."
   std::optional<Call> call{};  // the call that it concerns
   std::vector<Frame> at{};     // where the rank was, if not in that call
+
+  // Further lines of `what` are notes.
+  [[nodiscard]] std::string headline() const { return what.substr(0, what.find('\n')); }
 };
 
 // What a rank learns from its last blocking recv, split or new_group.
@@ -42,6 +43,7 @@ struct Reply {
 struct RankState {
   Operation blocking;  // the call that it blocks in, when nothing else is pending
   Status status = Status::runnable;
+  bool went_on = false;  // it is finished only in that its thread is busy with other things
   Reply reply;
   Ticket awaited = 0;
   std::unique_ptr<Queues> queues;  // made by its first asynchronous or grouped call
@@ -60,10 +62,6 @@ struct Group {
   std::size_t arrived = 0;
   const Call* first = nullptr;
   bool plain = true;  // so far all have first's signature and line, and neither extras nor grouping
-
-  SwapWatch swaps;  // for calls of which only the line is known
-  KeyWatch keys;    // for the rest
-  Partings partings;
 
   [[nodiscard]] Rank rank_of(int member) const { return ranks[static_cast<std::size_t>(member)]; }
 
@@ -86,7 +84,7 @@ struct BrokenPair {
 
 // Everything that a World knows. World changes it; the diagnosis only reads it.
 struct State {
-  explicit State(std::uint64_t seed) : mailbox(seed) {}
+  explicit State(Chooser& chooser) : mailbox(chooser) {}
 
   [[nodiscard]] const RankState& of(Rank rank) const {
     return ranks[static_cast<std::size_t>(rank)];

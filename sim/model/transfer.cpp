@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "sim/model/elements.hpp"
+#include "sim/model/numeric/elements.hpp"
 
 namespace ranksim::model {
 namespace {
@@ -45,7 +45,7 @@ std::optional<NumericLoss> transfer_reduction(const Call& call, Meeting calls,
     const auto root = static_cast<std::size_t>(call.peer);
     job.outputs = ports.subspan(root, 1);
     std::optional<NumericLoss> loss = reduce(job);
-    if (rules == Rules::gloo) leave_partial_results(job, ports, root);
+    if (rule_set(rules).reduce_writes_everywhere) leave_partial_results(job, ports, root);
     return loss;
   }
   std::optional<NumericLoss> first_loss;

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "sim/model/agreement.hpp"
-#include "sim/model/reduce.hpp"
+#include "sim/model/numeric/reduce.hpp"
 
 namespace ranksim::model {
 

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-
-#include <algorithm>
 #include <functional>
 #include <numeric>
 
@@ -21,17 +19,17 @@ template <class... Args>
 
 Problem check_peer(const Call& call, int size, Rules rules) {
   if (call.kind == CallKind::recv && call.peer == kAnyMember) {
-    if (rules == Rules::gloo) return {};
-    return problem("from any source, which the nccl rules do not have");
+    if (rule_set(rules).has_any_source) return {};
+    return problem("from any source, which the {} rules do not have", name_of(rules));
   }
   if (call.peer < 0 || call.peer >= size) {
     return problem("with {} {} in a group of {}", is_p2p(call.kind) ? "peer" : "root", call.peer,
                    size);
   }
-  if (is_p2p(call.kind) && rules == Rules::gloo) {
-    if (call.peer == call.member) return problem("with itself as the peer, which Gloo refuses");
-    if (call.tag < 0) return problem("with the negative tag {}", call.tag);
-  }
+  if (!is_p2p(call.kind)) return {};
+  if (call.peer == call.member && !rule_set(rules).sends_to_self)
+    return problem("with itself as the peer, which {} refuses", rule_set(rules).library);
+  if (call.tag_under(rules) < 0) return problem("with the negative tag {}", call.tag);
   return {};
 }
 
@@ -65,7 +63,8 @@ Layout layout_of(CallKind kind, const Call& call, std::size_t size, Rules rules)
   const bool root = call.peer == call.member;
   switch (kind) {
     case CallKind::all_reduce: return {one, one, 0};
-    case CallKind::reduce: return root || rules == Rules::gloo ? Layout{one, one, 0} : Layout{one};
+    case CallKind::reduce:
+      return root || rule_set(rules).reduce_writes_everywhere ? Layout{one, one, 0} : Layout{one};
     case CallKind::reduce_scatter: return {all, one, own};
     case CallKind::broadcast: return root ? Layout{one, one, 0} : Layout{.recv = one};
     case CallKind::all_gather: return {one, all, own};
@@ -177,16 +176,13 @@ Problem check_buffers(CallKind kind, const Call& call, Buffers& buffers, std::si
 
 }  // namespace
 
-bool can_carry(Rules rules, DType dtype) {
-  return rules == Rules::nccl ||
-         (dtype != DType::uint32 && dtype != DType::float8_e4m3 && dtype != DType::float8_e5m2);
-}
+bool can_carry(Rules rules, DType dtype) { return !rule_set(rules).not_carried.has(dtype); }
 
 bool can_reduce(Rules rules, DType dtype, Op op) {
-  const bool bitwise = op >= Op::bit_and;
-  if (rules == Rules::nccl) return !bitwise && (dtype != DType::boolean || op <= Op::min);
-  if (!can_carry(rules, dtype) || dtype == DType::uint64 || op == Op::premul_sum) return false;
-  return is_floating(dtype) ? !bitwise : op != Op::avg;
+  const RuleSet& set = rule_set(rules);
+  if (!can_carry(rules, dtype) || set.not_reduced.has(dtype)) return false;
+  if (is_floating(dtype)) return set.float_ops.has(op);
+  return (dtype == DType::boolean ? set.bool_ops : set.integer_ops).has(op);
 }
 
 [[gnu::flatten]] Problem validate(const Call& call, Buffers& buffers, int size, Rules rules) {

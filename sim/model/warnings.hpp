@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ranksim/finding.hpp"
-#include "sim/model/call.hpp"
+#include "sim/model/state.hpp"
 
 namespace ranksim::model {
 
@@ -28,7 +28,10 @@ class Warnings {
     kept_[key] = {ranks, std::move(finding)};
   }
 
-  [[nodiscard]] bool empty() const { return kept_.empty(); }
+  template <class Make>
+  void add(FindingKind kind, const Site& site, const Group& group, Make make) {
+    add(kind, site, {group.ranks.front(), group.ranks.back(), 0}, make);
+  }
 
   [[nodiscard]] std::vector<Finding> findings() const {
     std::vector<Finding> all;

@@ -5,18 +5,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
 
-#include "sim/model/diagnose.hpp"
-#include "sim/model/faults.hpp"
-#include "sim/model/mismatches.hpp"
-#include "sim/model/sides.hpp"
+#include "sim/model/diagnosis/diagnose.hpp"
+#include "sim/model/diagnosis/faults.hpp"
+#include "sim/model/diagnosis/sides.hpp"
 #include "sim/model/validate.hpp"
 
 namespace ranksim::model {
 
 World::World(const WorldOptions& options)
-    : state_(options.seed),
+    : chooser_(options.seed),
+      state_(chooser_),
       sum_order_(options.sum_order),
       allowances_(options.allowances),
       runnable_(static_cast<std::size_t>(options.ranks)) {
@@ -160,12 +161,11 @@ bool World::excuses(Rank rank, const Fault& race) {
   if (allowances_.empty() || !race.call) return false;
   SideTable sides(state_);
   sides.add(rank, &*race.call, {}, race.at);
-  return excuses(
-      {.kind = race.kind,
-       .message = fmt::format("rank {} {}", rank, race.what.substr(0, race.what.find('\n'))),
-       .sides = sides.take(),
-       .notes = {}},
-      race.call->site);
+  return excuses({.kind = race.kind,
+                  .message = fmt::format("rank {} {}", rank, race.headline()),
+                  .sides = sides.take(),
+                  .notes = {}},
+                 race.call->site);
 }
 
 bool World::excuses(const Finding& finding, const Site& site) {
@@ -193,8 +193,10 @@ void World::park(Rank rank, Fault fault) {
   park(rank, invalid_call(call, problem));
 }
 
-void World::finish(Rank rank) {
+void World::finish(Rank rank, bool went_on) {
   RankState& self = state_.of(rank);
+  invariant(self.status != Status::finished, "a rank finishes once");
+  self.went_on = went_on;
   if (self.queues && self.queues->depth() != 0) {
     blame(rank, invalid_step("ended with a group of calls still open", self.queues->opened_at()));
   }
@@ -213,17 +215,14 @@ double World::coarsest_epsilon() const {
 void World::diagnose(Outcome& outcome) const {
   const bool all_well = finished_ == static_cast<int>(state_.ranks.size()) && state_.faults.empty();
   std::vector<Finding> noticed = warnings_.findings();
-  for (const auto& group : state_.groups) {
-    if (const auto clash = group->keys.worst())
-      noticed.push_back(describe_clash(state_, *group, *clash));
-  }
+  for (const auto& check : checks_) check->conclude(state_, noticed);
   for (const Finding& excused : excused_.findings()) note_allowed(outcome, excused);
   std::erase_if(noticed, [&](const Finding& finding) {
     const bool allowed = is_allowed(allowances_, finding);
     if (allowed) note_allowed(outcome, finding);
     return allowed;
   });
-  if (!all_well || !noticed.empty()) model::diagnose(state_, std::move(noticed), outcome);
+  if (!all_well || !noticed.empty()) model::diagnose(state_, checks_, std::move(noticed), outcome);
 }
 
 bool World::is_doomed() const { return !find_errors(state_).empty(); }

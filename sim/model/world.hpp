@@ -9,9 +9,9 @@
 
 #include "ranksim/outcome.hpp"
 #include "sim/model/allowances.hpp"
+#include "sim/model/checks/check.hpp"
 #include "sim/model/hash.hpp"
 #include "sim/model/state.hpp"
-#include "sim/model/warnings.hpp"
 
 namespace ranksim::model {
 
@@ -32,6 +32,8 @@ struct WorldOptions {
 class World {
  public:
   explicit World(const WorldOptions& options);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
 
   // A blocking call, or inside a group a held one. `call` must live until the rank runs again.
   void call(Rank rank, const Call& call, Buffers& buffers);
@@ -64,7 +66,7 @@ class World {
   // Records a fault and lets the rank go on, as after a failed assertion.
   void blame(Rank rank, Fault fault);
   void park(Rank rank, Fault fault);  // and stops it
-  void finish(Rank rank);
+  void finish(Rank rank, bool went_on = false);
 
   // Whether the user allows this race, so that the rank is to go on. It then becomes a notice.
   [[nodiscard]] bool excuses(Rank rank, const Fault& race);
@@ -100,6 +102,7 @@ class World {
     }
   }
 
+  [[nodiscard]] Chooser& chooser() { return chooser_; }
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
   [[nodiscard]] Hash trace() const { return trace_; }
@@ -142,11 +145,13 @@ class World {
 
   void make_groups(const Group& parent, Meeting calls);
 
+  Chooser chooser_;
   State state_;
   std::uint64_t sum_order_;
   std::span<const Allowance> allowances_;
   std::vector<Rank> runnable_;
   Queues::Started started_;
+  Checks checks_;  // made when the first calls meet that are not all alike
   Warnings warnings_;
   Warnings excused_;  // the allowed findings that would have stopped a rank
   std::map<std::pair<Rank, std::string>, int> group_names_;  // how often each was given

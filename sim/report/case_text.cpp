@@ -41,7 +41,7 @@ std::string describe_batch(const Batch& batch) {
                      }));
 }
 
-std::string describe_shards(const scenario::Case& input) {
+std::string describe_shards(const cases::Case& input) {
   std::vector<std::pair<std::vector<int>, std::string>> alike;  // neighbours with the same data
   for (int rank = 0; rank < input.ranks(); ++rank) {
     const std::span<const Batch> shard = input.shard(rank);
@@ -62,10 +62,10 @@ std::string describe_shards(const scenario::Case& input) {
 
 }  // namespace
 
-std::string describe_case(const detail::ScenarioSpec& spec, const scenario::Case& input) {
+std::string describe_case(const detail::ScenarioSpec& spec, const cases::Case& input) {
   std::string text = model::count_of(static_cast<std::size_t>(input.ranks()), "rank");
   if (spec.shards_itself) {
-    const Batch dataset = scenario::concatenate(input.batches);
+    const Batch dataset = cases::concatenate(input.batches);
     text += "; the dataset is " + (dataset.empty() ? "empty" : describe_batch(dataset));
   } else if (!spec.columns.empty()) {
     text += "; " + describe_shards(input);

@@ -1,9 +1,10 @@
 #include "sim/report/printable.hpp"
 
 #include <fmt/format.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 namespace ranksim::report {
@@ -13,23 +14,15 @@ bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc
 
 bool is_harmless(char32_t code) {
   const auto within = [code](char32_t low, char32_t high) { return code >= low && code <= high; };
-  return code >= 0x20 && code <= 0x10ffff && !within(0x7f, 0x9f) && !within(0x2028, 0x202e) &&
-         !within(0x2066, 0x2069) && !within(0xd800, 0xdfff) && !within(0xfffe, 0xffff);
+  return code >= 0x20 && !within(0x7f, 0x9f) && !within(0x2028, 0x202e) &&
+         !within(0x2066, 0x2069) && !within(0xfffe, 0xffff);
 }
 
 // The length in bytes of the harmless character at the front, or 0.
 std::size_t harmless_length(std::string_view text) {
-  constexpr std::array<char32_t, 5> kLeastCode{0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length == 0) return is_harmless(lead) ? 1 : 0;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!is_continuation(byte)) return 0;
-    code = code << 6 | (static_cast<unsigned char>(byte) & 0x3fU);
-  }
-  return code >= kLeastCode.at(length) && is_harmless(code) ? length : 0;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  unsigned code = 0;
+  return rapidjson::UTF8<>::Decode(stream, &code) && is_harmless(code) ? stream.Tell() : 0;
 }
 
 }  // namespace

@@ -3,8 +3,9 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <system_error>
 
-#include "sim/scenario/spelling.hpp"
+#include "sim/os/spelling.hpp"
 
 namespace ranksim::report {
 namespace {
@@ -19,7 +20,7 @@ class SourceFiles {
     for (Frame& frame : side.stack) {
       const std::vector<std::string>& lines = lines_of(frame.file);
       if (frame.line >= 1 && static_cast<std::size_t>(frame.line) <= lines.size())
-        frame.source = scenario::trimmed(lines[static_cast<std::size_t>(frame.line - 1)]);
+        frame.source = os::trimmed(lines[static_cast<std::size_t>(frame.line - 1)]);
     }
   }
 

@@ -3,11 +3,11 @@
 #include <cstdlib>
 
 #include "ranksim/error.hpp"
-#include "sim/scenario/case_file.hpp"
+#include "sim/cases/case_file.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace ranksim::scenario;
+  using namespace ranksim::cases;
   std::string saved;
   try {
     saved = case_file_text(parse_case_file(std::string(data, data + size), "input"));

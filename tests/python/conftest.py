@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from ranksim import _cli, _defaults
-from ranksim._launch import forker, hash_seeds, scripts
+from ranksim import _defaults, _script
 
 PRELUDE = """\
 import os, sys, time
@@ -50,32 +49,15 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setitem(_defaults.values, "out", str(tmp_path))
 
 
-@pytest.fixture(scope="session")
-def zygotes():
-    shared = forker.Forker(sys.path)
-    yield shared._zygotes
-    shared.close()
-
-
 @pytest.fixture
-def command(zygotes, tmp_path, capfd, monkeypatch):
-    """Runs ranksim-torch in this process, on zygotes that have imported torch for earlier tests."""
-    start = scripts.ScriptRunner.__init__
-
-    def start_warm(runner, *args):
-        start(runner, *args)
-        runner._zygotes = zygotes
-
-    monkeypatch.setattr(scripts.ScriptRunner, "__init__", start_warm)
-    monkeypatch.setattr(scripts.ScriptRunner, "close", lambda _: None)
-    monkeypatch.setattr(hash_seeds, "for_script", lambda *_: hash_seeds.derived(0, 2))
-    monkeypatch.setattr(_cli.signal, "signal", lambda *_: None)
+def command(tmp_path, capfd, monkeypatch):
+    """Calls what ranksim-torch calls. As for any caller, the pool stays warm between commands."""
     monkeypatch.chdir(tmp_path)
 
     def run(verb, *words):
         report = tmp_path / "report.json"
         report.unlink(missing_ok=True)
-        code = _cli.main([verb, "--json", str(report), *map(str, words)])
+        code = _script.main([verb, "--json", str(report), *map(str, words)])
         written = json.loads(report.read_text()) if report.exists() else {}
         return Ran(code, "".join(capfd.readouterr()), written)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ranksim._rank import versions
+from ranksim._rank.dist import versions
 
 BOUND = "dist.init_process_group(device_id=torch.device('cuda', 0))\nrank = dist.get_rank()\n"
 IS_EAGER = versions.RELEASE >= versions.FIRST_WITH_EAGER_NCCL

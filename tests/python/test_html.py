@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+pytestmark = pytest.mark.full
+
 TRICK = '<img src=x onerror="document.title=1">'
 
 

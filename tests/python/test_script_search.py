@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ranksim._launch import hash_seeds
+from ranksim import _hash_seeds
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FAILS_FROM_THREE = (
@@ -52,7 +52,7 @@ def test_hash_seeds_are_chosen_to_order_a_scripts_names_differently(tmp_path):
             subprocess.check_output(
                 [sys.executable, "-S", tmp_path / "job.py"], env={"PYTHONHASHSEED": str(each)}
             )
-            for each in hash_seeds.for_script(str(tmp_path / "job.py"), seed)
+            for each in _hash_seeds.for_script(str(tmp_path / "job.py"), seed)
         }
         assert len(orders) == 2
 

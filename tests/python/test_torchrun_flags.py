@@ -5,7 +5,7 @@ import sys
 import pytest
 from torch.distributed.run import get_args_parser
 
-from ranksim._cli import arguments
+from ranksim._script import arguments
 
 
 @pytest.mark.parametrize(

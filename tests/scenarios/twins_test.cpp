@@ -4,15 +4,15 @@
 #include <map>
 
 #include "ranksim/gtest.hpp"
+#include "sim/api/registry.hpp"
 #include "sim/model/rank_text.hpp"
-#include "sim/scenario/registry.hpp"
 #include "tests/support/depth.hpp"
 
 namespace ranksim {
 namespace {
 
 using Kind = FindingKind;
-using scenario::find_scenario;
+using api::find_scenario;
 
 struct ExpectedSide {
   const char* ranks;
@@ -89,7 +89,7 @@ TEST(Twins, EachFaultHidesOnOneRankAndShowsAtOtherSizesAndUnderGloo) {
 }
 
 TEST(Twins, EachFixedOneIsCleanWithNoWarning) {
-  const std::vector<Scenario> all = scenario::registered_scenarios();
+  const std::vector<Scenario> all = api::registered_scenarios();
   EXPECT_EQ(all.size(), kFaults.size() + 1);  // and all_reduce_loop
   for (const Scenario& each : all) {
     for (const int ranks : {1, 2, 3, 8, 64}) {
@@ -142,7 +142,7 @@ TEST(Twins, ASearchFindsEachFaultAndItsExactMinimumUnderAnySeed) {
 }
 
 TEST(Twins, EachFixedOneSurvivesALongSearch) {
-  for (const Scenario& each : scenario::registered_scenarios()) {
+  for (const Scenario& each : api::registered_scenarios()) {
     EXPECT_THAT(check(each.fixed_twin(), {.cases = kCasesSurvived, .strict = true, .out = ""}),
                 IsClean());
   }

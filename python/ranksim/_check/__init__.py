@@ -5,10 +5,9 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypedDict
 
-from ranksim import _core, _defaults
-from ranksim._check.campaign import run_check
+from ranksim import _core, _defaults, _stacks
 from ranksim._check.settings import Settings
-from ranksim._rank import stacks
+from ranksim._check.whole import run_check
 from ranksim._report import Report, report_or_raise
 
 if sys.version_info >= (3, 11):
@@ -67,7 +66,7 @@ def check(function: Callable[[Any], object], data: Any, **keywords: Unpack[Keywo
         raise TypeError(
             f"check takes a function of a rank's batches, not {type(function).__name__}"
         )
-    place = stacks.stack_of(sys._getframe())[:1]
+    place = _stacks.stack_of(sys._getframe())[:1]
     return _report_on(run_check(function, False, data, Settings.checked(**keywords), place))
 
 
@@ -83,7 +82,7 @@ def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords
     settings = Settings.checked(**keywords)
     if not settings.shards:
         raise ValueError("shard=False is for check: a metric gets batches")
-    place = stacks.stack_of(sys._getframe())[:1]
+    place = _stacks.stack_of(sys._getframe())[:1]
     return _report_on(run_check(make, True, data, settings, place))
 
 

@@ -10,7 +10,7 @@ import torch
 
 from ranksim._check import nests
 from ranksim._check.data import Dataset
-from ranksim._launch import packing
+from ranksim._pool import packing
 
 _BYTES_AT_ONCE = 1 << 22
 

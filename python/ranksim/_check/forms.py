@@ -14,10 +14,9 @@ from ranksim._check.columns import Rows, is_instance
 
 # Each presents all numbers in one way. "numpy_scalars" changes only the Python numbers in lists.
 MIXED = ("given", "python", "numpy", "numpy32", "tensor", "tensor32", "tensor64")
-PRESENTATIONS = (*MIXED, "numpy_scalars")
 _PYTHON_NUMBERS = (bool, int, float)
 
-Nudge = tuple[int, float, bool]  # as in sim/scenario/trials.hpp
+Nudge = tuple[int, float, bool]  # as in sim/judge/trials.hpp
 
 _NUMBERS = int | float | np.generic | np.ndarray | torch.Tensor
 _NUDGED_TYPES = (float, np.float16, np.float32, np.float64, np.ndarray, torch.Tensor)

@@ -1,16 +1,16 @@
 """The processes of one check. None of them serves another check."""
 
 import contextlib
-import dataclasses
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ranksim import _core
-from ranksim._launch import functions, hash_seeds
-from ranksim._launch.functions import Crew
-from ranksim._options import Options
-from ranksim._rank.jobs import Job
+from ranksim import _core, _hash_seeds
+from ranksim._core import Options
+from ranksim._pool import workers
+from ranksim._pool.pool import own_pool
+from ranksim._pool.workers import RankSet
+from ranksim._protocol import Job
 
 
 class Processes:
@@ -20,79 +20,81 @@ class Processes:
         self, sizes: Sequence[int], seeds: Sequence[int], options: Options, prints: bool = False
     ) -> None:
         """If it prints, only the ranks' first run does."""
-        options = dataclasses.replace(options, strict=False)  # which is for the judgement
-        self._printing = [Crew(max(sizes), seeds, options, prints=True)] if prints else []
-        self._reference = Crew(1, seeds, options, prints=False)
-        self._crews = [Crew(size, seeds, options, prints=False) for size in sorted(sizes)]
-        self._busy: set[Crew] = set()
+        self._printing = [RankSet(max(sizes), seeds, options, prints=True)] if prints else []
+        self._reference = RankSet(1, seeds, options, prints=False)
+        self._rank_sets = [RankSet(size, seeds, options, prints=False) for size in sorted(sizes)]
+        self._busy: set[RankSet] = set()
         self._freed = threading.Condition()
         self.forks_for_each_run = False
 
     def start_ranks(self) -> None:
         """Ahead of their first run."""
-        for crew in self._crews:
-            crew.start()
+        for rank_set in self._rank_sets:
+            rank_set.start()
 
     def run(self, jobs: list[Job], is_reference: bool, seed: int, **plan: Any) -> _core.Trial:
+        """Never strictly, since that is for the judgement."""
         if self._printing and not is_reference:
-            with self._printing.pop() as crew:
-                return crew.run(jobs, seed, **plan)
-        fitting = [self._reference] if is_reference else self._crews
-        with self._one_of([crew for crew in fitting if crew.size >= len(jobs)]) as crew:
-            return crew.run(jobs, seed, **plan)
+            with self._printing.pop() as rank_set:
+                return rank_set.run(jobs, seed, False, **plan)
+        fitting = [self._reference] if is_reference else self._rank_sets
+        with self._one_of(
+            [rank_set for rank_set in fitting if rank_set.size >= len(jobs)]
+        ) as rank_set:
+            return rank_set.run(jobs, seed, False, **plan)
 
     @contextlib.contextmanager
-    def _one_of(self, crews: list[Crew]) -> Iterator[Crew]:
+    def _one_of(self, rank_sets: list[RankSet]) -> Iterator[RankSet]:
         with self._freed:
-            self._freed.wait_for(lambda: not self._busy.issuperset(crews))
-            crew = next(each for each in crews if each not in self._busy)
-            self._busy.add(crew)
+            self._freed.wait_for(lambda: not self._busy.issuperset(rank_sets))
+            rank_set = next(each for each in rank_sets if each not in self._busy)
+            self._busy.add(rank_set)
         try:
-            yield crew
+            yield rank_set
         finally:
-            if self.forks_for_each_run or crew.cancelled.is_set():
-                crew.dismiss()
+            if self.forks_for_each_run or rank_set.cancelled.is_set():
+                rank_set.dismiss()
             with self._freed:
-                self._busy.remove(crew)
+                self._busy.remove(rank_set)
                 self._freed.notify_all()
 
     def close(self) -> None:
-        functions.dismiss([self._reference, *self._crews])
+        workers.dismiss([self._reference, *self._rank_sets])
 
     def end(self) -> None:
         """For good, so that other threads' runs end too."""
-        for crew in (self._reference, *self._crews):
-            crew.cancelled.set()
+        for rank_set in (self._reference, *self._rank_sets):
+            rank_set.cancelled.set()
         self.close()
 
 
 class Hosts:
     def __init__(self, rank_counts: Sequence[int], options: Options, libraries: list[str]) -> None:
         self._options, self._libraries = options, libraries
-        self.hash_seeds = hash_seeds.derived(0, 2)
+        self.hash_seeds = _hash_seeds.derived(0, 2)
         self._further_seeds: set[int] = set()
-        # A crew keeps one core busy, and each of its processes costs as much as several cases.
+        # A set of ranks keeps one core busy, and each of its processes costs as much as several cases.
         sizes = rank_counts[-1], rank_counts[-2:][0]
         self.warm = Processes(sizes, self.hash_seeds, options)
 
     def __enter__(self) -> "Hosts":
-        functions.prepare(self.hash_seeds, self._libraries)
+        workers.prepare(self.hash_seeds, self._libraries)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.warm.end()
-        functions.forker().retire(self._further_seeds)
+        own_pool().trim()
 
     def preload(self, libraries: list[str]) -> None:
         if libraries:
             self.warm.close()
             self._libraries = [*self._libraries, *libraries]
-            functions.prepare(self.hash_seeds, self._libraries)
+            workers.prepare(self.hash_seeds, self._libraries)
 
     def seeds_for(self, wanted: Sequence[int]) -> Sequence[int]:
         """These, made ready, or else the usual ones."""
         if further := set(wanted) - {*self.hash_seeds, *self._further_seeds}:
-            functions.prepare(further, self._libraries)
+            workers.prepare(further, self._libraries)
             self._further_seeds |= further
         return wanted or self.hash_seeds
 

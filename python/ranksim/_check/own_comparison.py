@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ranksim import _stacks
 from ranksim._check import forms, nests
 from ranksim._core import Grounds
-from ranksim._rank import stacks
 
-Judgement = tuple[list[int], Grounds, str]  # as OwnJudgement in sim/scenario/trials.hpp
+Judgement = tuple[list[int], Grounds, str]  # as OwnJudgement in sim/judge/trials.hpp
 
 _FAR = 101  # times a value; the narrowest integers hold it too
 
@@ -46,7 +46,7 @@ class OwnComparison:
                 return [], Grounds.NO_RESULT, "the result has NaN, which compare takes for wrong"
         except _NoAnswer as problem:
             way_out = "have it return True or False, or fail an assertion"
-            return [], Grounds.INCONCLUSIVE, stacks.text_of(f"compare {problem}; {way_out}")
+            return [], Grounds.INCONCLUSIVE, _stacks.text_of(f"compare {problem}; {way_out}")
         self._has_refused = self._has_refused or any(map(self._can_refuse, expected))
         if wrong or self._has_refused:
             return wrong, Grounds.CHECKED, ""
@@ -76,7 +76,7 @@ class OwnComparison:
             raise
         except Exception as error:
             if actual is expected:
-                raise _NoAnswer(f"raised {stacks.describe_exception(error)}") from None
+                raise _NoAnswer(f"raised {_stacks.describe_exception(error)}") from None
         self._accepts(expected, expected)
         return False
 

@@ -8,16 +8,15 @@ from ranksim import _core
 from ranksim._check.hosts import Hosts, Processes
 from ranksim._check.row_cases import RowCase
 from ranksim._check.subject import Variation
-from ranksim._check.trials import Bench, Trials
-from ranksim._launch import functions, watchdog
+from ranksim._check.trials import Setup, Trials
+from ranksim._pool import watchdog, workers
 
 
-def add(outcome: _core.Outcome, bench: Bench, hosts: Hosts, cases: list[RowCase]) -> RowCase | None:
+def add(outcome: _core.Outcome, setup: Setup, hosts: Hosts, cases: list[RowCase]) -> RowCase | None:
     """Puts what happened into the outcome. Returns the case that failed, if one did."""
-    backend = bench.settings.options.backend
+    backend = setup.settings.options.backend
     obstacles = {
-        ranks: watchdog.obstacle(functions.forker(), backend, ranks)
-        for ranks in {len(case.shards) for case in cases}
+        ranks: watchdog.obstacle(backend, ranks) for ranks in {len(case.shards) for case in cases}
     }
     runnable = sorted(
         (case for case in cases if not obstacles[len(case.shards)]),
@@ -37,7 +36,7 @@ def add(outcome: _core.Outcome, bench: Bench, hosts: Hosts, cases: list[RowCase]
     for (ranks, seeds), alike in itertools.groupby(runnable, _processes_of):
         with hosts.fresh(ranks, seeds) as processes:
             ending, failing = _run_in_one_group(
-                bench, list(alike), hosts.seeds_for(seeds), processes
+                setup, list(alike), hosts.seeds_for(seeds), processes
             )
         if failing is not None:
             break
@@ -50,21 +49,18 @@ def _processes_of(case: RowCase) -> tuple[int, tuple[int, ...]]:
 
 
 def _run_in_one_group(
-    bench: Bench, cases: list[RowCase], hash_seeds: Sequence[int], processes: Processes
+    setup: Setup, cases: list[RowCase], hash_seeds: Sequence[int], processes: Processes
 ) -> tuple[watchdog.Ending, RowCase | None]:
-    options, ranks = bench.settings.options, len(cases[0].shards)
-    trials = [Trials(bench, case, processes) for case in cases]
+    options, ranks = setup.settings.options, len(cases[0].shards)
+    trials = [Trials(setup, case, processes) for case in cases]
     jobs = [
         each.jobs(Variation(case.seed), on_gpu=options.backend == "nccl")
         for each, case in zip(trials, cases, strict=True)
     ]
     with watchdog.Watchdog(options.backend, options.timeout_s, prints=False) as watch:
         (watch.folder / "jobs").write_bytes(pickle.dumps(jobs))
-        try:
-            functions.fork_workers(watch.settings.address, ranks, hash_seeds, watch.settings)
-            ending = watch.follow(ranks)
-        finally:
-            functions.forker().end(watch.settings.address)
+        workers.fork_workers(watch.settings, ranks, hash_seeds)
+        ending = watch.follow(ranks)
         for index, case in enumerate(cases):
             files = [watch.folder / f"result-{index}-{rank}" for rank in range(ranks)]
             if not all((watch.folder / f"done-{index}-{rank}").exists() for rank in range(ranks)):

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ranksim import _stacks
 from ranksim._check.columns import is_instance
 from ranksim._check.nests import has_no_repr, map_leaves
-from ranksim._rank import stacks
 
 Flat = list[tuple[str, str, list[int], bytes]]  # see PyResult in the module's judge.cpp
 
@@ -42,7 +42,7 @@ class Flattened:
         elif isinstance(value, Mapping):
             for key, each in value.items():
                 shown = (
-                    json.dumps(key) if isinstance(key, str) else stacks.text_of(str(_plain(key)))
+                    json.dumps(key) if isinstance(key, str) else _stacks.text_of(str(_plain(key)))
                 )
                 self.add(f"{path}[{shown}]", each, depth + 1)
         elif isinstance(value, list | tuple) and _is_run_of_numbers(value):
@@ -67,7 +67,7 @@ class Flattened:
 
     def add_text(self, path: str, text: str) -> "Flattened":
         """The floats in it stand apart, so that they may round."""
-        text = stacks.text_of(text)
+        text = _stacks.text_of(text)
         if floats := _FLOAT_IN_TEXT.findall(text):
             self._append(f"{path}[floats in the text]", "float64", np.array(floats, np.float64))
             text = _FLOAT_IN_TEXT.sub("<float>", text)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ranksim import _core
 from ranksim._check.columns import Rows
 from ranksim._check.subject import Batch, Share, Variation
 
@@ -45,28 +46,26 @@ class RowCase:
 
     @staticmethod
     def drawn(
-        drawn: Any, presentations: Sequence[str], life_cycles: Sequence[str], is_sharded: bool
+        drawn: _core.RowCase,
+        presentations: Sequence[str],
+        life_cycles: Sequence[str],
+        is_sharded: bool,
     ) -> "RowCase":
-        shards, life, seed, sum_order = drawn
-        has_rounds = life_cycles[life] != "once"
-        batches = tuple(
-            tuple(
-                Batch(
-                    tuple(itertools.starmap(range, runs)),
-                    presentations[shown],
-                    later and has_rounds,
-                )
-                for runs, shown, later in shard
-            )
-            for shard in shards
-        )
+        life_cycle = life_cycles[drawn.life_cycle]
+
+        def batch_of(given: _core.RowBatch) -> Batch:
+            rows = tuple(range(each.begin, each.end) for each in given.rows)
+            is_later = given.second_round and life_cycle != "once"
+            return Batch(rows, presentations[given.presentation], is_later)
+
+        batches = tuple(tuple(map(batch_of, shard)) for shard in drawn.shards)
         if not is_sharded:
             every = [batch for shard in batches for batch in shard]
             whole = Batch(
                 joined(run for batch in every for run in batch.rows), every[0].presentation
             )
             batches = ((whole,),) * len(batches)
-        return RowCase(batches, life_cycles[life], seed, sum_order, is_sharded)
+        return RowCase(batches, life_cycle, drawn.seed, drawn.sum_order, is_sharded)
 
     def with_even_rounds(self) -> "RowCase":
         """The nearest case in which all ranks have a batch between the two computes, or none has."""

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ranksim import _stacks
 from ranksim._check.columns import is_instance
-from ranksim._rank import stacks
 
 _MOST_ELEMENTS = 20_000
 
@@ -38,7 +38,7 @@ def _is_own(value: Any) -> bool:
     """Whether its source belongs in the script: it is a test's, or cannot be imported by name."""
     module = sys.modules.get(value.__module__)
     file = getattr(module, "__file__", None)
-    if file is not None and stacks.owner_of(file) is not stacks.Owner.USER:
+    if file is not None and _stacks.owner_of(file) is not _stacks.Owner.USER:
         return getattr(value, "__name__", "") == "<lambda>" or "<locals>" in getattr(
             value, "__qualname__", ""
         )

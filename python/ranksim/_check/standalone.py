@@ -129,7 +129,7 @@ def write(
 ) -> str:
     """Returns a notice: how to run the script, or why there is none."""
     file = os.path.join(
-        settings.out, os.path.basename(outcome.case_file).removesuffix(".json") + ".py"
+        settings.options.out, os.path.basename(outcome.case_file).removesuffix(".json") + ".py"
     )
     try:
         text = _text(code, subject, case, settings, outcome.headline or ("", ""), expected)

@@ -14,7 +14,8 @@ from ranksim._check import forms, life_cycle, nests
 from ranksim._check.columns import Rows, is_instance
 from ranksim._check.data import Dataset
 from ranksim._check.results import Flattened
-from ranksim._rank import leftovers, rounding
+from ranksim._rank import rounding
+from ranksim._rank.clues import leftovers
 
 ROUND_NAMES = ("first compute", "second compute")
 
@@ -30,7 +31,7 @@ class Batch(NamedTuple):
 
 
 class Variation(NamedTuple):
-    """As in sim/scenario/trials.hpp."""
+    """As in sim/judge/trials.hpp."""
 
     rng_seed: int
     rounding: tuple[int, int] = (rounding.NEAREST, 0)

@@ -6,30 +6,23 @@ import pickle
 from dataclasses import dataclass
 from typing import Any
 
-from ranksim import _core
+from ranksim import _core, _stacks
 from ranksim._check import forms, own_comparison, row_cases
 from ranksim._check.hosts import Processes
 from ranksim._check.results import Flat
 from ranksim._check.row_cases import RowCase
 from ranksim._check.settings import Settings
 from ranksim._check.subject import ROUND_NAMES, Batch, Habits, Returned, Share, Subject, Variation
-from ranksim._rank import stacks
-from ranksim._rank.jobs import Answer, Job
+from ranksim._protocol import Answer, Job
+from ranksim._target import NoVerdict
 
-Feed = list[list[tuple[int, int, int]]]  # as in sim/scenario/feed.hpp
+Feed = list[list[tuple[int, int, int]]]  # as in sim/cases/feed.hpp
 Run = tuple[_core.Trial, list[Answer]]  # with no answers unless every rank gave one
 Seen = tuple[_core.Trial, list[Flat], bool, float]  # as PyTrial in the module's judge.cpp
 
 
-class NotModelled(Exception):
-    """A run ended as undecided, and so does the whole check."""
-
-    def __init__(self, outcome: _core.Outcome) -> None:
-        self.outcome = outcome
-
-
 @dataclass(frozen=True)
-class Bench:
+class Setup:
     """What the cases of one check share."""
 
     subject: Subject
@@ -37,7 +30,7 @@ class Bench:
     settings: Settings
     standard: _core.Standard
     own_comparison: own_comparison.OwnComparison | None
-    place: stacks.Stack  # of the call of the check
+    place: _stacks.Stack  # of the call of the check
     needs_group: bool = True
     set_log: str | None = None
     without_cache: bool = False
@@ -45,10 +38,10 @@ class Bench:
 
 class Trials:
     def __init__(
-        self, bench: Bench, case: RowCase, processes: Processes, thorough: bool = False
+        self, setup: Setup, case: RowCase, processes: Processes, thorough: bool = False
     ) -> None:
-        self._bench, self._case, self._processes = bench, case, processes
-        self._thorough = thorough or bench.settings.needs_whole_stacks
+        self._setup, self._case, self._processes = setup, case, processes
+        self._thorough = thorough or setup.settings.needs_whole_stacks
         self._plain = Variation(case.seed)
         self._batches = case.batches
         self._texts: dict[int, str] = {}
@@ -56,11 +49,11 @@ class Trials:
         self._first_reference: Run | None = None
         self._has_seen_reference = False
         self._bulk: set[str] = set()
-        self.place = bench.place
+        self.place = setup.place
         self.drew_again = False
 
     def judge(self, effort: _core.Effort) -> _core.Outcome:
-        outcome = _core.judge(self, self._bench.standard, self._case.seed, effort)
+        outcome = _core.judge(self, self._setup.standard, self._case.seed, effort)
         outcome.shards = self._case.layout()
         return outcome
 
@@ -71,7 +64,7 @@ class Trials:
             return None
         self._find_bulk()
         flats = self._flats(self._first_answers)
-        return _core.judge_results(self, self._bench.standard, self._case.seed, flats)
+        return _core.judge_results(self, self._setup.standard, self._case.seed, flats)
 
     def jobs(self, variation: Variation, **options: Any) -> list[Job]:
         thorough = self._thorough and variation == self._plain
@@ -111,19 +104,19 @@ class Trials:
 
     @functools.cached_property
     def _facts(self) -> tuple[float, bool]:
-        return forms.facts_of(self._bench.subject.rounds(self._share(self._batches, self._plain)))
+        return forms.facts_of(self._setup.subject.rounds(self._share(self._batches, self._plain)))
 
     def data_facts(self) -> tuple[float, bool]:
         return self._facts
 
     def own_judgement(self) -> own_comparison.Judgement | None:
-        if self._bench.own_comparison is None:
+        if self._setup.own_comparison is None:
             return None
         holders = (self._first_answers or [])[
-            : 1 if self._bench.settings.result == "root" else None
+            : 1 if self._setup.settings.result == "root" else None
         ]
         expected = self._reference()[1][0].result
-        return self._bench.own_comparison.judge(
+        return self._setup.own_comparison.judge(
             [each.result.raw for each in holders],
             expected.raw,
             expected.flat.has_nan(),
@@ -165,15 +158,15 @@ class Trials:
     # ---- The runs ----
 
     def _share(self, batches: Any, variation: Variation, **options: Any) -> Share:
-        options.setdefault("raw", self._bench.own_comparison is not None)
+        options.setdefault("raw", self._setup.own_comparison is not None)
         return self._case.share(
-            batches, variation, without_cache=self._bench.without_cache, **options
+            batches, variation, without_cache=self._setup.without_cache, **options
         )
 
     def _job(self, share: Share, in_group: bool = True, thorough: bool = False) -> Job:
-        bench = self._bench
+        setup = self._setup
         return Job(
-            bench.payload, (share,), share.variation.rng_seed, in_group, thorough, bench.set_log
+            setup.payload, (share,), share.variation.rng_seed, in_group, thorough, setup.set_log
         )
 
     def _batches_of(self, feed: Feed) -> list[Batch]:
@@ -207,7 +200,7 @@ class Trials:
 
         Code that fails in the group alone fails in its syncing, which is a finding.
         """
-        for in_group in (self._bench.needs_group, not self._bench.needs_group):
+        for in_group in (self._setup.needs_group, not self._setup.needs_group):
             trial, answers = self._run([self._job(share, in_group)], True, share.variation)
             headline = None if answers else trial.outcome.headline
             if answers or (headline and headline[0] == "stalled"):
@@ -222,15 +215,15 @@ class Trials:
         if trial.is_undecided and not jobs[0].thorough:  # only a thorough rank maps CUDA to the CPU
             return self._run([job._replace(thorough=True) for job in jobs], is_reference, variation)
         if trial.is_undecided:
-            raise NotModelled(trial.outcome)
+            raise NoVerdict(trial.outcome)
         results = trial.results
         return trial, [pickle.loads(each) for each in results] if all(results) else []
 
     def _find_bulk(self) -> None:
         """Long arrays that are the reference's, byte for byte, need not be judged value by value."""
         flats = [each.result.flat for each in self._first_answers or ()]
-        if self._bench.settings.result != "none" and any(each.has_bulk() for each in flats):
-            holders = flats[: 1 if self._bench.settings.result == "root" else None]
+        if self._setup.settings.result != "none" and any(each.has_bulk() for each in flats):
+            holders = flats[: 1 if self._setup.settings.result == "root" else None]
             for answer in self._reference()[1]:
                 self._bulk = answer.result.flat.bulk_shared_with(holders)
 
@@ -238,7 +231,7 @@ class Trials:
         returned: list[Returned] = [each.result for each in answers]
         for each in returned:
             self._texts.update(each.flat.texts)
-        if self._bench.settings.result == "none":
+        if self._setup.settings.result == "none":
             return [
                 each.flat.with_bulk_cut({path for path, *_ in each.flat.arrays})
                 for each in returned

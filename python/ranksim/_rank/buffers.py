@@ -5,8 +5,7 @@ import ctypes
 import torch
 
 from ranksim._rank import session
-
-Range = tuple[int, int, int, int, str]  # storage, its bytes, address, bytes and dtype
+from ranksim._rank.state import Range
 
 _PLAIN = "int8 uint8 int32 uint32 int64 uint64 float16 float32 float64 bfloat16 bool float8_e5m2"
 _DTYPES = {getattr(torch, name): name for name in _PLAIN.split()}

@@ -1,12 +1,15 @@
 """Tells the simulator how a process's work ended."""
 
+import json
 import os
 import re
 import sys
 import traceback
 from typing import NoReturn
 
-from ranksim._rank import debugger, session, stacks
+from ranksim import _core, _stacks
+from ranksim._rank import session
+from ranksim._rank.real_session import AnySession, RealSession
 
 # What torch says when it is asked for a device or a back end that is not here.
 _NOT_HERE = re.compile(
@@ -26,16 +29,16 @@ def describe(error: BaseException) -> str:
     if isinstance(error, session.InvalidCall):
         return str(error)
     if not isinstance(error, SystemExit):
-        return "raised " + stacks.describe_exception(error)
+        return "raised " + _stacks.describe_exception(error)
     if isinstance(error.code, int | None):
         return f"exited with status {error.code or 0}"
-    return stacks.text_of(f"exited with the message: {error.code}")
+    return _stacks.text_of(f"exited with the message: {error.code}")
 
 
 def print_traceback(error: BaseException) -> None:
     """As Python would, without the frames that started the program."""
     rest = error.__traceback__
-    while rest and not stacks.owner_of(rest.tb_frame.f_code.co_filename):
+    while rest and not _stacks.owner_of(rest.tb_frame.f_code.co_filename):
         rest = rest.tb_next
     if not isinstance(error, SystemExit):
         traceback.print_exception(type(error), error, rest)
@@ -52,15 +55,20 @@ def exit_as_python(error: BaseException) -> NoReturn:
     os._exit((status or 0) % 256)
 
 
-def report_failure(error: BaseException) -> None:
+def report_failure(link: AnySession, error: BaseException) -> None:
     """Returns only by raising Aborted, when the process is wanted for another run."""
     sys.settrace(None)
-    link = session.active()
+    if isinstance(link, RealSession):
+        told = describe(error), _stacks.stack_of_exception(error)
+        _core.write_file(str(link.folder / f"error-{link.rank}"), json.dumps(told))
+        print_traceback(error)
+        session.flush_output()
+        os._exit(1)
     if link.is_forked and not link.has_been_rank:
         exit_as_python(error)
-    stack = stacks.stack_of_exception(error)
-    debugger.failure = error.__traceback__
-    text = stacks.describe_exception(error)
+    stack = _stacks.stack_of_exception(error)
+    link.debugger.failure = error.__traceback__
+    text = _stacks.describe_exception(error)
     if _needs_a_gpu(error, text):
         link.unsupported(text.partition("\n")[0], stack)
     if link.settings.prints:
@@ -79,7 +87,7 @@ def _is_exit(error: BaseException) -> bool:
 
 def _needs_a_gpu(error: BaseException, text: str) -> bool:
     for last in traceback.extract_tb(error.__traceback__)[-1:]:
-        if stacks.owner_of(last.filename) is stacks.Owner.USER:
+        if _stacks.owner_of(last.filename) is _stacks.Owner.USER:
             if (last.line or "").startswith(("raise", "assert")):
                 return False
         elif "/torch/cuda/" in last.filename:

@@ -8,6 +8,10 @@ from typing import Any
 Replacement = Callable[..., Any]  # takes the original, and then its arguments
 
 
+class Missing(Exception):
+    """There is nothing to replace. The text is its name."""
+
+
 class StandIn:
     """For a built-in function. Like one, and unlike a Python function, it does not bind as a method."""
 
@@ -22,17 +26,19 @@ class StandIn:
 
 
 def replace(
-    owner: object, name: str, when: Callable[[], object] = lambda: True
+    owner: object, name: str, when: Callable[[], object] = lambda: True, may_lack: bool = False
 ) -> Callable[[Replacement], Replacement]:
-    """A decorator. A function that this release lacks is left out.
+    """A decorator. Only a function that some releases are known to lack may be missing.
 
     The function is also replaced where its package passes it on, as torch.distributed does.
     """
 
     def install(replacement: Replacement) -> Replacement:
         original = getattr(owner, name, None)
-        if original is None:
+        if original is None and may_lack:
             return replacement
+        if original is None:
+            raise Missing(name)
 
         @functools.wraps(original)
         def either(*args: Any, **kwargs: Any) -> Any:

@@ -1,118 +1,59 @@
-"""A rank on the real library, which leaves word for the watchdog in a folder."""
+"""Has the real library meet through the watchdog's folder, and show there that it moves."""
 
-import faulthandler
 import inspect
-import json
+import itertools
 import os
-import signal
-import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim import _core
-from ranksim._launch.tasks import RealSettings
-from ranksim._rank import cuda, endings, groups, imports, session, stacks, watch
+from ranksim._rank import watch
+from ranksim._rank.device import cuda
+from ranksim._rank.dist import groups
 from ranksim._rank.patching import replace
+from ranksim._rank.real_session import RealSession
 
-_CALLS = (
-    "all",
-    "_all",
-    "barrier",
-    "broadcast",
-    "gather",
-    "recv",
-    "reduce",
-    "_reduce",
-    "scatter",
-    "send",
-)
-
-_settings: RealSettings
-_rank, _pid = -1, 0
+_CALLS = ("all", "barrier", "broadcast", "gather", "recv", "reduce", "scatter", "send")
 
 
-def is_rank() -> bool:
-    return _rank >= 0 and _pid == os.getpid()
-
-
-def _path(name: str) -> Path:
-    return Path(_settings.folder, name)
-
-
-def _pulse(original: Any, *args: Any, **kwargs: Any) -> Any:
-    os.utime(_path("pulse"))
-    return original(*args, **kwargs)
-
-
-def _become(rank: int) -> None:
-    global _rank, _pid
-    if is_rank():
-        return
-    _rank, _pid = rank, os.getpid()
-    os.utime(_path("pulse"))
-    session.relay_output(_core.Client(_settings.address, print), rank, _settings.prints)
-    dump = os.open(_path(f"stack-{rank}-{_pid}"), os.O_WRONLY | os.O_CREAT)
-    faulthandler.register(signal.SIGURG, dump, all_threads=False)
-
-
-def _rendezvous(
-    _: object, url: str, rank: int = -1, world_size: int = -1, **__: object
-) -> Iterator[Any]:
-    """Through a file, since torch's own store would listen on every interface."""
-    rank, world_size = groups.place_in_world(url, rank, world_size)
-    turn = 0
-    while _path(f"joined-{world_size}-{turn}-{rank}").exists():  # a script may make several worlds
-        turn += 1
-    _path(f"joined-{world_size}-{turn}-{rank}").touch()
-    yield dist.FileStore(str(_path(f"store-{world_size}-{turn}")), world_size), rank, world_size
-
-
-def _new_group(original: Any, *args: Any, **kwargs: Any) -> Any:
-    given = inspect.signature(original).bind(*args, **kwargs)
-    if not given.arguments["global_ranks_in_group"]:
-        imports.are_over()
-        _become(given.arguments["group_rank"])
-    wants_gpus = any(name in given.arguments["backend"] for name in ("nccl", "undefined"))
-    if wants_gpus and _settings.backend == "nccl":
-        _path("used-gpus").touch()
-    elif wants_gpus:
-        given.arguments.update(backend=dist.Backend("gloo"), backend_options=None)
-    return _pulse(original, *given.args, **given.kwargs)
-
-
-def install(settings: RealSettings, rank: int) -> None:
-    global _settings
-    _settings = settings
+def install(link: RealSession) -> None:
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    cuda.on_cpu = settings.backend == "gloo"
+    cuda.on_cpu = link.settings.backend == "gloo"
     if cuda.on_cpu:
         watch.needed()
-    if rank >= 0:
-        _become(rank)
-    replace(c10d, "rendezvous")(_rendezvous)
-    replace(c10d, "_new_process_group_helper")(_new_group)
-    replace(torch.autograd, "backward")(_pulse)  # DDP makes its calls from C++
+
+    def with_pulse(original: Any, *args: Any, **kwargs: Any) -> Any:
+        link.pulse()
+        return original(*args, **kwargs)
+
+    @replace(c10d, "rendezvous")
+    def rendezvous(
+        _: object, url: str, rank: int = -1, world_size: int = -1, **__: object
+    ) -> Iterator[Any]:
+        """Through a file, since torch's own store would listen on every interface."""
+        rank, world_size = groups.place_in_world(url, rank, world_size)
+        worlds = (link.folder / f"world-{world_size}-{turn}" for turn in itertools.count())
+        world = next(each for each in worlds if not each.with_suffix(f".{rank}").exists())
+        world.with_suffix(f".{rank}").touch()
+        yield dist.FileStore(str(world), world_size), rank, world_size
+
+    @replace(c10d, "_new_process_group_helper")
+    def new_group(original: Any, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(original).bind(*args, **kwargs)
+        if not given.arguments["global_ranks_in_group"]:
+            link.imports.are_over()
+            link.become(given.arguments["group_rank"])
+        wants_gpus = any(name in given.arguments["backend"] for name in ("nccl", "undefined"))
+        if wants_gpus and link.settings.backend == "nccl":
+            (link.folder / "used-gpus").touch()
+        elif wants_gpus:
+            given.arguments.update(backend=dist.Backend("gloo"), backend_options=None)
+        return with_pulse(original, *given.args, **given.kwargs)
+
+    replace(torch.autograd, "backward")(with_pulse)  # DDP makes its calls from C++
     for name in dir(dist.ProcessGroup):
-        if name.startswith(_CALLS):
-            replace(dist.ProcessGroup, name)(_pulse)
-
-
-def meet_outside(name: str, ranks: int) -> None:
-    """A barrier that no stray call on the group can pair with."""
-    _path(f"{name}-{_rank}").touch()
-    os.utime(_path("pulse"))
-    while not all(_path(f"{name}-{rank}").exists() for rank in range(ranks)):
-        time.sleep(0.002)
-
-
-def report_failure(error: BaseException) -> NoReturn:
-    told = endings.describe(error), stacks.stack_of_exception(error)
-    _core.write_file(str(_path(f"error-{_rank if is_rank() else -1}")), json.dumps(told))
-    endings.print_traceback(error)
-    session.flush_output()
-    os._exit(1)
+        if name.removeprefix("_").startswith(_CALLS):
+            replace(dist.ProcessGroup, name)(with_pulse)

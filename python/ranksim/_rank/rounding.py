@@ -1,4 +1,4 @@
-"""Makes a rank's own arithmetic round up or down, as sim/model/rounding.hpp describes."""
+"""Makes a rank's own arithmetic round up or down, as sim/model/numeric/rounding.hpp describes."""
 
 import random
 from typing import Any

@@ -4,23 +4,18 @@ import os
 import signal
 import sys
 import threading
-from dataclasses import dataclass
+from collections import deque
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from ranksim import _core
-from ranksim._rank import debugger, imports, stacks, swallowed
+from ranksim import _core, _stacks
+from ranksim._protocol import SimSettings
+from ranksim._rank.clues.swallowed import Swallowed
+from ranksim._rank.debugger import Debugger
+from ranksim._rank.imports import ImportWatch
+from ranksim._rank.state import RunState
 
-Remarks = tuple[stacks.Stack, str, stacks.Stack, list[tuple[str, str, str]]]
-
-
-@dataclass(frozen=True)
-class Settings:
-    address: str
-    seed: int = 0
-    rules: str | None = None  # in place of those of the back end that the program asks for
-    prints: bool = True
-    debugged_rank: int | None = None
+Remarks = tuple[_stacks.Stack, str, _stacks.Stack, list[tuple[str, str, str]]]
 
 
 class InvalidCall(RuntimeError):
@@ -30,7 +25,7 @@ class InvalidCall(RuntimeError):
 class Session:
     """Lasts as long as its process, which may be a rank in several runs, or in none."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: SimSettings) -> None:
         self.settings = settings
         self.rank: int | None = None  # during a run
         self.ranks = 0
@@ -39,6 +34,15 @@ class Session:
         self.is_forked = False  # by the program
         self.is_spawned = False  # so that its run ends with its default group
         self.thorough = True  # whether to gather what only a report needs
+        self.run = RunState()
+        self.imports = ImportWatch(settings.address)
+        self.swallowed, self.debugger = Swallowed(), Debugger()
+        self.origins: dict[int, Any] = {}
+
+        # Torch's C++ side may be all that holds one of these, and does not keep its Python half alive.
+        self.works: deque[object] = deque(maxlen=4096)
+        self.stores: deque[object] = deque(maxlen=7)
+
         self._skipped_s = 0.0
         self._threads = threading.local()
         self._joined_thread = 0
@@ -89,17 +93,17 @@ class Session:
             self.client.finish(result, self._remarks(None))
         self.rank = None
 
-    def fail(self, kind: str, what: str, stack: stacks.Stack, exits: bool) -> NoReturn:
+    def fail(self, kind: str, what: str, stack: _stacks.Stack, exits: bool) -> NoReturn:
         flush_output()
         self.client.fail(kind, what, stack, exits)
 
-    def unsupported(self, what: str, stack: stacks.Stack | None = None) -> NoReturn:
+    def unsupported(self, what: str, stack: _stacks.Stack | None = None) -> NoReturn:
         flush_output()
-        self.client.unsupported(what, stack or stacks.stack_of(sys._getframe()))
+        self.client.unsupported(what, stack or _stacks.stack_of(sys._getframe()))
 
     def _adopt_process(self, rank: int) -> None:
         if rank == self.settings.debugged_rank:
-            debugger.keep_terminal()
+            self.debugger.keep_terminal()
         relay_output(self.client, rank, self.settings.prints)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGURG, self._on_stall)
@@ -109,13 +113,11 @@ class Session:
 
     def _explain(self, debug: bool) -> Remarks:
         frame = sys._getframe()
-        joined, self._joined_thread = (
-            self._joined_thread,
-            0,
-        )  # its line is in use, so no sleep may go there
+        # Its line is in use, so no sleep may go there.
+        joined, self._joined_thread = self._joined_thread, 0
         try:
             if debug:
-                debugger.interact(frame)
+                self.debugger.interact(frame)
             return self._remarks(frame)
         finally:
             self._joined_thread = joined
@@ -123,19 +125,18 @@ class Session:
     def _remarks(self, frame: FrameType | None) -> Remarks:
         if not self.thorough or "torch" not in sys.modules:
             return [], "", [], []
-        from ranksim._rank import generators
+        from ranksim._rank.clues import generators
 
-        return stacks.stack_of(frame), *swallowed.last(), generators.describe_all()
+        return _stacks.stack_of(frame), *self.swallowed.last, generators.describe_all()
 
 
 current: Session | None = None  # None where the real library is to run
 
 
-def start(settings: Settings) -> Session:
+def start(settings: SimSettings) -> Session:
     global current
     current = Session(settings)
     os.register_at_fork(after_in_child=current.forget_parent)
-    imports.watch(settings.address)
     if os.path.exists("/dev/nvidiactl"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return current

@@ -18,19 +18,38 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ranksim import _core
-from ranksim._launch import hash_seeds
-from ranksim._launch.tasks import RealSettings
-from ranksim._rank import clock, endings, imports, polling, session, swallowed
+from ranksim import _core, _hash_seeds
+from ranksim._protocol import RealSettings, SimSettings
+from ranksim._rank import clock, endings, polling, session
 from ranksim._rank.patching import replace
+from ranksim._rank.real_session import AnySession, RealSession
 
 VARIABLE = "RANKSIM_PARENT"
 
 _HOOK_FOLDER = os.path.join(os.path.dirname(__file__), "hook")
 
 
-def follow_children(host: Any, seed: int) -> None:
-    numbers = itertools.count()
+def start_session(host: SimSettings | RealSettings, seed: int) -> AnySession:
+    """For any process of a script."""
+    link = RealSession(host) if isinstance(host, RealSettings) else session.start(host)
+    _follow_children(link, seed)
+    return link
+
+
+def watch_torch(link: AnySession, seed: int) -> None:
+    from ranksim._rank import real, watch
+    from ranksim._rank.clues import generators
+
+    generators.seed_all(seed)
+    if isinstance(link, RealSession):
+        real.install(link)
+    else:
+        watch.needed()
+        link.swallowed.watch()
+
+
+def _follow_children(link: AnySession, seed: int) -> None:
+    host, numbers = link.settings, itertools.count()
 
     def variables(path: str | None) -> dict[str, str]:
         own = _core.derive_seed(seed, next(numbers))
@@ -41,7 +60,7 @@ def follow_children(host: Any, seed: int) -> None:
             ),
             "PYTHONUNBUFFERED": "1",
         }
-        return {**given, "PYTHONHASHSEED": str(hash_seeds.derived(own, 1)[0])}
+        return {**given, "PYTHONHASHSEED": str(_hash_seeds.derived(own, 1)[0])}
 
     @replace(multiprocessing.util, "spawnv_passfds")
     def spawn(original: Any, *args: Any) -> Any:
@@ -66,7 +85,7 @@ def follow_children(host: Any, seed: int) -> None:
     @replace(multiprocessing.process.BaseProcess, "_bootstrap")
     def bootstrap(original: Any, process: Any, *args: Any, **kwargs: Any) -> Any:
         run = process.run
-        process.run = lambda: _run_to_the_end(run)
+        process.run = lambda: _run_to_the_end(link, run)
         return original(process, *args, **kwargs)
 
 
@@ -74,39 +93,18 @@ def _own_seed(environment: Any) -> dict[str, str]:
     return {name: environment[name] for name in ("PYTHONHASHSEED",) if name in environment}
 
 
-def has_been_rank() -> bool:
-    if session.current is not None:
-        return session.current.has_been_rank
-    return "ranksim._rank.real" in sys.modules and sys.modules["ranksim._rank.real"].is_rank()
-
-
-def report_failure(error: BaseException) -> None:
-    if session.current is not None:
-        endings.report_failure(error)
-    else:
-        sys.modules["ranksim._rank.real"].report_failure(error)
-
-
-def _report_exit(code: Any) -> None:
-    if has_been_rank():
-        report_failure(SystemExit(code))
-
-
-def _finish() -> None:
-    if session.current is not None:
-        session.current.finish()
-
-
-def _run_to_the_end(run: Callable[[], None]) -> None:
+def _run_to_the_end(link: AnySession, run: Callable[[], None]) -> None:
     try:
         run()
     except BaseException as error:
-        if has_been_rank() and not endings.is_success(error):
+        if link.has_been_rank and not endings.is_success(error):
             # torch's spawn catches an exception, and exits from the handler.
-            report_failure(error.__context__ or error if isinstance(error, SystemExit) else error)
-        _finish()
+            endings.report_failure(
+                link, error.__context__ or error if isinstance(error, SystemExit) else error
+            )
+        link.finish()
         raise
-    _finish()
+    link.finish()
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):
@@ -133,39 +131,33 @@ class _AfterImport(importlib.abc.MetaPathFinder):
 
 def adopt() -> None:
     is_real, fields, seed = json.loads(os.environ.pop(VARIABLE))
-    host = (RealSettings if is_real else session.Settings)(**fields)
-    if os.environ.get("PYTHONHASHSEED") == str(hash_seeds.nth(seed, 0)):
+    host = (RealSettings if is_real else SimSettings)(**fields)
+    if os.environ.get("PYTHONHASHSEED") == str(_hash_seeds.nth(seed, 0)):
         del os.environ["PYTHONHASHSEED"]  # it was ours, and this process's children get their own
     clock.install()
     polling.install()
-    if isinstance(host, session.Settings):
-        session.start(host)
-    else:
-        imports.watch(host.address)
-    follow_children(host, seed)
-    sys.meta_path.insert(0, _AfterImport("torch", lambda: _take_over_torch(host, seed)))
-    atexit.register(_finish)
+    link = start_session(host, seed)
+    sys.meta_path.insert(0, _AfterImport("torch", lambda: _take_over_torch(link, seed)))
+    atexit.register(link.finish)
+
+    def report_if_rank(error: BaseException) -> None:
+        if link.has_been_rank:
+            endings.report_failure(link, error)
 
     @replace(sys, "excepthook")
     def uncaught(original: Any, kind: object, error: BaseException, trace: object) -> None:
-        if has_been_rank():
-            report_failure(error)
+        report_if_rank(error)
         original(kind, error, trace)
 
     @replace(sys, "exit")
     def leave(original: Any, code: Any = None) -> None:
         if code not in (None, 0) and multiprocessing.parent_process() is None:
-            atexit.register(_report_exit, code)
+            atexit.register(report_if_rank, SystemExit(code))
         original(code)
 
 
-def _take_over_torch(host: object, seed: int) -> None:
-    from ranksim._rank import generators, real, takeover, watch
+def _take_over_torch(link: AnySession, seed: int) -> None:
+    from ranksim._rank import takeover
 
     takeover.install()
-    generators.seed_all(seed)
-    if isinstance(host, RealSettings):
-        real.install(host, -1)
-    else:
-        watch.needed()
-        swallowed.watch()
+    watch_torch(link, seed)

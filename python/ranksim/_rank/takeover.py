@@ -6,7 +6,10 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim._rank import autocast, cuda, generators, groups, pending, session, work
+from ranksim._rank import pending, session
+from ranksim._rank.clues import generators
+from ranksim._rank.device import autocast, cuda
+from ranksim._rank.dist import groups, work
 from ranksim._rank.patching import replace
 
 
@@ -21,7 +24,7 @@ def _batch_messages(_original: object, operations: list[Any]) -> list[Any]:
     def post_all() -> list[Any]:
         return [op.op(op.tensor, op.peer, op.group, op.tag) for op in operations]
 
-    if group.calls.rules == "gloo":
+    if not group.calls.rules.torch.batches_calls:
         return post_all()
     group.calls.connect()
     with group.calls.batch():
@@ -44,7 +47,9 @@ def _leave_uncompiled(_original: object, model: Any = None, **_: object) -> Any:
 
 
 def _refuse(owner: object, name: str) -> None:
-    replace(owner, name, _simulated)(lambda *_, **__: session.active().unsupported(name))
+    replace(owner, name, _simulated, may_lack=True)(
+        lambda *_, **__: session.active().unsupported(name)
+    )
 
 
 def install() -> None:
@@ -60,7 +65,7 @@ def install() -> None:
     replace(torch, "compile", _simulated)(_leave_uncompiled)
     _refuse(c10d, "shrink_group")
     _refuse(getattr(dist, "rpc", None), "init_rpc")
-    replace(torch.UntypedStorage, "resize_", lambda: pending.by_storage)(_resize_storage)
+    replace(torch.UntypedStorage, "resize_", pending.by_storage)(_resize_storage)
     cuda.install()
     for name in ("init_process_group", "new_group"):
         replace(c10d, name, _simulated)(groups.noting_device)

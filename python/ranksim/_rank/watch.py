@@ -1,5 +1,6 @@
 """Sees each tensor operation of the rank's main thread."""
 
+import functools
 import sys
 import threading
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ranksim._rank import cuda, origins, pending
+from ranksim._rank import pending, session
+from ranksim._rank.clues import origins
+from ranksim._rank.device import cuda
 from ranksim._rank.patching import replace
 
 # These use no element of their tensors.
@@ -71,19 +74,20 @@ _ASSIGNING = frozenset(
     ]
 )
 
-_pushed = False
-
 
 def needed() -> None:
     """Starts to watch, if that has not begun."""
-    global _pushed
-    if not _pushed and threading.current_thread() is threading.main_thread():
-        _pushed = True
-        _Watch().__enter__()
-        replace(torch, "from_numpy")(_from_numpy)
-        replace(torch.Tensor, "_reduce_ex_internal")(_pickled)
-        replace(torch.autograd, "_engine_run_backward", lambda: cuda.pretending)(_backward)
-        cuda.map_tensor_types()
+    if threading.current_thread() is threading.main_thread():
+        _start()
+
+
+@functools.cache
+def _start() -> None:
+    _Watch().__enter__()
+    replace(torch, "from_numpy", lambda: session.current)(_from_numpy)
+    replace(torch.Tensor, "_reduce_ex_internal")(_pickled)
+    replace(torch.autograd, "_engine_run_backward", lambda: cuda.pretending)(_backward)
+    cuda.map_tensor_types()
 
 
 def _backward(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -99,7 +103,7 @@ class _OnCpu(TorchFunctionMode):
 
 
 def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
-    if pending.by_storage:
+    if pending.by_storage():
         with torch._C.DisableTorchFunction():
             for each in _tensors_in(tensor):
                 pending.note_access(each, writes=False)
@@ -108,7 +112,7 @@ def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
 
 def _from_numpy(original: Any, array: Any) -> torch.Tensor:
     result: torch.Tensor = original(array)
-    origins.note(result, "from_numpy", (array,), {}, sys._getframe())
+    origins.note(session.active().origins, result, "from_numpy", (array,), {}, sys._getframe())
     return result
 
 
@@ -118,9 +122,11 @@ class _Watch(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         func, args, kwargs = cuda.to_cpu(func, name, args, kwargs)
         result = func(*args, **kwargs)
+        if (link := session.current) is None:
+            return result
         if type(result) is torch.Tensor:
-            origins.note(result, name, args, kwargs, sys._getframe(1))
-        if pending.by_storage and name not in _BLIND:
+            origins.note(link.origins, result, name, args, kwargs, sys._getframe(1))
+        if link.run.loans_by_storage and name not in _BLIND:
             with torch._C.DisableTorchFunction():
                 _note_accesses(func, name, args, kwargs, result)
         return result
@@ -147,7 +153,7 @@ def _note_accesses(func: Any, name: str, args: Any, kwargs: Any, result: Any) ->
     aliased = {each.untyped_storage().data_ptr() for each in _tensors_in(result)}
     for tensor in _tensors_in([args, list(kwargs.values())]):
         storage = tensor.untyped_storage().data_ptr()
-        if storage not in pending.by_storage:
+        if storage not in pending.by_storage():
             continue
         is_first = bool(args) and tensor is args[0]
         if any(tensor is each for each in written):

@@ -5,40 +5,29 @@ import functools
 import os
 import pickle
 import sys
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
 from ranksim import _core
-from ranksim._launch.tasks import RealSettings, WorkerTask
-from ranksim._rank import (
-    cuda,
-    endings,
-    generators,
-    groups,
-    leftovers,
-    payloads,
-    real,
-    session,
-    set_order,
-    swallowed,
-    watch,
-)
-from ranksim._rank.jobs import Answer, Job
+from ranksim._protocol import Answer, Job, RealSettings, SimSettings, load_payload
+from ranksim._rank import endings, real, session, watch
+from ranksim._rank.clues import generators, leftovers, set_order
+from ranksim._rank.device import cuda
+from ranksim._rank.dist import groups
+from ranksim._rank.real_session import RealSession
 
-_load = functools.cache(payloads.load)
+_load = functools.cache(load_payload)
 
 
-def serve(task: WorkerTask) -> None:
-    if not isinstance(task.host, RealSettings) or task.host.backend != "nccl":
+def serve(host: SimSettings | RealSettings, rank: int) -> None:
+    if not isinstance(host, RealSettings) or host.backend != "nccl":
         # Or else, with no GPU in sight, Accelerate would take each rank for a job of its own.
         os.environ.setdefault("ACCELERATE_USE_CPU", "true")
-    if isinstance(task.host, RealSettings):
-        _serve_for_real(task.rank, task.host)
+    if isinstance(host, RealSettings):
+        _serve_for_real(rank, host)
     else:
-        assert isinstance(task.host, session.Settings)
-        _serve_simulated(task.rank, task.host)
+        _serve_simulated(rank, host)
 
 
 def _do(job: Job, rank: int) -> bytes:
@@ -51,7 +40,7 @@ def _do(job: Job, rank: int) -> bytes:
         return pickle.dumps(Answer(result, generators.fingerprint() != before))
 
 
-def _serve_simulated(rank: int, settings: session.Settings) -> None:
+def _serve_simulated(rank: int, settings: SimSettings) -> None:
     link = session.start(settings)
     while True:
         ranks, job = pickle.loads(link.join(_core.Role.LAUNCHED, rank, 0))
@@ -61,14 +50,14 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
             try:
                 if job.thorough:
                     watch.needed()
-                    swallowed.watch()
+                    link.swallowed.watch()
                 if job.in_group:
                     groups.enter_ready_group()
                 link.finish(_do(job, rank))
             except _core.Aborted:
                 raise
             except BaseException as error:
-                endings.report_failure(error)
+                endings.report_failure(link, error)
         sys.settrace(None)
         groups.reset()
         cuda.pretending = False
@@ -77,16 +66,17 @@ def _serve_simulated(rank: int, settings: session.Settings) -> None:
 
 def _serve_for_real(rank: int, settings: RealSettings) -> None:
     """Does the jobs that lie in the folder, and leaves each result there."""
-    folder = Path(settings.folder)
-    real.install(settings, rank)
+    link = RealSession(settings)
+    link.become(rank)
+    real.install(link)
     try:
         if settings.backend == "nccl":
             torch.cuda.set_device(rank)
         dist.init_process_group(settings.backend)
-        for index, jobs in enumerate(pickle.loads((folder / "jobs").read_bytes())):
+        for index, jobs in enumerate(pickle.loads((link.folder / "jobs").read_bytes())):
             result = _do(jobs[rank], rank)
             leftovers.forget_groups_of_libraries()
-            (folder / f"result-{index}-{rank}").write_bytes(result)
-            real.meet_outside(f"done-{index}", len(jobs))
+            (link.folder / f"result-{index}-{rank}").write_bytes(result)
+            link.meet_outside(f"done-{index}", len(jobs))
     except BaseException as error:
-        real.report_failure(error)
+        endings.report_failure(link, error)

@@ -1,0 +1,185 @@
+"""Handles on zygotes: interpreters that have imported torch, from which ranks are forked."""
+
+import atexit
+import functools
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+from ranksim import _core
+from ranksim._protocol import Fork, RealSettings, ScriptTask, SimSettings
+
+_CLEAN_UP_S = 30
+_MOST_IDLE_ZYGOTES = 4
+
+# libgomp hangs in a forked child once the parent has used two threads.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+_START = "import sys; sys.path[:] = sys.argv[2:]; from ranksim._pool.zygote import main; main()"
+
+
+class Unavailable(Exception):
+    """Ranks cannot be run here. The text says why."""
+
+
+def _inherited() -> dict[str, str]:
+    outer = _core.outer_launcher_variables()
+    return {name: value for name, value in os.environ.items() if name not in outer}
+
+
+class Zygote:
+    """It ends, with all that descends from it, when this process closes it or dies."""
+
+    def __init__(self, hash_seed: int, path: Sequence[str]) -> None:
+        self._hash_seed, self._path = hash_seed, list(path)
+        self._lock = threading.RLock()
+        self._loaded: dict[str, None] = {}
+        self._left_out: set[str] = set()
+        self._start()
+
+    def _start(self) -> None:
+        self._environment = {**_inherited(), **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
+        self._has_forked = False
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *self._path],
+                env=self._environment,
+                pass_fds=[theirs.fileno()],
+            )
+        self._line = Connection(ours.detach())
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._line.closed and self._process.poll() is None
+
+    def changes_to(self, environment: dict[str, str]) -> dict[str, str | None]:
+        """Against the one it started with, so that a rank keeps what the imports have set."""
+        names = {**self._environment, **environment}
+        return {
+            n: environment.get(n) for n in names if environment.get(n) != self._environment.get(n)
+        }
+
+    def ask(self, verb: str, argument: object) -> Any:
+        with self._lock:
+            self._has_forked |= verb == "fork"
+            try:
+                self._line.send((verb, argument))
+                problem, answer = self._line.recv()
+            except (EOFError, OSError):
+                ending = _core.describe_exit(_wait_status(self._process.wait()))
+                raise Unavailable(f"the process that imports torch {ending}") from None
+            except BaseException:
+                self.close()  # its answer would be taken for the next one's
+                raise
+        if problem:
+            raise Unavailable(problem)
+        return answer
+
+    def preload(self, modules: Iterable[str]) -> None:
+        """Imports them once for all ranks, as far as that makes no difference to a rank."""
+        self._loaded.update(dict.fromkeys(modules))
+        while True:
+            spoiler = self.ask("preload", [m for m in self._loaded if m not in self._left_out])
+            if spoiler is None:
+                return
+            self._left_out.add(spoiler)
+            self.close()
+            self._start()
+
+    def close(self) -> None:
+        self._line.close()
+        try:
+            self._process.wait(timeout=_CLEAN_UP_S if self._has_forked else 1)
+        except subprocess.TimeoutExpired:  # it is still importing
+            self._process.kill()
+            self._process.wait()
+
+
+def _wait_status(return_code: int) -> int:
+    return -return_code if return_code < 0 else return_code << 8
+
+
+class Pool:
+    """A zygote for each string hash seed, since forked processes share theirs."""
+
+    def __init__(self) -> None:
+        self.path: list[str] = []  # the ranks' sys.path
+        self._zygotes: dict[int, Zygote] = {}
+        atexit.register(self.trim, 0)
+
+    def prepare(self, hash_seeds: Iterable[int], modules: Sequence[str]) -> None:
+        """Starts the zygotes that are missing, side by side."""
+        seeds = list(dict.fromkeys(hash_seeds))
+        for seed in seeds:
+            if seed not in self._zygotes or not self._zygotes[seed].is_alive:
+                self._zygotes[seed] = Zygote(seed, self.path)
+        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules) for seed in seeds])
+
+    def fork(
+        self,
+        hash_seed: int,
+        host: SimSettings | RealSettings,
+        rank: int,
+        variables: dict[str, str],
+        task: ScriptTask | None = None,
+    ) -> None:
+        zygote = self._zygotes[hash_seed]
+        changes = zygote.changes_to({**_ONE_THREAD, **_inherited(), **variables})
+        zygote.ask("fork", Fork(host, rank, task, changes, os.getcwd(), self.path))
+
+    def gpus(self) -> int:
+        return int(next(iter(self._zygotes.values())).ask("gpus", None))
+
+    def end(self, *addresses: str) -> None:
+        """Ends the processes that were forked for these servers, and theirs."""
+        alive = [zygote for zygote in self._zygotes.values() if zygote.is_alive]
+        in_parallel([functools.partial(zygote.ask, "end", addresses) for zygote in alive])
+
+    def trim(self, most: int = _MOST_IDLE_ZYGOTES) -> None:
+        """Keeps the oldest zygotes for the next command or check."""
+        while len(self._zygotes) > most:
+            self._zygotes.popitem()[1].close()
+
+
+@functools.cache
+def _pool_of(_process: int) -> Pool:
+    return Pool()
+
+
+def own_pool() -> Pool:
+    """It lasts as long as this process. A forked child cannot use its parent's."""
+    return _pool_of(os.getpid())
+
+
+def in_parallel(tasks: Sequence[Callable[[], Any]], daemon: bool = True) -> list[Any]:
+    """Unlike with an executor, Ctrl-C does not wait for the tasks.
+
+    Those that call into C++ must not be daemons, since Python aborts if it exits under them.
+    """
+    results: list[Any] = [None] * len(tasks)
+    errors: list[Exception] = []
+
+    def work(index: int) -> None:
+        try:
+            results[index] = tasks[index]()
+        except Exception as error:
+            errors.append(error)
+
+    threads = [
+        threading.Thread(target=work, args=(i,), daemon=daemon) for i in range(1, len(tasks))
+    ]
+    for thread in threads:
+        thread.start()
+    if tasks:
+        work(0)
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+    return results

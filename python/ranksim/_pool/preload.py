@@ -1,0 +1,131 @@
+"""Imports a program's libraries before the fork, so that its ranks share the time and the memory."""
+
+import ast
+import contextlib
+import importlib
+import importlib.machinery
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from ranksim import _core, _stacks
+
+_PER_RANK = frozenset(_core.torchrun_variables(0, 1, 1, 0))
+
+# Modules that keep the rank from their import in `rank_zero_only.rank`, and where they get it.
+_RANK_ZERO_MODULES = {
+    "torchmetrics.utilities.prints": "LOCAL_RANK",
+    "lightning.fabric.utilities.rank_zero": "RANK",
+    "lightning_fabric.utilities.rank_zero": "RANK",
+}
+
+# The first use of these imports a part of torch that takes as long as all the rest.
+_IMPORTS_DYNAMO = re.compile(rb"\boptim\b|DistributedDataParallel|torch\.compile|fully_shard")
+
+# They read torchrun's variables only to set up their logging.
+_INDIFFERENT = ("torch.", "ranksim.")
+
+
+def imports_of(file: str, path: list[str], seen: set[str] | None = None) -> list[str]:
+    """The libraries that a file imports before it does anything, also through the user's modules."""
+    seen = set() if seen is None else seen
+    seen.add(file)
+    try:
+        source = Path(file).read_bytes()
+        body = ast.parse(source).body
+    except (OSError, SyntaxError, ValueError):
+        return []
+    found = ["torch._dynamo"] if _IMPORTS_DYNAMO.search(source) else []
+    for statement in body:
+        if _may_change_imports(statement):
+            seen.add("")  # and so ends the search in the files above
+        for module in _imported_by(statement):
+            if "" in seen:
+                return found
+            origin = locate(module, path)
+            if origin and _stacks.owner_of(origin) is not _stacks.Owner.USER:
+                found.append(module)
+            elif origin and origin not in seen:
+                found += imports_of(origin, path, seen)
+    return found
+
+
+def _imported_by(statement: ast.stmt) -> Iterator[str]:
+    if isinstance(statement, ast.Import):
+        yield from (alias.name for alias in statement.names)
+    elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+        yield statement.module
+
+
+def _may_change_imports(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom):
+        return False
+    words = {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(statement)}
+    is_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
+    return is_call or not words.isdisjoint({"environ", "putenv", "path", "modules"})
+
+
+def locate(module: str, path: list[str]) -> str | None:
+    """A module's file, found without importing its package."""
+    origin = None
+    for part in module.split("."):
+        spec = importlib.machinery.PathFinder.find_spec(part, path)
+        if spec is None:
+            break
+        origin, path = spec.origin, list(spec.submodule_search_locations or ())
+    return origin
+
+
+@contextlib.contextmanager
+def _noting_readers(readers: set[str]) -> Iterator[None]:
+    """Collects the modules whose import reads a variable that differs by rank."""
+    environ = type(os.environ)
+    original = environ.__getitem__
+
+    def read(self: object, name: str) -> object:
+        if name in _PER_RANK:
+            frames = _stacks.frames_from(sys._getframe())
+            importing = next((each for each in frames if each.f_code.co_name == "<module>"), None)
+            readers.add(importing.f_globals.get("__name__", "") if importing else "")
+        return original(self, name)  # type: ignore[arg-type]
+
+    environ.__getitem__ = read  # type: ignore[assignment, method-assign]
+    try:
+        yield
+    finally:
+        environ.__getitem__ = original  # type: ignore[method-assign]
+
+
+def load(modules: list[str]) -> str | None:
+    """Returns the first module that has made this process unfit to fork ranks from."""
+    for module in modules:
+        if module in sys.modules:
+            continue
+        readers: set[str] = set()
+        try:
+            with _noting_readers(readers):
+                importlib.import_module(module)
+        except (Exception, SystemExit):
+            return module  # each rank will meet the error for itself
+        readers -= _RANK_ZERO_MODULES.keys()
+        if threading.active_count() > 1 or any(not r.startswith(_INDIFFERENT) for r in readers):
+            return module
+    _settle_version_checks()
+    return None
+
+
+def _settle_version_checks() -> None:
+    """torchmetrics reads torch's version on first use, which would cost each rank over 1 MiB."""
+    checks = sys.modules.get("torchmetrics.utilities.imports")
+    for name, check in vars(checks).items() if checks else ():
+        if name.startswith(("_TORCH_GREATER", "_TORCH_LESS")):
+            bool(check)
+
+
+def adjust_to_rank() -> None:
+    for name, variable in _RANK_ZERO_MODULES.items():
+        if name in sys.modules:
+            sys.modules[name].rank_zero_only.rank = int(os.environ.get(variable, 0))

@@ -1,0 +1,98 @@
+"""Ranks that run the user's functions, from zygotes that last as long as this process."""
+
+import contextlib
+import functools
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ranksim import _core
+from ranksim._pool.pool import Unavailable, own_pool
+from ranksim._protocol import Job, RealSettings, SimSettings
+from ranksim._report import Report, Undecided
+
+
+def name_of(function: object) -> str:
+    function = function.func if isinstance(function, functools.partial) else function
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+@contextlib.contextmanager
+def undecided_if_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as problem:
+        raise Undecided(Report(_core.undecided(str(problem)))) from None
+
+
+def prepare(hash_seeds: Iterable[int], libraries: Sequence[str]) -> None:
+    own_pool().path = [os.path.abspath(each) for each in sys.path]
+    with undecided_if_unavailable():
+        own_pool().prepare(hash_seeds, libraries)
+
+
+def fork_workers(host: SimSettings | RealSettings, ranks: int, hash_seeds: Sequence[int]) -> None:
+    for rank in range(ranks):
+        variables = _core.torchrun_variables(rank, ranks, 1, 0)
+        seed = hash_seeds[rank % len(hash_seeds)]
+        own_pool().fork(seed, host, rank, variables)
+
+
+class RankSet:
+    """Simulated ranks that can serve one run after another. They start on the first."""
+
+    def __init__(
+        self, size: int, hash_seeds: Sequence[int], options: _core.Options, prints: bool
+    ) -> None:
+        self.size, self._hash_seeds = size, hash_seeds
+        self._options, self._prints = options, prints
+        self._server: _core.Server | None = None
+        self.cancelled = threading.Event()  # ends a run that another thread is in, and all later
+
+    def __enter__(self) -> "RankSet":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.dismiss()
+
+    def start(self) -> _core.Server:
+        if self.cancelled.is_set():
+            raise RuntimeError("the run was cancelled")
+        if self._server is None:
+            self._server = _core.Server(self.cancelled)
+            settings = SimSettings(self._server.address, self._options.rules, self._prints)
+            with undecided_if_unavailable():
+                fork_workers(settings, self.size, self._hash_seeds)
+        return self._server
+
+    def dismiss(self) -> None:
+        dismiss([self])
+
+    def give_up_server(self) -> _core.Server | None:
+        server, self._server = self._server, None
+        return server
+
+    def run(self, jobs: Sequence[Job], seed: int, strict: bool, **plan: Any) -> _core.Trial:
+        fit_for_more = False
+        try:
+            server = self.start()
+            sent = [pickle.dumps((len(jobs), job)) for job in jobs]
+            trial = server.run(self._options, len(jobs), seed, strict, sent, **plan)
+            fit_for_more = server.abort_paused()
+            return trial
+        finally:
+            if not fit_for_more:
+                self.dismiss()
+
+
+def dismiss(rank_sets: Iterable[RankSet]) -> None:
+    """All at once, since ending a process takes as long as forking it."""
+    servers = [
+        server for rank_set in rank_sets if (server := rank_set.give_up_server()) is not None
+    ]
+    if servers:
+        with contextlib.suppress(Unavailable):
+            own_pool().end(*(server.address for server in servers))

@@ -1,0 +1,122 @@
+"""All that passes between the parent, the pool and a rank. Nothing here imports torch."""
+
+import enum
+import mmap
+import os
+import pickle
+import shlex
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+NO_RANK = -1
+
+
+class Form(enum.Enum):
+    """Each with the flag that asks for it."""
+
+    FILE = ""
+    MODULE = "-m"
+    PROGRAM = "--no-python"
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str  # a path, or a module's name
+    arguments: tuple[str, ...] = ()
+    form: Form = Form.FILE
+
+    def __str__(self) -> str:
+        """As on a command line."""
+        flags = [self.form.value] if self.form.value else []
+        dashes = ["--"] if self.name.startswith("-") else []
+        return shlex.join([*flags, *dashes, self.name, *self.arguments])
+
+
+@dataclass(frozen=True)
+class SimSettings:
+    address: str
+    rules: str | None = None  # in place of those of the back end that the program asks for
+    prints: bool = True
+    debugged_rank: int | None = None
+
+
+@dataclass(frozen=True)
+class RealSettings:
+    address: str
+    backend: str
+    folder: str  # where the ranks meet, and leave word for the watchdog
+    prints: bool = True
+
+
+@dataclass(frozen=True)
+class ScriptTask:
+    script: Script
+    ranks: int
+    seed: int
+    launches: tuple[dict[str, str], ...] = ()  # for a program: each rank's variables
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Asks a zygote for a process."""
+
+    host: SimSettings | RealSettings  # whose address also names the processes that belong together
+    rank: int
+    task: ScriptTask | None  # with none, it does one job after another
+    variables: dict[str, str | None]  # those that differ from the zygote's; None removes one
+    folder: str
+    path: list[str]
+
+
+class Job(NamedTuple):
+    """What a rank that runs functions is given for one run."""
+
+    payload: str  # the file that holds the function
+    arguments: tuple[object, ...]
+    seed: int  # of the generators
+    in_group: bool = True
+    thorough: bool = True  # whether to gather what only a report needs
+    set_log: str | None = None  # has ranks go through sets in opposite orders, and list them here
+
+
+class Answer(NamedTuple):
+    result: Any  # of types that plain pickle takes, which is several times quicker
+    used_rng: bool
+
+
+class MemoryFile:
+    """Other processes can open it by its path, for as long as this object lives."""
+
+    def __init__(self) -> None:
+        descriptor = os.memfd_create("ranksim")
+        weakref.finalize(self, os.close, descriptor)
+        self.path = f"/proc/{os.getpid()}/fd/{descriptor}"
+
+
+def _next_page(offset: int) -> int:
+    return offset + -offset % mmap.PAGESIZE
+
+
+def write_payload(data: bytes, buffers: Sequence[pickle.PickleBuffer]) -> MemoryFile:
+    """A pickle whose large arrays are written once, and which no rank copies."""
+    payload = MemoryFile()
+    with open(payload.path, "wb") as file:
+        pickle.dump((data, [each.raw().nbytes for each in buffers]), file)
+        for each in buffers:
+            file.seek(_next_page(file.tell()))
+            file.write(each.raw())
+    return payload
+
+
+def load_payload(path: str) -> Any:
+    with open(path, "rb") as file:
+        data, sizes = pickle.load(file)
+        memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        end = file.tell()
+    buffers = []
+    for size in sizes:
+        end = _next_page(end) + size
+        buffers.append(memory[end - size : end])
+    return pickle.loads(data, buffers=buffers)

@@ -1,0 +1,1 @@
+"""What a rank observes of itself, for the checks and their reports."""

@@ -1,0 +1,1 @@
+"""CUDA, for a script that asks for it."""

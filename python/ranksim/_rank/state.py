@@ -1,0 +1,50 @@
+"""What a rank holds during one run. It imports no torch, since a session begins before that."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
+Range = tuple[int, int, int, int, str]  # storage, its bytes, address, bytes and dtype
+
+
+@dataclass(eq=False, slots=True)
+class Loan:
+    """One call. It keeps its tensors alive, as the real library does."""
+
+    # Each of the user's tensors, with the range that stands for it in the call.
+    watched: list[tuple[torch.Tensor, Range]] = field(default_factory=list)
+    staged: list[torch.Tensor] = field(default_factory=list)
+    outputs: list[torch.Tensor] = field(default_factory=list)
+    on_settled: Callable[[], None] | None = None
+    storages: dict[int, torch.UntypedStorage] = field(default_factory=dict)  # by address
+    on_device: bool = False
+    ticket: int = 0
+    settled: bool = False
+    blocked: bool = False  # its caller, until it was settled
+    sender: int = -1
+
+
+@dataclass
+class DefaultGroup:
+    generation: int = 0  # how many came before it in this run
+    backend: str = ""
+    ranks: tuple[int, ...] = ()  # the simulator's, by rank
+    has_device: bool = False  # from the user
+    is_bound: bool = False  # to a device, so that NCCL makes each sub-group by splitting it
+    splits: Counter[str] = field(default_factory=Counter)  # by parent
+    device_is_given: bool = False  # to the call that is making a group
+
+
+@dataclass
+class RunState:
+    world: DefaultGroup = field(default_factory=DefaultGroup)
+    loans_by_ticket: dict[int, list[Loan]] = field(default_factory=dict)
+    loans_by_storage: dict[int, list[tuple[Loan, torch.Tensor, Range]]] = field(
+        default_factory=dict
+    )

@@ -1,0 +1,118 @@
+"""A script as a target of the search, under many rank counts and seeds."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+
+from ranksim import _core, _hash_seeds, _stacks
+from ranksim._core import Grounds, Purpose
+from ranksim._protocol import Script
+from ranksim._script import case_files, own_scripts
+from ranksim._script.arguments import Arguments
+from ranksim._script.runner import ScriptCase, ScriptRunner, source_of
+from ranksim._target import USUAL_CASES, NoVerdict, Target, until_failure
+
+_RANKS = (1, 2, 3, 4)
+_HASH_SEEDS = 4  # each costs an import of torch
+
+
+class ScriptTarget(Target[ScriptCase]):
+    def __init__(self, runner: ScriptRunner, script: Script, given: Arguments) -> None:
+        self._runner, self._script = runner, script
+        self._given, self._options = given, given.options
+        counts = [n for n in given.rank_counts or _RANKS if n % given.nodes == 0]
+        _core.check_process_ranks(
+            max(counts, default=1), min(self._options.jobs, self._options.cases_or(USUAL_CASES))
+        )
+        self._counts: list[int | None] = [*sorted(counts, key=lambda n: n == 1)]
+        seed = self._options.seed
+        chosen = _hash_seeds.for_script(source_of(script), seed) + _hash_seeds.derived(
+            seed, _HASH_SEEDS
+        )
+        self._hash_seeds = tuple(dict.fromkeys(chosen))[:_HASH_SEEDS]
+        self._remarkable: dict[ScriptCase, _core.Outcome] = {}  # a run costs too much to recall
+        self._last_clean = _core.undecided("")
+
+    def search(self) -> _core.Outcome:
+        self._runner.warm(self._hash_seeds)
+        self.stages = iter([(self._options.cases_or(USUAL_CASES), True)])
+        try:
+            outcome = _core.search(
+                self, _core.CaseKind.SCRIPT, case_files.name_of(self._script), self._options, 2
+            )
+        except NoVerdict as stop:
+            if stop.outcome.grounds is not Grounds.STARTS_RANKS or self._given.rank_counts:
+                return stop.outcome
+            self._counts = [None]
+            return self.search()
+        if not outcome.subject:
+            outcome.subject = _stacks.text_of(self._script.name)
+            outcome.rules = self._last_clean.rules
+        return outcome
+
+    def load(self, file: _core.CaseFile) -> ScriptCase | None:
+        case = case_files.script_in(file) == self._script and case_files.case_in(file)
+        if not case or case.ranks not in (None, *self._counts):
+            return None
+        self._runner.warm(case.hash_seeds)
+        return case
+
+    def draw(self, tape: _core.Tape, n: int, narrower: str) -> ScriptCase:
+        turn, which = divmod(n, len(self._counts))
+        ranks = self._counts[tape.choose(len(self._counts) - 1, which)]
+        orders = list(itertools.permutations(self._hash_seeds))
+        seed = self._options.seed if turn == 0 else _core.derive_seed(self._options.seed, n) % 2**16
+        seeds = orders[turn * 7 % len(orders)][: ranks or 1]
+        compares = len(seeds) > 1 and turn < _HASH_SEEDS
+        return ScriptCase(self._script, ranks, self._given.nodes, seed, seeds, compares)
+
+    def redraw(self, tape: _core.Tape, original: ScriptCase) -> ScriptCase:
+        ranks = self._counts[tape.choose(len(self._counts) - 1, 0)]
+        return dataclasses.replace(original, ranks=ranks, hash_seeds=original.hash_seeds[:ranks])
+
+    def traits_of(self, case: ScriptCase) -> tuple[int, int, bool, bool]:
+        return case.ranks or self._last_clean.ranks, 0, False, False
+
+    def run(
+        self, cases: list[ScriptCase], purpose: Purpose, may_begin: Callable[[], bool]
+    ) -> list[_core.Outcome]:
+        judge = functools.partial(self._judge, purpose)
+        outcomes = until_failure(judge, cases, self._options.jobs, may_begin)
+        for outcome in outcomes if purpose is Purpose.SEARCH else ():
+            if outcome.verdict == "undecided" and outcome.grounds is not Grounds.REFUSED:
+                raise NoVerdict(outcome)
+            self._last_clean = outcome if outcome.verdict == "clean" else self._last_clean
+        return outcomes
+
+    def _judge(self, purpose: Purpose, case: ScriptCase) -> _core.Outcome:
+        if purpose is Purpose.RECALL and case in self._remarkable:
+            return self._remarkable[case]
+        with self._runner.simulate(case, prints=purpose is Purpose.REPORT) as (outcome, _):
+            problem = outcome.headline[1] if outcome.fails and outcome.headline else outcome.reason
+        # It may need a peer, and a fault of its own shows on more ranks too.
+        is_excused = purpose is Purpose.SEARCH and case.ranks == 1 and len(self._counts) > 1
+        if problem and is_excused and outcome.grounds is not Grounds.STARTS_RANKS:
+            outcome = _core.undecided(f"on one rank alone, {problem}", Grounds.REFUSED)
+        if outcome.verdict != "clean" or outcome.notices:
+            self._remarkable[case] = outcome
+        return outcome
+
+    def cases_at_once(self, n: int) -> int:
+        return self._options.jobs
+
+    def begin_shrinking(self, kind: str) -> int:
+        return 0
+
+    def file_of(self, case: ScriptCase) -> _core.CaseFile:
+        return case_files.draft(case, self._options)
+
+    def describe(self, case: ScriptCase) -> str:
+        return str(case)
+
+    def annotated(self, outcome: _core.Outcome, case: ScriptCase) -> _core.Outcome:
+        if outcome.case_file:
+            named = "" if own_scripts.objection_to(case.script) is None else f" {case.script}"
+            words = f"{_core.shell_word(outcome.case_file)}{self._options.replay_flags()}{named}"
+            outcome.replay_command = _stacks.text_of(f"ranksim-torch replay {words}")
+        return outcome

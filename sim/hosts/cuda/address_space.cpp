@@ -1,0 +1,107 @@
+#include "sim/hosts/cuda/address_space.hpp"
+
+#include <fmt/format.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+namespace ranksim::cuda {
+
+const AddressSpace::Allocation* AddressSpace::find(std::uintptr_t address) const {
+  auto after = allocations_.upper_bound(address);
+  if (after == allocations_.begin()) return nullptr;
+  const Allocation& allocation = (--after)->second;
+  const bool own_end =
+      allocation.memory == DeviceStep::Memory::device;  // a neighbour may be registered
+  return address - allocation.start < allocation.bytes + (own_end ? 1 : 0) ? &allocation : nullptr;
+}
+
+std::optional<std::string> AddressSpace::problem_with(const char* role, std::uintptr_t address,
+                                                      std::size_t bytes,
+                                                      std::optional<Rank> device) const {
+  if (bytes == 0) return {};
+  const Allocation* const allocation = find(address);
+  if (allocation == nullptr) {
+    if (device) return fmt::format("{} that is no device memory, or has been freed", role);
+    std::byte probe{};
+    if (transfer(address, &probe, 1, false) && transfer(address + bytes - 1, &probe, 1, false))
+      return {};
+    return fmt::format("{} that is no valid memory", role);
+  }
+  const std::size_t room = allocation->start + allocation->bytes - address;
+  if (room < bytes)
+    return fmt::format("{} that is too short: it has {} bytes, and the count needs {}", role, room,
+                       bytes);
+  if (device && allocation->memory == DeviceStep::Memory::device && allocation->device != *device)
+    return fmt::format("{} on device {}, though its communicator is on device {}", role,
+                       allocation->device, *device);
+  return {};
+}
+
+bool AddressSpace::transfer(std::uintptr_t address, std::byte* data, std::size_t bytes,
+                            bool writes) const {
+  for (std::size_t done = 0; done < bytes;) {
+    const iovec here{data + done, bytes - done};
+    const iovec there{reinterpret_cast<void*>(address + done), bytes - done};
+    const ssize_t moved =
+        (writes ? process_vm_writev : process_vm_readv)(process_, &here, 1, &there, 1, 0);
+    if (moved < 0 && (errno == EPERM || errno == ENOSYS))
+      throw std::system_error(
+          errno, std::generic_category(),
+          "this system does not let a parent use its child's memory (process_vm_readv)");
+    if (moved <= 0) return false;
+    done += static_cast<std::size_t>(moved);
+  }
+  return true;
+}
+
+Bytes AddressSpace::read(std::uintptr_t address, std::size_t bytes) {
+  publish(address, bytes);
+  Bytes data(bytes);
+  transfer(address, data.data(), bytes, false);
+  return data;
+}
+
+void AddressSpace::write(std::uintptr_t address, Bytes bytes) {
+  publish(address, bytes.size());
+  const Allocation* const allocation = find(address);
+  if (allocation == nullptr || allocation->memory == DeviceStep::Memory::device) {
+    transfer(address, bytes.data(), bytes.size(), true);
+  } else {
+    unpublished_.emplace_back(address, std::move(bytes));
+  }
+}
+
+void AddressSpace::publish(std::uintptr_t address, std::size_t bytes) {
+  const auto overlap = [](std::uintptr_t a, std::size_t a_bytes, std::uintptr_t b,
+                          std::size_t b_bytes) {
+    return std::max(a, b) < std::min(a + a_bytes, b + b_bytes);
+  };
+  unpublished_.remove_if([&](auto& held) {
+    if (!overlap(held.first, held.second.size(), address, bytes)) return false;
+    transfer(held.first, held.second.data(), held.second.size(), true);
+    watches_.remove_if([&](const std::weak_ptr<Watch>& each) {
+      const auto watch = each.lock();
+      if (watch && overlap(watch->address, watch->content.size(), held.first, held.second.size()))
+        watch->content.clear();
+      return !watch || watch->content.empty();
+    });
+    return true;
+  });
+}
+
+std::function<bool()> AddressSpace::watch(std::uintptr_t address, const Bytes& content) {
+  const Allocation* const allocation = find(address);
+  if (allocation == nullptr || allocation->memory == DeviceStep::Memory::device) return {};
+  const auto watch = std::make_shared<Watch>(Watch{address, content});
+  watches_.remove_if([](const std::weak_ptr<Watch>& each) { return each.expired(); });
+  watches_.push_back(watch);
+  return [this, watch] {
+    Bytes now(watch->content.size());
+    return transfer(watch->address, now.data(), now.size(), false) && now != watch->content;
+  };
+}
+
+}  // namespace ranksim::cuda

@@ -1,0 +1,190 @@
+// What the calls of the CUDA runtime do to the Machine.
+
+#include <fmt/format.h>
+
+#include <memory>
+#include <tuple>
+
+#include "sim/hosts/cuda/machine.hpp"
+
+namespace ranksim::cuda {
+namespace {
+
+using Verb = DeviceStep::Verb;
+
+Answer with(std::uint64_t number) { return {.number = static_cast<std::int64_t>(number)}; }
+
+Streams::Handle whole_device(Context& context, Rank device) {
+  return context.streams.end_of(context.streams.busy_streams_on(device));
+}
+
+// Freeing waits for the device, unless it is done in a stream's order.
+Response release(Machine& machine, const Asked& asked) {
+  Context& context = asked.context;
+  const std::uintptr_t start = asked.step.to;
+  const AddressSpace::Allocation* const allocation = context.memory.find(start);
+  if (allocation == nullptr || allocation->start != start)
+    return machine.refuse(asked, asked.step.device,
+                          "on memory that it did not allocate, or has freed already");
+  const Streams::Handle idle =
+      asked.step.blocks ? whole_device(context, allocation->device) : nullptr;
+  const auto then = [&context, idle, start] {
+    if (idle) context.streams.learn(*idle);
+    context.memory.remove(start);
+  };
+  return machine.await(
+      asked, [idle] { return !idle || idle->done; }, then, false);
+}
+
+// Pinned and managed memory may stand at either end.
+std::optional<std::string> problem_with_direction(const AddressSpace& memory,
+                                                  const DeviceStep& step) {
+  if (step.value == DeviceStep::kCopyAnyWay || step.bytes == 0) return {};
+  for (const auto& [role, address, bit] :
+       {std::tuple("source", step.from, DeviceStep::kCopyFromDevice),
+        std::tuple("destination", step.to, DeviceStep::kCopyToDevice)}) {
+    const AddressSpace::Allocation* const found = memory.find(address);
+    const bool is_said_on_device = (step.value & bit) != 0;
+    if (is_said_on_device ? found == nullptr
+                          : found != nullptr && found->memory == DeviceStep::Memory::device)
+      return fmt::format("a {} on the {}, against the direction that it gives", role,
+                         is_said_on_device ? "host" : "device");
+  }
+  return {};
+}
+
+// It races with any use that is not ordered against it.
+Response claim(Machine& machine, const Asked& asked, model::StreamId stream) {
+  const AddressSpace::Allocation* const found = asked.context.memory.find(asked.step.to);
+  if (found == nullptr) return with(1);  // which the release refuses
+  const auto by = std::make_shared<const model::Call>(machine.call_for(asked));
+  const auto work =
+      std::make_shared<Streams::Work>(Streams::Work{{{found->start, found->bytes, true, by}}});
+  if (!machine.enqueue(asked.context, asked.context.streams.device_of(stream), work, {stream}))
+    return server::Pause{};
+  return with(1);
+}
+
+Response copy_or_fill(Machine& machine, const Asked& asked, model::StreamId stream) {
+  const DeviceStep& step = asked.step;
+  AddressSpace& memory = asked.context.memory;
+  const Rank rank = asked.context.streams.device_of(stream);
+  const bool copies = step.verb == Verb::copy;
+  auto problem = memory.problem_with("a destination", step.to, step.bytes, {});
+  if (!problem && copies) problem = memory.problem_with("a source", step.from, step.bytes, {});
+  if (!problem && copies) problem = problem_with_direction(memory, step);
+  if (problem) return machine.refuse(asked, rank, "with " + *problem);
+
+  // Ordinary memory is read before the call returns, and the call waits until it has been written.
+  const AddressSpace::Allocation* const source = copies ? memory.find(step.from) : nullptr;
+  const auto data =
+      std::make_shared<Bytes>(copies ? (source ? Bytes() : memory.read(step.from, step.bytes))
+                                     : Bytes(step.bytes, static_cast<std::byte>(step.value)));
+  const auto by = std::make_shared<const model::Call>(machine.call_for(asked));
+  const auto work =
+      std::make_shared<Streams::Work>(Streams::Work{{{step.to, step.bytes, true, by}}});
+  if (source != nullptr) work->accesses.push_back({step.from, step.bytes, false, by});
+
+  work->attempt = [=, &machine, &memory, self = work.get(), from = step.from, to = step.to,
+                   bytes = step.bytes, late = source != nullptr] {
+    if (late) *data = machine.read_input(memory, from, bytes, rank, by, *self);
+    memory.write(to, std::move(*data));
+    self->on_retiring.emplace_back([=, &memory] { memory.publish(to, bytes); });
+    return true;
+  };
+  if (!machine.enqueue(asked.context, rank, work, {stream})) return server::Pause{};
+  machine.advance();
+  // A plain cudaMemset need not wait, but it is over long before anything could race with it.
+  const bool waits = memory.find(step.to) == nullptr || (step.blocks && (copies || work->done));
+  return waits ? machine.await(asked, work) : with(1);
+}
+
+Response add_callback(const Asked& asked, model::StreamId stream) {
+  Context& context = asked.context;
+  const auto work = std::make_shared<Streams::Work>();
+  work->attempt = [&context, self = work.get(), name = asked.step.value,
+                   returned = std::shared_ptr<bool>()]() mutable {
+    if (!returned) {
+      context.streams.learn(*self);  // the callback may tell the host
+      returned = context.callbacks.emplace_back(name, std::make_shared<bool>(false)).second;
+    }
+    return *returned;
+  };
+  static_cast<void>(context.streams.enqueue(work, {stream}, {}));  // it touches no memory
+  return with(1);
+}
+
+Response next_callback(Machine& machine, const Asked& asked) {
+  auto& callbacks = asked.context.callbacks;
+  if (asked.step.value != 0) {
+    *callbacks.front().second = true;
+    callbacks.pop_front();
+    machine.advance();
+  }
+  return server::Pause{.attempt = [&callbacks]() -> std::optional<Answer> {
+    if (callbacks.empty()) return {};
+    return Answer{.number = callbacks.front().first};
+  }};
+}
+
+Response serve_on_stream(Machine& machine, const Asked& asked) {
+  const DeviceStep& step = asked.step;
+  Streams& streams = asked.context.streams;
+  const std::optional<model::StreamId> stream = machine.stream_of(asked);
+  if (!stream) return machine.refuse(asked, step.device, "with a stream that does not exist");
+  if (step.verb == Verb::copy || step.verb == Verb::fill)
+    return copy_or_fill(machine, asked, *stream);
+  if (step.verb == Verb::claim) return claim(machine, asked, *stream);
+  if (step.verb == Verb::destroy_stream) {
+    asked.context.destroyed_streams.insert(*stream);
+    return with(1);
+  }
+  if (step.verb == Verb::add_callback) return add_callback(asked, *stream);
+  if (step.verb == Verb::sync_stream)
+    return machine.await(asked, streams.end_of({*stream}), step.value != 0);
+
+  const auto event = asked.context.events.find(step.handle);
+  if (event == asked.context.events.end())
+    return machine.refuse(asked, step.device, "with an event that does not exist");
+  if (step.verb == Verb::destroy_event) {
+    asked.context.events.erase(event);
+    return with(1);
+  }
+  if (step.verb == Verb::record_event) event->second = streams.mark({*stream});
+  if (step.verb == Verb::wait_for_event) static_cast<void>(streams.mark({*stream}, event->second));
+  return step.verb == Verb::sync_event && event->second
+             ? machine.await(asked, event->second, step.value != 0)
+             : with(1);
+}
+
+}  // namespace
+
+Response serve_cuda(Machine& machine, const Asked& asked) {
+  const DeviceStep& step = asked.step;
+  Context& context = asked.context;
+  switch (step.verb) {
+    case Verb::count_devices: return with(static_cast<std::uint64_t>(machine.devices()));
+    case Verb::allocate:
+      context.memory.add({step.to, step.bytes, step.memory, step.device});
+      return with(1);
+    case Verb::release: return release(machine, asked);
+    case Verb::locate: {
+      const AddressSpace::Allocation* const found = context.memory.find(step.to);
+      return Answer{
+          .number = found == nullptr ? 1 : 2 + static_cast<int>(found->memory) + 4 * found->device};
+    }
+    case Verb::create_stream: {
+      const std::uint64_t id = machine.new_handle();
+      context.streams.create(
+          id, step.device, step.value != 0 ? Streams::Kind::non_blocking : Streams::Kind::blocking);
+      return with(id);
+    }
+    case Verb::create_event:
+      return with(context.events.try_emplace(machine.new_handle()).first->first);
+    case Verb::sync_device: return machine.await(asked, whole_device(context, step.device));
+    case Verb::next_callback: return next_callback(machine, asked);
+    default: return serve_on_stream(machine, asked);
+  }
+}
+
+}  // namespace ranksim::cuda

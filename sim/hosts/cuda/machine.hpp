@@ -1,0 +1,106 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "sim/hosts/cuda/address_space.hpp"
+#include "sim/hosts/server/service.hpp"
+#include "sim/model/order/streams.hpp"
+
+namespace ranksim::cuda {
+
+using model::Streams;
+using server::Answer;
+using server::Response;
+using server::Stack;
+
+// What the CUDA runtime keeps for one process.
+struct Context {
+  explicit Context(pid_t process) : memory(process) {}
+
+  AddressSpace memory;
+  Streams streams;
+  std::set<model::StreamId> destroyed_streams;      // whose work goes on
+  std::map<std::uint64_t, Streams::Handle> events;  // null until recorded
+  std::deque<std::pair<std::int64_t, std::shared_ptr<bool>>>
+      callbacks;  // due, and whether it has returned
+};
+
+// One step, with who made it and where.
+struct Asked {
+  const DeviceStep& step;
+  Context& context;
+  pid_t thread;
+  Stack stack;
+};
+
+// The virtual devices, each of which is a rank of the World, and what both libraries do with them.
+class Machine {
+ public:
+  explicit Machine(model::World& world) : world_(world) {}
+
+  [[nodiscard]] model::World& world() { return world_; }
+  [[nodiscard]] int devices() const { return static_cast<int>(world_.state().ranks.size()); }
+  Context& context_of(pid_t process) {
+    return contexts_.try_emplace(process, process).first->second;
+  }
+  std::uint64_t new_handle() { return ++handles_; }
+
+  // Nothing if the step names no stream of its process.
+  std::optional<model::StreamId> stream_of(const Asked& asked);
+  model::StreamId default_stream(Context& context, Rank device);
+
+  // A Call that has the step's name and stack.
+  [[nodiscard]] model::Call call_for(const Asked& asked, model::CallExtras extras = {});
+
+  // Reads the input of a call or a copy, and has its work check that the host leaves it alone.
+  Bytes read_input(AddressSpace& memory, std::uintptr_t address, std::size_t bytes, Rank rank,
+                   const std::shared_ptr<const model::Call>& by, Streams::Work& work);
+
+  // Stops the thread for good.
+  Response refuse(const Asked& asked, Rank rank, std::string_view problem,
+                  const model::Call* call = nullptr);
+
+  // Returns false if the work races. The rank is then at fault, and its thread is to stop.
+  [[nodiscard]] bool enqueue(Context& context, Rank rank, const Streams::Handle& work,
+                             const std::vector<model::StreamId>& streams);
+
+  // Answers once `is_over` holds, after `then`. A poll may fail first.
+  Response await(const Asked& asked, const std::function<bool()>& is_over,
+                 const std::function<void()>& then, bool polls, std::int64_t answer = 1);
+  Response await(const Asked& asked, const Streams::Handle& work, bool polls = false);
+
+  // Does all the work that can be done.
+  void advance();
+
+  void note_progress() { ++progress_; }
+  [[nodiscard]] std::uint64_t progress() const { return progress_; }
+
+  // The threads that wait for something, with the function that each is in.
+  [[nodiscard]] const std::map<pid_t, std::pair<std::string, Stack>>& waiting() const {
+    return waiting_;
+  }
+
+ private:
+  bool polls_in_vain();
+
+  model::World& world_;
+  server::Sites sites_;
+  std::map<pid_t, Context> contexts_;
+  std::map<pid_t, std::pair<std::string, Stack>> waiting_;
+  std::uint64_t handles_ = 0x1000;
+  std::uint64_t progress_ = 0;
+
+  std::uint64_t polled_at_ = 0;  // the progress when polls began to fail
+  std::uint64_t failed_polls_ = 0;
+  std::chrono::steady_clock::time_point polled_since_;
+};
+
+// Serves the steps of the CUDA runtime.
+Response serve_cuda(Machine& machine, const Asked& asked);
+
+}  // namespace ranksim::cuda

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "sim/hosts/server/device_step.hpp"
+
+#ifndef RANKSIM_EXPORT
+#define RANKSIM_EXPORT extern "C" [[gnu::visibility("default")]]
+#endif
+
+// What both stand-ins share. It lives in the one for the CUDA runtime.
+namespace ranksim::standin {
+
+using server::DeviceStep;
+using Verb = DeviceStep::Verb;
+
+// The libraries' handles are opaque pointers, and ours are the server's numbers.
+using Handle = void*;
+
+inline std::uintptr_t number_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+inline Handle handle_of(std::int64_t number) { return reinterpret_cast<Handle>(number); }
+
+// Adds the thread's device and stack, and blocks until the server answers.
+[[gnu::visibility("default")]] std::int64_t ask(DeviceStep step);
+
+[[gnu::visibility("default")]] int& current_device();
+
+// Ends the run as undecided.
+[[noreturn, gnu::visibility("default")]] void unsupported(const char* what);
+
+[[gnu::visibility("default")]] void* allocate(const char* name, std::size_t bytes,
+                                              DeviceStep::Memory memory);
+[[gnu::visibility("default")]] void release(const char* name, void* address);
+
+// Has the process's callback thread call it when the stream gets there.
+void add_callback(const char* name, Handle stream, std::function<void()> callback);
+
+}  // namespace ranksim::standin

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sim/model/call.hpp"
+
+namespace ranksim::server {
+
+// Holds the server's address in each process that `ranksim exec` starts.
+inline constexpr const char* kServerVariable = "RANKSIM_SERVER";
+
+// One call of the CUDA runtime or of NCCL, as the stand-ins pass it on. Handles are numbers that
+// the server gives out. An answer's number is 0 only for a poll that failed, and negative for a
+// call on a non-blocking communicator, which is in progress until a poll has succeeded.
+struct DeviceStep {
+  enum class Verb : std::uint8_t {
+    count_devices,
+    allocate,  // `to`, `bytes` and `memory`
+    release,
+    locate,         // answers 1 for ordinary memory, and else 2 + its Memory + 4 * its device
+    copy,           // with its cudaMemcpyKind as `value`
+    fill,           // with `value`
+    claim,          // the allocation at `to` begins or ends in the stream's order
+    create_stream,  // non-blocking if `value`
+    destroy_stream,
+    create_event,
+    destroy_event,
+    record_event,
+    wait_for_event,  // on the stream
+    sync_stream,     // these two poll if `value`
+    sync_event,
+    sync_device,
+    add_callback,   // `value` names it to the client
+    next_callback,  // the last one has returned; answers the next one's name
+
+    unique_id,
+    init,    // `id`, the size as `value`, and the rank as the signature's peer
+    split,   // color and key as `numbers`
+    shrink,  // without the ranks in `numbers`; it aborts the parent's calls if `value`
+    finalize,
+    destroy,
+    abort,
+    revoke,
+    register_buffer,  // or the reverse
+    register_window,
+    describe,  // answers 1 + the size, rank or device, by `value`
+    poll_comm,
+    create_op,  // its scalar lies at `from`, and is read at once if `value`
+    destroy_op,
+    call,  // with a made op as `value`
+    group_start,
+    group_end,
+    unsupported,
+  };
+
+  enum class Memory : std::uint8_t { device, pinned, managed };
+
+  static constexpr std::uint64_t kLegacyStream = 1;
+  static constexpr std::uint64_t kPerThreadStream = 2;
+
+  static constexpr unsigned kConfigMagic = 0xcafebeef;
+
+  // cudaMemcpyDefault. In the kinds below it, these bits mark an end that is on a device.
+  static constexpr int kCopyAnyWay = 4;
+  static constexpr int kCopyToDevice = 1;
+  static constexpr int kCopyFromDevice = 2;
+
+  // A return address, as an offset into its file.
+  struct Address {
+    std::string module;
+    std::uintptr_t offset = 0;
+  };
+
+  Verb verb = Verb::count_devices;
+  std::string name{};        // of the function that was called
+  std::uint64_t handle = 0;  // an event or a communicator
+  std::uint64_t stream = 0;
+  std::uintptr_t from = 0;
+  std::uintptr_t to = 0;
+  std::size_t bytes = 0;
+  std::int64_t value = 0;
+  bool blocks = false;  // the host waits for it; of a new communicator, for all its calls
+  unsigned config_magic = kConfigMagic;
+  Memory memory = Memory::device;
+  model::Signature signature{};
+  std::string id{};
+  std::vector<int> numbers{};
+  int device = 0;  // the thread's current one
+  std::vector<Address> stack{};
+
+  [[nodiscard]] bool is_poll() const {
+    return verb == Verb::poll_comm ||
+           ((verb == Verb::sync_stream || verb == Verb::sync_event) && value != 0);
+  }
+};
+
+}  // namespace ranksim::server

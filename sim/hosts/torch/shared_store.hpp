@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "sim/hosts/server/service.hpp"
+
+namespace ranksim::torch {
+
+using namespace server;
+
+// The key-value store that all ranks share, with the meaning that PyTorch gives each step. An
+// answer's number says whether the key was there, or for `add` is the new total.
+class SharedStore {
+ public:
+  Response serve(const StoreStep& step);
+
+  [[nodiscard]] std::uint64_t changes() const { return changes_; }
+
+ private:
+  Answer take(const StoreStep& step);
+  void put(const std::string& key, std::string value);
+
+  std::map<std::string, std::string> values_;
+  std::uint64_t changes_ = 0;
+};
+
+}  // namespace ranksim::torch

@@ -1,0 +1,215 @@
+#include "sim/hosts/torch/tensor_service.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+#include <variant>
+
+#include "sim/model/diagnosis/sides.hpp"
+#include "sim/model/rank_text.hpp"
+#include "sim/model/torch_checks.hpp"
+
+namespace ranksim::torch {
+namespace {
+
+constexpr std::size_t kTracedInputBytes = 32;
+constexpr std::size_t kMostContributions = 10000;  // of one rank
+
+void fill(std::byte* mirrored, const Piece& piece) {
+  model::copy_bytes(mirrored, reinterpret_cast<const std::byte*>(piece.bytes.data()),
+                    piece.bytes.size());
+}
+
+}  // namespace
+
+TensorService::TensorService(model::World& world, bool keeps_contributions)
+    : world_(world),
+      lenders_(world.state().ranks.size()),
+      contributions_(keeps_contributions ? lenders_.size() : 0) {}
+
+Response TensorService::serve(Request& request, const Asker& asker) {
+  if (auto* const step = std::get_if<Post>(&request)) return post(*step, asker);
+  if (auto* const step = std::get_if<Wait>(&request)) return wait(*step, asker);
+  if (auto* const step = std::get_if<OpenGroup>(&request)) return open_group(*step);
+  if (auto* const step = std::get_if<Connect>(&request)) return connect(*step, asker.rank);
+  if (auto* const step = std::get_if<Bracket>(&request)) return bracket(*step, asker.rank);
+  if (auto* const step = std::get_if<Access>(&request)) return access(*step, asker.rank);
+  return store_.serve(std::get<StoreStep>(request));
+}
+
+std::uint64_t TensorService::trace_hash() const {
+  model::Hash all;
+  for (const Lender& each : lenders_) all.add(each.trace.value());
+  return all.value();
+}
+
+Response TensorService::open_group(const OpenGroup& request) {
+  const auto [entry, is_new] = groups_.try_emplace({request.key, request.ranks, request.rules});
+  if (is_new)
+    entry->second = world_.add_group(request.ranks, model::name_group(request.name, request.ranks),
+                                     request.rules);
+  return Answer{.number = entry->second};
+}
+
+Response TensorService::connect(const Connect& request, Rank rank) {
+  const model::Group& group = *world_.state().groups.at(request.group);
+  std::set<int>& came = connected_[request.group];
+  came.insert(request.member);
+  const auto attempt = [&]() -> std::optional<Answer> {
+    if (came.size() < group.ranks.size()) return {};
+    return Answer{};
+  };
+  const auto give_up = [this, &group, &came, request, rank] {
+    std::vector<Rank> absent;
+    for (int member = 0; member < std::ssize(group.ranks); ++member) {
+      if (!came.contains(member)) absent.push_back(group.rank_of(member));
+    }
+    const auto is_at_fault = [&](Rank other) { return world_.state().faults.contains(other); };
+    if (std::all_of(absent.begin(), absent.end(), is_at_fault)) return;
+    world_.park(
+        rank,
+        {FindingKind::missing_rank,
+         fmt::format(
+             "waited in {} for {}, in vain\nIt is the first call on group {}, and PyTorch then "
+             "needs every member to take part.\nCall barrier on the group first, or give "
+             "init_process_group a device_id.",
+             request.call, model::name_ranks(model::sorted(absent)), group.name),
+         {},
+         request.stack});
+  };
+  return Pause{.attempt = attempt, .give_up = give_up};
+}
+
+Response TensorService::unless_parked(Rank rank, const Stack& stack, Ticket ticket) {
+  if (world_.status(rank) != model::Status::parked)
+    return Answer{.number = static_cast<std::int64_t>(ticket)};
+  world_.locate_fault(rank, stack);
+  return Pause{};
+}
+
+Response TensorService::post(Post& request, const Asker& asker) {
+  model::Call call{request.signature,
+                   request.group,
+                   request.member,
+                   request.tag,
+                   sites_.of(request.extras.caller.stack),
+                   std::make_shared<const model::CallExtras>(std::move(request.extras))};
+  Lender& self = lender(asker.rank);
+  std::byte* const send = self.mirror.hold(request.send);
+  model::Buffers buffers{send,
+                         self.mirror.hold(request.recv),
+                         request.send.bytes,
+                         request.recv.bytes,
+                         request.send.dtype,
+                         request.recv.dtype};
+  fill(send, request.contents.front());
+  if (request.contents.size() > 1) fill(buffers.recv, request.contents.back());
+
+  // The real library raises, and a program may rely on that.
+  model::Buffers tried = buffers;
+  auto problem = model::torch::problem_with_dtype(world_.state().group_of(call).rules, call,
+                                                  request.foreign_dtype);
+  if (problem || (problem = world_.problem_with(call, tried))) {
+    self.mirror.release(request.send);
+    self.mirror.release(request.recv);
+    return Answer{.text = std::move(*problem)};
+  }
+  if (!model::is_p2p(call.kind)) connected_[call.group].insert(call.member);
+  for (const std::uint64_t word : call.words()) self.trace.add(word);
+  self.trace.add(buffers.send, std::min(buffers.send_bytes, kTracedInputBytes));
+  if (!contributions_.empty() && model::reduces(call.kind)) {
+    auto& given = contributions_[static_cast<std::size_t>(asker.rank)];
+    if (given.size() < kMostContributions)
+      given.emplace_back(call, buffers.send, buffers.send_bytes);
+  }
+
+  const Ticket ticket = world_.post(asker.rank, call, buffers);
+  if (world_.status(asker.rank) == model::Status::parked) return Pause{};
+  if (buffers.recv_bytes == 0) self.mirror.release(std::exchange(request.recv, {}));
+  const bool blocks = request.blocks && !world_.is_held(asker.rank, ticket);
+  self.loans.emplace(ticket, Loan{request.send, request.recv, blocks});
+  if (blocks) return wait({ticket}, asker);
+  return Answer{.number = static_cast<std::int64_t>(ticket)};
+}
+
+Response TensorService::bracket(const Bracket& request, Rank rank) {
+  const Site site = sites_.of(request.stack);
+  if (!request.starts) return unless_parked(rank, request.stack, world_.group_end(rank, site));
+  world_.group_start(rank, site);
+  return Answer{};
+}
+
+Response TensorService::wait(const Wait& request, const Asker& asker) {
+  const Ticket ticket = request.ticket;
+  if (auto answer = settle(ticket, asker)) return std::move(*answer);
+  const auto give_up = [this, ticket, rank = asker.rank] {
+    if (world_.status(rank) == model::Status::runnable) world_.wait(rank, ticket, {});
+  };
+  return Pause{.attempt = [this, ticket, asker] { return settle(ticket, asker); },
+               .give_up = give_up,
+               .polls = request.polls};
+}
+
+Response TensorService::access(const Access& request, Rank rank) {
+  if (const std::byte* const data = lender(rank).mirror.find(request.range))
+    world_.use(rank, data, request.range.bytes, request.use, sites_.of(request.stack));
+  return unless_parked(rank, request.stack);
+}
+
+// Brings over what the rank may have written since it made the calls, for the World to judge.
+bool TensorService::refresh(const std::vector<Answer::Settled>& due, const Asker& asker) {
+  Lender& self = lender(asker.rank);
+  Answer fetch{.kind = Answer::Kind::fetch};
+  for (const Answer::Settled& settled : due) {
+    for (auto [loan, end] = self.loans.equal_range(settled.ticket); loan != end; ++loan) {
+      if (!loan->second.blocks)
+        fetch.wanted.insert(fetch.wanted.end(), {loan->second.send, loan->second.recv});
+    }
+  }
+  if (fetch.wanted.empty()) return true;
+  asker.socket.send(fetch);
+  const std::optional<Request> reply = asker.socket.receive<Request>();
+  if (!reply) return false;
+  for (std::size_t i = 0; i < fetch.wanted.size(); ++i)
+    fill(self.mirror.find(fetch.wanted[i]), std::get<Contents>(*reply).pieces.at(i));
+  return true;
+}
+
+std::optional<Answer> TensorService::settle(Ticket ticket, const Asker& asker) {
+  const Rank rank = asker.rank;
+  if (world_.status(rank) != model::Status::runnable || world_.is_held(rank, ticket) ||
+      !world_.can_answer(rank, ticket))
+    return {};
+  std::map<Ticket, int> senders;
+  for (const model::PendingCall* pending : world_.state().of(rank).queues->due(ticket))
+    senders[pending->operation.launch->ticket] = pending->operation.sender;
+  Answer answer{.number = static_cast<std::int64_t>(ticket)};
+  for (const auto& [due, sender] : senders) answer.settled.push_back({due, sender});
+  if (senders.empty()) answer.settled.push_back({ticket, -1});
+  if (!refresh(answer.settled, asker)) return {};
+
+  world_.wait(rank, ticket, {});
+  if (world_.status(rank) == model::Status::parked) return {};
+  Lender& self = lender(rank);
+  std::erase_if(answer.settled, [&](const Answer::Settled& settled) {
+    // Calls that were batched on several queues are settled only by a wait for their own ticket.
+    return !world_.state().of(rank).queues->due(settled.ticket).empty();
+  });
+  for (const Answer::Settled& settled : answer.settled) {
+    for (auto [loan, end] = self.loans.equal_range(settled.ticket); loan != end; ++loan) {
+      const Range& output = loan->second.recv;
+      if (const std::byte* const data = self.mirror.find(output))
+        answer.writes.push_back(
+            {output.address, {reinterpret_cast<const char*>(data), output.bytes}});
+      self.mirror.release(loan->second.send);
+      self.mirror.release(output);
+    }
+    self.loans.erase(settled.ticket);
+  }
+  ++settled_;
+  return answer;
+}
+
+}  // namespace ranksim::torch

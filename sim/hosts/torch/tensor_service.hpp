@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "sim/hosts/server/service.hpp"
+#include "sim/hosts/torch/mirror.hpp"
+#include "sim/hosts/torch/shared_store.hpp"
+#include "sim/model/checks/crossed_order.hpp"
+
+namespace ranksim::torch {
+
+using namespace server;
+
+// Serves ranks that make calls on their own memory, as PyTorch programs do. Their buffers come with
+// each call, and go back when they wait.
+class TensorService {
+ public:
+  TensorService(model::World& world, bool keeps_contributions);
+
+  Response serve(Request& request, const Asker& asker);
+  [[nodiscard]] std::uint64_t progress() const {
+    return world_.calls() + settled_ + store_.changes();
+  }
+  [[nodiscard]] std::uint64_t trace_hash() const;
+  [[nodiscard]] bool has_groups() const { return !groups_.empty(); }
+  std::vector<std::vector<model::Contribution>> take_contributions() {
+    return std::move(contributions_);
+  }
+
+ private:
+  struct Loan {
+    Range send;
+    Range recv;
+    bool blocks;  // so the rank cannot have changed it
+  };
+
+  struct Lender {
+    Mirror mirror;
+    std::multimap<Ticket, Loan> loans;
+    model::Hash trace;
+  };
+
+  Response open_group(const OpenGroup& request);
+  Response connect(const Connect& request, Rank rank);
+  Response post(Post& request, const Asker& asker);
+  Response bracket(const Bracket& request, Rank rank);
+  Response wait(const Wait& request, const Asker& asker);
+  Response access(const Access& request, Rank rank);
+
+  std::optional<Answer> settle(Ticket ticket, const Asker& asker);
+  bool refresh(const std::vector<Answer::Settled>& due, const Asker& asker);
+
+  [[nodiscard]] Response unless_parked(Rank rank, const Stack& stack, Ticket ticket = 0);
+  Lender& lender(Rank rank) { return lenders_[static_cast<std::size_t>(rank)]; }
+
+  model::World& world_;
+  Sites sites_;
+  SharedStore store_;
+  std::vector<Lender> lenders_;
+  std::vector<std::vector<model::Contribution>> contributions_;  // by rank; empty if none are kept
+  std::map<std::tuple<std::string, std::vector<Rank>, Rules>, model::GroupId> groups_;
+  std::map<model::GroupId, std::set<int>> connected_;  // members
+  std::uint64_t settled_ = 0;
+};
+
+}  // namespace ranksim::torch

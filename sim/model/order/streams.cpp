@@ -1,0 +1,143 @@
+#include "sim/model/order/streams.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "sim/model/invariant.hpp"
+
+namespace ranksim::model {
+namespace {
+
+using Reach = std::map<StreamId, std::uint64_t>;
+
+void merge(Reach& into, const Reach& from) {
+  for (const auto& [stream, count] : from) into[stream] = std::max(into[stream], count);
+}
+
+bool covers(const Reach& clock, const Streams::Work& work) {
+  const auto found = clock.find(work.stream);
+  return found != clock.end() && found->second >= work.clock.at(work.stream);
+}
+
+bool conflict(const Streams::Access& a, const Streams::Access& b) {
+  return (a.writes || b.writes) &&
+         std::max(a.address, b.address) < std::min(a.address + a.bytes, b.address + b.bytes);
+}
+
+}  // namespace
+
+bool Streams::Stream::touches(const Access& access) const {
+  for (auto each = touched.lower_bound({access.address - std::min(access.address, longest), 0});
+       each != touched.end() && each->first.first < access.address + access.bytes; ++each) {
+    if (each->first.first + each->first.second > access.address) return true;
+  }
+  return false;
+}
+
+std::vector<StreamId> Streams::busy_streams_on(Rank device) const {
+  std::vector<StreamId> found;
+  for (const StreamId id : busy_) {
+    if (device_of(id) == device) found.push_back(id);
+  }
+  return found;
+}
+
+void Streams::place_after(Work& work, const std::vector<StreamId>& streams) const {
+  for (const StreamId id : streams) {
+    const Stream& own = streams_.at(id);
+    for (const StreamId other_id : busy_) {
+      const Stream& other = streams_.at(other_id);
+      const bool take_turns = other.device == own.device && other.kind != own.kind &&
+                              other.kind != Kind::non_blocking && own.kind != Kind::non_blocking;
+      if (other_id == id || take_turns) work.follows.push_back(other.last);
+    }
+  }
+  for (const Handle& earlier : work.follows) merge(work.clock, earlier->clock);
+  std::erase_if(work.clock, [&](const auto& entry) { return !busy_.contains(entry.first); });
+}
+
+Streams::Handle Streams::end_of(const std::vector<StreamId>& streams) {
+  auto work = std::make_shared<Work>();
+  place_after(*work, streams);
+  return unfinished_.emplace_back(work);
+}
+
+std::optional<Streams::Race> Streams::enqueue(const Handle& work,
+                                              const std::vector<StreamId>& streams,
+                                              const Excuse& excuses) {
+  invariant(!streams.empty() && !work->done, "work joins a stream before it is done");
+  place_after(*work, streams);
+  if (auto race = find_race(*work, excuses)) return race;
+
+  Stream& home = streams_.at(streams.front());
+  work->stream = streams.front();
+  work->clock[work->stream] = ++home.length;
+  home.unknown.push_back(work);
+  for (const Access& access : work->accesses) {
+    ++home.touched[{access.address, access.bytes}];
+    home.longest = std::max(home.longest, access.bytes);
+  }
+  for (const StreamId id : streams) streams_.at(id).last = work;
+  busy_.insert(streams.begin(), streams.end());
+  unfinished_.push_back(work);
+  return {};
+}
+
+std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& excuses) const {
+  const auto races = [&](const Access& earlier, const Access& later) {
+    return conflict(earlier, later) && !excuses({earlier, later});
+  };
+  for (auto later = work.accesses.begin(); later != work.accesses.end(); ++later) {
+    // Calls in one group run together.
+    for (auto earlier = work.accesses.begin(); earlier != later; ++earlier) {
+      if (earlier->by != later->by && races(*earlier, *later)) return Race{*earlier, *later};
+    }
+    for (const StreamId id : busy_) {
+      const Stream& stream = streams_.at(id);
+      if (!stream.touches(*later)) continue;
+      for (auto other = stream.unknown.rbegin();
+           other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
+        for (const Access& earlier : (*other)->accesses) {
+          if (races(earlier, *later)) return Race{earlier, *later};
+        }
+      }
+    }
+  }
+  return {};
+}
+
+Streams::Handle Streams::mark(const std::vector<StreamId>& streams, Handle also) {
+  auto work = std::make_shared<Work>();
+  if (also) work->follows.push_back(std::move(also));
+  static_cast<void>(enqueue(work, streams, {}));  // it touches no memory
+  return work;
+}
+
+std::size_t Streams::advance() {
+  // An item follows only earlier ones, so one pass in order does all that can be done.
+  return unfinished_.remove_if([](const Handle& work) {
+    if (work.use_count() == 1) return true;  // the end of a poll that has given up
+    std::erase_if(work->follows, [](const Handle& earlier) { return earlier->done; });
+    work->done = work->follows.empty() && (!work->attempt || work->attempt());
+    if (work->done) work->attempt = nullptr;
+    return work->done;
+  });
+}
+
+void Streams::learn(const Work& work) {
+  merge(known_, work.clock);
+  std::erase_if(busy_, [&](StreamId id) {
+    Stream& stream = streams_.at(id);
+    for (; !stream.unknown.empty() && covers(known_, *stream.unknown.front());
+         stream.unknown.pop_front()) {
+      for (const auto& action : std::exchange(stream.unknown.front()->on_retiring, {})) action();
+      for (const Access& access : stream.unknown.front()->accesses) {
+        const std::pair range(access.address, access.bytes);
+        if (--stream.touched.at(range) == 0) stream.touched.erase(range);
+      }
+    }
+    return stream.last->done && covers(known_, *stream.last);
+  });
+}
+
+}  // namespace ranksim::model

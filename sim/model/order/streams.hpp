@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "sim/model/call.hpp"
+
+namespace ranksim::model {
+
+using StreamId = std::uint64_t;
+
+// The order that CUDA gives the work of one process, and the races that it leaves open. Work is
+// done as soon as it can be. Whether it races does not depend on that, only on what orders it.
+class Streams {
+ public:
+  struct Access {
+    std::uintptr_t address;
+    std::size_t bytes;
+    bool writes;
+    std::shared_ptr<const Call> by;  // only its name and stack, if it is no call of NCCL's
+  };
+
+  struct Work {
+    std::vector<Access> accesses{};
+
+    // Called from when all that it follows is done, until it returns true. Null for a mere mark.
+    std::function<bool()> attempt{};
+
+    // Called once the host knows that it is done.
+    std::vector<std::function<void()>> on_retiring{};
+
+    std::vector<std::shared_ptr<Work>> follows{};
+    bool done = false;
+
+    StreamId stream = 0;
+    std::map<StreamId, std::uint64_t> clock{};  // how much of each busy stream is done when it is
+  };
+  using Handle = std::shared_ptr<Work>;
+
+  struct Race {
+    Access earlier;
+    Access later;
+  };
+
+  enum class Kind : std::uint8_t {
+    legacy,    // a device's default stream, which takes turns with its blocking streams
+    blocking,  // as cudaStreamCreate makes it
+    non_blocking,
+  };
+
+  void create(StreamId id, Rank device, Kind kind) {
+    streams_.try_emplace(id, Stream{device, kind});
+  }
+  [[nodiscard]] bool has(StreamId id) const { return streams_.contains(id); }
+  [[nodiscard]] Rank device_of(StreamId id) const { return streams_.at(id).device; }
+  [[nodiscard]] std::vector<StreamId> busy_streams_on(Rank device) const;
+
+  // For a stream whose work is done, touched no memory, and has none to follow it.
+  void forget(StreamId id) { busy_.erase(id); }
+
+  using Excuse = std::function<bool(const Race&)>;
+
+  // Puts work at the end of the streams, which it joins. Work with a race that is not excused is
+  // not put there.
+  [[nodiscard]] std::optional<Race> enqueue(const Handle& work,
+                                            const std::vector<StreamId>& streams,
+                                            const Excuse& excuses);
+
+  // An item that does nothing, and also follows `also`.
+  [[nodiscard]] Handle mark(const std::vector<StreamId>& streams, Handle also = {});
+
+  // The same for the host to wait for. It is in no stream, so it orders nothing.
+  [[nodiscard]] Handle end_of(const std::vector<StreamId>& streams);
+
+  // Does what can be done. Returns how many items that finished.
+  std::size_t advance();
+
+  // The host has seen that this work is done, and all that it enqueues from now on comes after.
+  void learn(const Work& work);
+
+ private:
+  struct Stream {
+    Rank device;
+    Kind kind;
+    std::uint64_t length = 0;
+    Handle last{};
+    std::deque<Handle> unknown{};  // to the host
+
+    // Of that work, how many use each address and length.
+    std::map<std::pair<std::uintptr_t, std::size_t>, std::size_t> touched{};
+    std::size_t longest = 0;
+
+    [[nodiscard]] bool touches(const Access& access) const;
+  };
+
+  void place_after(Work& work, const std::vector<StreamId>& streams) const;
+  [[nodiscard]] std::optional<Race> find_race(const Work& work, const Excuse& excuses) const;
+
+  std::map<StreamId, Stream> streams_;
+  std::set<StreamId> busy_;  // with work that the host has not seen end; the others order nothing
+  std::list<Handle> unfinished_;
+  std::map<StreamId, std::uint64_t> known_;
+};
+
+}  // namespace ranksim::model
