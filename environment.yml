@@ -12,6 +12,8 @@ dependencies:
   - libboost-devel >=1.74
   - fmt >=8
   - nlohmann_json >=3.10
+  - rapidjson
+  - elfutils
   - cli11 >=2.1
   - gtest
   - gmock

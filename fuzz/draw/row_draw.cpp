@@ -1,6 +1,7 @@
 #include "fuzz/draw/row_draw.hpp"
 
 #include <algorithm>
+
 namespace ranksim::fuzz {
 namespace {
 

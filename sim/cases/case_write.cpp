@@ -66,7 +66,7 @@ std::string json_column(const Column& column) {
 }
 
 std::string json_batch(const Batch& batch) {
-  return "{" + joined(batch.columns(), ", ", json_column) + "}";
+  return fmt::format("{{{}}}", joined(batch.columns(), ", ", json_column));
 }
 
 std::vector<std::pair<std::string, std::string>> fields_of_scenario(const CaseFile& file) {
@@ -74,14 +74,12 @@ std::vector<std::pair<std::string, std::string>> fields_of_scenario(const CaseFi
   std::vector<std::string> shards;
   shards.reserve(input.shard_ends.size());
   for (int rank = 0; rank < input.ranks(); ++rank)
-    shards.push_back("[" + joined(input.shard(rank), ",\n     ", json_batch) + "]");
+    shards.push_back(fmt::format("[{}]", joined(input.shard(rank), ",\n     ", json_batch)));
   const auto json_parameter = [](const auto& entry) {
     return fmt::format("{}: {}", json_string(entry.first), json_number(entry.second));
   };
-  return {{"scenario", json_string(file.scenario)},
-          {"fixed", json_number(file.fixed_twin)},
-          {"sum_order", json_number(input.sum_order)},
-          {"parameters", "{" + joined(input.parameters, ", ", json_parameter) + "}"},
+  return {{"sum_order", json_number(input.sum_order)},
+          {"parameters", fmt::format("{{{}}}", joined(input.parameters, ", ", json_parameter))},
           {"shards", fmt::format("[\n    {}\n  ]", fmt::join(shards, ",\n    "))}};
 }
 
@@ -123,6 +121,10 @@ std::string case_file_text(const CaseFile& file) {
     text += fmt::format(",\n  \"{}\": {}", name, json);
   };
   add("kind", json_string(name_of(file.kind)));
+  if (file.kind == CaseKind::scenario) {
+    add("scenario", json_string(file.scenario));
+    add("fixed", json_number(file.fixed_twin));
+  }
   if (file.finding)
     add("finding", fmt::format(R"({{"kind": "{}", "message": {}}})", name_of(*file.finding),
                                json_message(file.message)));

@@ -1,4 +1,3 @@
-#include <memory>
 // The build writes checks.inc, with a line for each source in checks/.
 
 #include "sim/model/checks/check.hpp"

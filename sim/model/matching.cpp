@@ -85,7 +85,8 @@ void World::meet(Operation& operation) {
 
 [[gnu::noinline]] void World::complete_collective(Group& group) {
   std::vector<const Call*> calls;
-  if (!group.plain) {
+  static const bool shows_all = std::ranges::any_of(make_checks(), &Check::watches_plain_meetings);
+  if (!group.plain || shows_all) {
     calls = group.calls();
     if (!settle_differences(group, calls)) return;
   }

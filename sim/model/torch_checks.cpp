@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+
 namespace ranksim::model::torch {
 
 Problem problem_with_dtype(Rules rules, const Signature& call, std::string_view foreign_dtype) {

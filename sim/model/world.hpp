@@ -151,7 +151,7 @@ class World {
   std::span<const Allowance> allowances_;
   std::vector<Rank> runnable_;
   Queues::Started started_;
-  Checks checks_;  // made when the first calls meet that are not all alike
+  Checks checks_;  // made when there is first something to watch
   Warnings warnings_;
   Warnings excused_;  // the allowed findings that would have stopped a rank
   std::map<std::pair<Rank, std::string>, int> group_names_;  // how often each was given

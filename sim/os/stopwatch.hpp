@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+
 namespace ranksim::os {
 
 // The real time since it was made. Assign `{}` to start it again.

@@ -109,7 +109,7 @@ TEST(CaseFile, ABrokenOneGetsItsFileFieldAndCause) {
       {with("\"seed\"", "\"sead\""), "sead: no such field"},
       {with("\"sum_order\"", "\"seed\""), "the field \"seed\" is given twice"},
       {with("\"sum_order\": 2", "\"sum_order\": -2"),
-       "sum_order: expected a value that uint64 can hold, found -2"},
+       "sum_order: expected a whole number from 0 to 18446744073709551615, found -2"},
       {with("float32", "float"), "shards[0][2].x.dtype: expected a dtype with its width"},
       {with("[true]", "[2]"), "shards[2][2].x.values[0]: expected a value that bool can hold"},
       {with("\"9007199254740993\"", "0.5"),
@@ -131,7 +131,7 @@ TEST(CaseFile, WhatCouldNotBeReadBackIsNotSaved) {
   EXPECT_THROW(static_cast<void>(cases::case_file_text({.scenario = "caf\xe9"})), InputError);
   Outcome outcome;
   outcome.findings.emplace_back();
-  save_case(outcome, "/dev/null", "name", {.kind = CaseKind::script, .fields = {{"ranks", "0"}}});
+  save_case(outcome, "/dev/null", "name", {.kind = CaseKind::script, .fields = {{"seed", "0"}}});
   EXPECT_EQ(outcome.case_file, "");
   EXPECT_THAT(outcome.notices, ::testing::ElementsAre(::testing::HasSubstr("not be read back")));
 }

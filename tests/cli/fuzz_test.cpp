@@ -109,9 +109,9 @@ TEST_F(FuzzCommand, JunitHasTheReportAsTheFailureText) {
 
 TEST_F(FuzzCommand, ThePrintedCommandHasTheFlagsThatTheCaseFileLacks) {
   EXPECT_THAT(shell("ranksim fuzz async_reuse --rules gloo --timeout 5 --stack-kib 128").out,
-              HasSubstr(".json --timeout 5 --stack-kib 128\n"));
+              HasSubstr(".json --stack-kib 128 --rules gloo --timeout 5\n"));
   EXPECT_THAT(shell("ranksim fuzz async_reuse --strict").out,
-              HasSubstr(".json --rules nccl --strict\n"));
+              HasSubstr(".json --strict --rules nccl\n"));
   EXPECT_THAT(
       shell(
           R"(sed -i 's/"fixed": false,//; s/"rules"/"fixed": true, &/' .ranksim/*; ranksim replay .ranksim/*)")

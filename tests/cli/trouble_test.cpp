@@ -33,7 +33,7 @@ TEST_F(Trouble, AFindingIsStillReportedWhenItsCaseCannotBeSaved) {
 
   // A limit on the size of files stands in for a full disk.
   const Ended full = shell(R"(ranksim fuzz send_cycle >/dev/null; cat .ranksim/* >before
-    (trap '' XFSZ; ulimit -f 0; ranksim fuzz mean_dtype) | cat; cat .ranksim/* | cmp - before && ls -A .ranksim | wc -l)");
+    (trap '' XFSZ; ulimit -f 0; ranksim fuzz mean_dtype --no-fork) | cat; cat .ranksim/* | cmp - before && ls -A .ranksim | wc -l)");
   EXPECT_THAT(full.out, HasSubstr("the case is not saved"));
   EXPECT_THAT(full.out, ::testing::EndsWith("\n1\n"));
 

@@ -72,16 +72,10 @@ TEST(Agreement, DifferentCallsOrGroupsMustNotMeet) {
   });
 }
 
-TEST(Agreement, DifferentLinesAreLegalAndSwappedOnesAWarningUnlessLabelsDecide) {
+TEST(Agreement, CallsFromDifferentLinesMayMeet) {
   expect_meetings({
       {"", sum_at<1>, sum_at<2>},
       {"", sum_at<1>, [](Comm& comm) { sum_named(comm, "loss", 2); }},
-      {"", [](Comm& comm) { sum_at<1>(comm), sum_at<2>(comm); },
-       [](Comm& comm) { sum_at<3>(comm), sum_at<4>(comm); }},
-      {"warning order_mismatch 0@1 1@2", [](Comm& comm) { sum_at<1>(comm), sum_at<2>(comm); },
-       [](Comm& comm) { sum_at<2>(comm), sum_at<1>(comm); }},
-      {"", [](Comm& comm) { sum_named(comm, "a", 1), sum_named(comm, "b", 2); },
-       [](Comm& comm) { sum_named(comm, "a", 2), sum_named(comm, "b", 1); }},
   });
 }
 
@@ -135,16 +129,6 @@ TEST(Agreement, GeneratorsAreCheckedInBothDirections) {
 TEST(Agreement, UnseededGeneratorsDiffer) {
   EXPECT_THAT(run(64, [](Comm& comm) { check_rng_sync(comm, comm.rng(), Must::differ); }),
               IsClean());
-}
-
-TEST(Agreement, RanksThatTakeTurnsToContributeAreNotSuspectedOfASwap) {
-  const auto body = [](Comm& comm) {
-    for (int turn = 0; turn < comm.size(); ++turn) {
-      int value = comm.rank() == turn ? 1 : 0;
-      comm.all_reduce(value, Op::sum, at(comm.rank() == turn ? 1 : 2));
-    }
-  };
-  EXPECT_EQ(digest(run(2, body)), "");
 }
 
 }  // namespace

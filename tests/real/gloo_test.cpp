@@ -170,7 +170,7 @@ TEST_F(OnGloo, TorchrunsAndSlurmsVariablesServeAndOnlyRank0Speaks) {
                               "'^real'; echo ${PIPESTATUS[0]} >&2) & done; wait");
     EXPECT_EQ(ended.err, "1\n1\n1\n");
     EXPECT_EQ(ended.out,
-              "real gloo: wrong_result: ranks 0-1 returned 2.25, and one rank with all the data "
+              "real gloo: wrong_result: wrong result on ranks 0-1: one rank with all the data "
               "gets 2.0\n");
   }
   const Ended alone = shell(

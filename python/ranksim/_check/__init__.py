@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypedDict
 
 from ranksim import _core, _defaults, _stacks
+from ranksim._check.run import run_check
 from ranksim._check.settings import Settings
-from ranksim._check.whole import run_check
 from ranksim._report import Report, report_or_raise
 
 if sys.version_info >= (3, 11):

@@ -13,9 +13,12 @@ class Check {
  public:
   virtual ~Check() = default;
 
-  // Before a collective's data moves. Meetings of bare calls from one line are not shown, for
-  // speed.
+  // Before a collective's data moves.
   virtual void watch(const State& state, const Group& group, Meeting calls, Warnings& warnings) = 0;
+
+  // Whether it also needs the meetings of like calls from one line, with no label, stack or
+  // grouping. If no check does, those take a quicker path.
+  [[nodiscard]] virtual bool watches_plain_meetings() const { return true; }
 
   // Adds what only the end of the run shows.
   virtual void conclude(const State& /*state*/, std::vector<Finding>& /*findings*/) const {}

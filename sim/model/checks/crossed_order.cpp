@@ -277,6 +277,8 @@ class CrossedOrder final : public Check {
     groups_[calls[0]->group].add(calls, group.ports, group.round);
   }
 
+  [[nodiscard]] bool watches_plain_meetings() const override { return false; }
+
   void conclude(const State& state, std::vector<Finding>& findings) const override {
     Warnings warnings;
     for (const auto& [id, keys] : groups_) {

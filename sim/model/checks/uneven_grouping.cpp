@@ -33,6 +33,8 @@ class UnevenGrouping final : public Check {
               "Start and end the group at the same calls on every rank."}};
     });
   }
+
+  [[nodiscard]] bool watches_plain_meetings() const override { return false; }
 };
 
 }  // namespace

@@ -15,7 +15,7 @@
 namespace ranksim {
 namespace {
 
-class SentryDeathTest : public ::testing::Test {
+class CrashWatchDeathTest : public ::testing::Test {
  protected:
   void SetUp() override { ::testing::GTEST_FLAG(death_test_style) = "threadsafe"; }
 
@@ -46,9 +46,9 @@ class SentryDeathTest : public ::testing::Test {
 }
 
 constexpr const char* kOverflow =
-    "rank 2 of 4 overflowed its stack of 128 KiB, after its barrier at .*sentry_test.cpp:";
+    "rank 2 of 4 overflowed its stack of 128 KiB, after its barrier at .*crash_watch_test.cpp:";
 
-TEST_F(SentryDeathTest, AnOverflowIsNamedUnderEveryKindOfGuard) {
+TEST_F(CrashWatchDeathTest, AnOverflowIsNamedUnderEveryKindOfGuard) {
   EXPECT_DEATH(on_rank_2([] { recurse(100000); }), kOverflow);
   EXPECT_DEATH(on_rank_2([] { recurse(100000); }, fiber::Guard::mprotect), kOverflow);
   const auto just_past_the_end = [] {
@@ -58,21 +58,21 @@ TEST_F(SentryDeathTest, AnOverflowIsNamedUnderEveryKindOfGuard) {
   EXPECT_DEATH(on_rank_2(just_past_the_end, fiber::Guard::canary), kOverflow);
 }
 
-TEST_F(SentryDeathTest, AHugeFrameCannotJumpTheGuard) {
+TEST_F(CrashWatchDeathTest, AHugeFrameCannotJumpTheGuard) {
   EXPECT_DEATH(on_rank_2(use_one_huge_frame), kOverflow);
 }
 
-TEST_F(SentryDeathTest, ASignalIsNamed) {
+TEST_F(CrashWatchDeathTest, ASignalIsNamed) {
   EXPECT_DEATH(on_rank_2([] { std::raise(SIGSEGV); }), "rank 2 of 4 got SIGSEGV");
   EXPECT_DEATH(on_rank_2([] { std::abort(); }), "rank 2 of 4 got SIGABRT");
 }
 
-TEST_F(SentryDeathTest, ARankThatExitsWithZeroDoesNotPass) {
+TEST_F(CrashWatchDeathTest, ARankThatExitsWithZeroDoesNotPass) {
   EXPECT_EXIT(on_rank_2([] { std::exit(0); }), ::testing::ExitedWithCode(1),
               "rank 2 of 4 ended the whole process");
 }
 
-TEST_F(SentryDeathTest, ASpinningRankIsNamed) {
+TEST_F(CrashWatchDeathTest, ASpinningRankIsNamed) {
   const std::atomic<bool> flag{false};
   EXPECT_DEATH(on_rank_2([&] {
                  while (!flag) continue;
@@ -80,7 +80,7 @@ TEST_F(SentryDeathTest, ASpinningRankIsNamed) {
                "rank 2 of 4 stalled");
 }
 
-TEST_F(SentryDeathTest, AMutexHeldAcrossACallIsAStall) {
+TEST_F(CrashWatchDeathTest, AMutexHeldAcrossACallIsAStall) {
   std::mutex mutex;
   const auto body = [&](Comm& comm) {
     const std::lock_guard lock(mutex);
@@ -91,7 +91,7 @@ TEST_F(SentryDeathTest, AMutexHeldAcrossACallIsAStall) {
       "rank [01] of 2 stalled: it ran for 0.3 s without reaching a call, before its first call");
 }
 
-TEST_F(SentryDeathTest, ACrashOutsideAnyRunBlamesNoRank) {
+TEST_F(CrashWatchDeathTest, ACrashOutsideAnyRunBlamesNoRank) {
   const auto crash_later = [] {
     on_rank_2([] {});
     std::abort();

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-PROGRAM = Path(__file__).parent / "programs" / "call_patterns.py"
+PROGRAM = Path(__file__).parents[1] / "programs" / "call_patterns.py"
 
 
 def test_call_patterns_give_the_same_results_simulated_and_on_gloo(command, tmp_path):

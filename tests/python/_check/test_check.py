@@ -255,8 +255,15 @@ def test_a_saved_case_replays_until_the_data_changes():
     assert "the data has changed" in str(ranksim.check(fixed, LOSSES + 1, case=file, cases=5))
 
 
+def test_a_saved_case_is_tried_first_under_any_name():
+    faulty = functools.partial(integer_zero, fixed=False)
+    file = Path(failure_of(faulty, LOSSES).to_dict()["case_file"])
+    renamed = file.rename(file.with_name("empty rank.json"))
+    assert failure_of(faulty, LOSSES).to_dict()["case_file"] == str(renamed)
+
+
 def test_a_case_of_the_first_format_opens():
-    file = Path(__file__).parents[1] / "fixtures" / "function-case-v1.json"
+    file = Path(__file__).parents[2] / "fixtures" / "function-case-v1.json"
     report = failure_of(functools.partial(integer_zero, fixed=False), torch.ones(2), case=file)
     assert "saved case: 2 ranks; rank 0 has row [0], rank 1 has no batches" in str(report)
     assert "the data has changed" in str(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).parent / "scripts"
+FOLDER = Path(__file__).parents[1] / "scripts"
 TRUTH = list(csv.DictReader((FOLDER / "truth.tsv").read_text().splitlines(), delimiter="\t"))
 FAULTY = [row for row in TRUTH if row["kinds"] != "clean"]
 

@@ -1,13 +1,15 @@
 """ranksim-torch fuzz and replay."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from ranksim import _hash_seeds
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 FAILS_FROM_THREE = (
     "for _ in range(10)[rank::size][: 9 if '--fixed' not in sys.argv else 1]:\n    dist.barrier()"
 )
@@ -15,8 +17,8 @@ FAILS_FROM_THREE = (
 
 def test_a_search_finds_the_fewest_ranks_and_its_case_replays(command, script):
     job = script(FAILS_FROM_THREE)
-    found = command("fuzz", "-n", "2-6", "-j", 2, job)
-    found.assert_finds("missing_rank", "replay: ranksim-torch replay .ranksim/job-")
+    found = command("fuzz", "-n", "2-6", "-j", 2, "--timeout", 50, job)
+    found.assert_finds("missing_rank", "replay: ranksim-torch replay .ranksim/job-", "--timeout 50")
     assert found.report["ranks"] == 3
     replayed = command("replay", found.report["case_file"])
     assert replayed.findings == found.findings
@@ -43,9 +45,6 @@ def test_a_vector_whose_order_follows_the_hash_seed_is_found(command, script):
 
 
 def test_hash_seeds_are_chosen_to_order_a_scripts_names_differently(tmp_path):
-    import subprocess
-    import sys
-
     (tmp_path / "job.py").write_text("print(list({'loss', 'accuracy'}))")
     for seed in range(3):
         orders = {
