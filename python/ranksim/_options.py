@@ -38,18 +38,15 @@ def _texts(name: str, value: object) -> list[str]:
     is_many = isinstance(value, tuple | list | set | frozenset | range)
     items = list(itertools.islice(value, _core.MOST_RANKS + 1)) if is_many else [value]  # type: ignore[call-overload]
     if name == "ranks":  # (2, 8) is a range, and {2, 8} a list
-        return [
-            ("-" if isinstance(value, tuple | list) and len(items) == 2 else ",").join(
-                map(str, items)
-            )
-        ]
+        separator = "-" if isinstance(value, tuple | list) and len(items) == 2 else ","
+        return [separator.join(map(str, items))]
     if name != "allow":
         return [str(value)]
     if not all(isinstance(each, str) for each in items):
         raise _core.InputError(
             f'allow takes a list such as ["numeric_loss@metric.py"], not {value!r}'
         )
-    return items
+    return [*map(str, items)]
 
 
 def check_utf8(what: str, text: str) -> str:

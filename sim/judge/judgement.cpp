@@ -60,8 +60,8 @@ std::string describe_failure(const Outcome& outcome) {
 
 class Evaluation {
  public:
-  Evaluation(Trials& trials, const Standard& standard, Trial trial, bool is_real)
-      : trials_(trials), standard_(standard), trial_(std::move(trial)), is_real_(is_real) {}
+  Evaluation(Trials& trials, const Standard& standard, Trial& trial, bool is_real)
+      : trials_(trials), standard_(standard), trial_(trial), is_real_(is_real) {}
 
   Outcome conclude() {
     Outcome& outcome = trial_.outcome;
@@ -200,22 +200,22 @@ class Evaluation {
 
   Trials& trials_;
   const Standard& standard_;
-  Trial trial_;
+  Trial& trial_;
   bool is_real_;
 };
 
 }  // namespace
 
 Outcome judge(Trials& trials, const Standard& standard) {
-  return Evaluation(trials, standard, trials.run_ranks({.rng_seed = standard.seed}), false)
-      .conclude();
+  Trial trial = trials.run_ranks({.rng_seed = standard.seed});
+  return Evaluation(trials, standard, trial, false).conclude();
 }
 
 std::optional<std::string> judge(Trials& trials, const Standard& standard,
                                  std::vector<Result> results) {
   Trial trial;
   trial.outcome.results = std::move(results);
-  const Outcome outcome = Evaluation(trials, standard, std::move(trial), true).conclude();
+  const Outcome outcome = Evaluation(trials, standard, trial, true).conclude();
   if (outcome.findings.empty() || outcome.findings[0].kind != FindingKind::wrong_result) return {};
   return outcome.findings[0].message;
 }

@@ -1,17 +1,16 @@
 #include "sim/model/invariant.hpp"
 
+#include "sim/model/world.hpp"
 #include "tests/support/findings.hpp"
 
 namespace ranksim::test {
 namespace {
 
-TEST(Invariant, ABrokenOneIsNeitherCleanNorLaidToARank) {
-  const Outcome outcome = run(2, [](Comm& comm) {
-    comm.barrier();
-    model::invariant(comm.rank() == 0, "only rank 0 comes here");
-  });
-  EXPECT_THAT(undecided_for(outcome), HasSubstr("it is not true that only rank 0 comes here"));
-  EXPECT_EQ(digest(outcome), "");
+TEST(Invariant, AHostThatMisusesTheWorldIsToldInEveryBuild) {
+  model::World world({.ranks = 2});
+  world.finish(0);
+  EXPECT_THAT([&] { world.finish(0); }, ::testing::ThrowsMessage<model::BrokenInvariant>(
+                                            HasSubstr("it is not true that a rank finishes once")));
 }
 
 }  // namespace
