@@ -13,6 +13,7 @@
 #include "real/rank.hpp"
 #include "real/rank_process.hpp"
 #include "sim/model/rank_text.hpp"
+#include "sim/os/wire.hpp"
 
 namespace ranksim::real {
 namespace {
@@ -146,16 +147,18 @@ void Launcher::agree_on_devices(const std::string& own_problem) {
     device = fmt::format("{} of {}", devices_[static_cast<std::size_t>(index)], host_name());
   }
   cluster_->set(fmt::format("device-{}", own.rank),
-                own_problem.empty() ? device : "!" + own_problem);
+                os::wire::pack(std::vector{device, own_problem}));
 
   std::string problem;
   std::map<std::string, std::vector<int>> users;
   for (int rank = 0; rank < own.size && problem.empty(); ++rank) {
-    const std::string theirs =
-        cluster_->await(fmt::format("device-{}", rank), rank, options_.timeout_s);
+    const auto told = os::wire::unpack<std::vector<std::string>>(
+        cluster_->await(fmt::format("device-{}", rank), rank, options_.timeout_s));
+    const std::string& theirs = told.at(0);
+    const std::string& their_problem = told.at(1);
     users[theirs].push_back(rank);
-    if (theirs.starts_with('!')) {
-      problem = fmt::format("on rank {}, {}", rank, theirs.substr(1));
+    if (!their_problem.empty()) {
+      problem = fmt::format("on rank {}, {}", rank, their_problem);
     } else if (!theirs.empty() && users[theirs].size() > (options_.share_gpu ? 2U : 1U)) {
       problem = fmt::format("there are too few GPUs: {} would all use {}",
                             model::name_ranks(users[theirs]), theirs);

@@ -148,9 +148,13 @@ std::optional<Job> ScenarioTarget::share_out(const std::function<void(Sweep&, Jo
     });
   }
   Job all;
+  Outcome ending;
   std::optional<fiber::Crash> first_crash;
   for (os::Backoff backoff; !children.empty(); backoff.pause()) {
-    show(sweep->next);
+    std::uint64_t furthest = 0;
+    for (const os::Shared<Job>& job : jobs)
+      furthest = std::max(furthest, std::atomic_ref(job->running).load());
+    show(furthest);
     std::erase_if(children, [&](const auto& entry) {
       Job* const job = entry.first;
       fiber::WatchedChild& child = children.at(job);
@@ -159,6 +163,7 @@ std::optional<Job> ScenarioTarget::share_out(const std::function<void(Sweep&, Jo
       const std::optional<fiber::Crash> crash = child.crash();
       if (crash) sweep->note_failure(job->failed_at = job->running);
       if (!crash) child.answer();
+      if (!crash) child.doubt_if_it_failed(ending);
       all.tally.add(job->tally);
       if (job->failed_at < all.failed_at)
         std::tie(all.failed_at, all.failure, first_crash) =
@@ -166,6 +171,7 @@ std::optional<Job> ScenarioTarget::share_out(const std::function<void(Sweep&, Jo
       return true;
     });
   }
+  if (all.failed_at == kNoCase && !ending.reason.empty()) throw NoVerdict{ending};
   Tape tape;
   if (first_crash)
     all.failure =

@@ -47,7 +47,7 @@ class ScenarioTarget final : public Target {
                                const std::function<void(std::uint64_t)>& show) override;
   std::optional<Outcome> speed_up(const Failure& failure,
                                   const std::function<std::optional<Outcome>()>& conclude) override;
-  [[nodiscard]] bool repeats_exactly() const override { return true; }
+  [[nodiscard]] Likeness likeness() const override { return Likeness::same_trace; }
   std::optional<std::uint64_t> begin_shrinking(const Failure& failure) override;
   std::uint64_t cases_in_narrower_layouts(const AnyCase& input) override;
   bool fits(const AnyCase& input, Layouts layouts) override {

@@ -53,7 +53,8 @@ std::optional<Outcome> Search::conclude(const FailingCase& failing) {
 std::optional<Outcome> Search::shrink_and_confirm(const FailingCase& first) {
   const bool stalled = first.failure.kind == FindingKind::stalled;
   std::optional<Outcome> odd;  // a run that went otherwise
-  if (target_.repeats_exactly() && !stalled) {
+  const bool is_exact = target_.likeness() == Target::Likeness::same_trace;
+  if (is_exact && !stalled) {
     odd = run_one(first.input, Purpose::recall);
     if (repeats(first.failure, *odd)) odd.reset();
   }
@@ -61,6 +62,7 @@ std::optional<Outcome> Search::shrink_and_confirm(const FailingCase& first) {
       odd || !first.choices ? std::nullopt : target_.begin_shrinking(first.failure);
   std::deque<FailingCase> candidates{first};
   if (fresh_runs) shrink_into(candidates, *fresh_runs);
+  const bool has_shrunk = candidates.size() > 1;
   progress_.clear();
 
   Outcome outcome;
@@ -70,9 +72,10 @@ std::optional<Outcome> Search::shrink_and_confirm(const FailingCase& first) {
     input = target_.pinned(candidates.front().input);
     outcome = run_one(input, Purpose::report);
     if (!odd && repeats(failure, outcome)) break;
-    if (candidates.size() > 1 && (failure.crashed || !target_.repeats_exactly())) continue;
+    if (candidates.size() > 1 && (failure.crashed || !is_exact)) continue;
     if (target_.excuses_failure()) return {};
     if (!odd) odd = outcome;
+    if (!is_exact) outcome = failed_;  // which no replay may show again
     judge::lead_with(outcome, describe_nondeterminism(failure, *odd, target_, outcome.ranks));
     break;
   }
@@ -85,8 +88,9 @@ std::optional<Outcome> Search::shrink_and_confirm(const FailingCase& first) {
   }
   outcome.cases = first.cases;
   outcome.case_file = first.file;
+  const bool is_smallest = has_shrunk ? candidates.size() > 1 : fresh_runs.has_value();
   const std::string title =
-      fmt::format("{}case (found at case {})", fresh_runs ? "smallest " : "", first.cases);
+      fmt::format("{}case (found at case {})", is_smallest ? "smallest " : "", first.cases);
   outcome.case_text = (first.file.empty() ? title : "saved case") + ": " + target_.describe(input);
   if (first.file.empty()) save_case(outcome, options_.out, target_.name, target_.file_of(input));
   target_.annotate(outcome, input);
@@ -113,9 +117,10 @@ void Search::shrink_into(std::deque<FailingCase>& candidates, std::uint64_t fres
 
 bool Search::repeats(const Failure& failure, const Outcome& again) const {
   const std::optional<Failure> now = failure_of(again);
-  if (!now || !target_.repeats_exactly()) return now.has_value();
+  if (!now || target_.likeness() == Target::Likeness::any_failure) return now.has_value();
   // Which rank a crash is laid to, and after which call, may change with the timing.
-  return failure.crashed ? now->kind == failure.kind : now == failure;
+  const bool kind_is_enough = failure.crashed || target_.likeness() == Target::Likeness::same_kind;
+  return kind_is_enough ? now->kind == failure.kind : now == failure;
 }
 
 bool Search::shows_with(Layouts layouts, const FailingCase& failing, std::uint64_t cases) {

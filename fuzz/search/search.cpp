@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 
+#include "sim/judge/verdict.hpp"
 #include "sim/model/invariant.hpp"
 
 namespace ranksim::fuzz {
@@ -23,8 +24,14 @@ Outcome Search::run() {
       const AnyCase input = draw(tape, swept.failed_at);
       found = conclude({input, swept.failure, tape.recording(), {}, swept.failed_at + 1});
     } else if (!summary) {
-      summary = summarise(swept.tally,
-                          [&](std::uint64_t n) { return run_one(draw(tape, n), Purpose::recall); });
+      bool is_fickle = false;
+      summary = summarise(swept.tally, [&](std::uint64_t n) {
+        Outcome again = run_one(draw(tape, n), Purpose::recall);
+        is_fickle |= failure_of(again).has_value();
+        return again;
+      });
+      if (is_fickle)
+        judge::withhold_verdict(*summary, "a case that had passed failed when it was run again");
       summary->seed = options_.seed;
       summary->coverage->saved_cases = saved_tried_;
     }
@@ -42,7 +49,8 @@ std::optional<Outcome> Search::try_saved_cases() {
     const AnyCase input = target_.load(file);
     if (!input.has_value()) continue;
     ++saved_tried_;
-    const std::optional<Failure> failure = failure_of(run_one(input, Purpose::recall));
+    failed_ = run_one(input, Purpose::recall);
+    const std::optional<Failure> failure = failure_of(failed_);
     if (!failure) continue;
     if (auto outcome = conclude({input, *failure, {}, file.path, saved_tried_})) return outcome;
   }
@@ -96,6 +104,7 @@ void Search::work(std::uint64_t cases, Sweep& sweep, Job& job,
     if (outcomes.empty()) return;
     for (std::size_t i = 0; i < outcomes.size(); ++i, ++n) {
       if (const std::optional<Failure> failure = failure_of(outcomes[i])) {
+        failed_ = outcomes[i];
         job.failed_at = n;
         job.failure = *failure;
         return sweep.note_failure(n);

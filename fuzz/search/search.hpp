@@ -47,6 +47,7 @@ class Search {
   const options::Options& options_;
   Progress progress_;
   os::Stopwatch elapsed_;
+  Outcome failed_;  // of the case that is being looked into, if that failed in this process
   std::uint64_t saved_tried_ = 0;
   std::vector<std::string> notices_;
 };

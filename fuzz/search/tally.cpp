@@ -97,8 +97,10 @@ std::string Tally::reason(const std::function<std::string(Grounds)>& reason_of) 
     return fmt::format("{} of {} cases were discarded; for one, {}", coverage.discarded, cases,
                        reason_of(Grounds::refused));
   }
-  return "no case with data was judged on more than one rank, so nothing was compared with one "
-         "rank; search 2 ranks or more, over enough cases";
+  return fmt::format(
+      "no case {} more than one rank, so nothing was compared; search 2 ranks or more, over enough "
+      "cases",
+      coverage.most_ranks > 1 ? "with data was judged on" : "was run on");
 }
 
 Outcome summarise(const Tally& tally, const std::function<Outcome(std::uint64_t n)>& run_again) {

@@ -108,8 +108,9 @@ class Target {
     return conclude();
   }
 
-  // Whether a case must give the very same trace each time.
-  [[nodiscard]] virtual bool repeats_exactly() const { return false; }
+  // How like its failure the next run of a case must be.
+  enum class Likeness : std::uint8_t { same_trace, same_kind, any_failure };
+  [[nodiscard]] virtual Likeness likeness() const = 0;
 
   // How many cases the shrinker may draw afresh. Nothing if this failure is not to be shrunk.
   virtual std::optional<std::uint64_t> begin_shrinking(const Failure& failure) = 0;

@@ -68,7 +68,7 @@ class PyClient {
       std::string_view kind, model::GroupId group, int member, const PyCaller& caller, bool blocks,
       const PyRange& send, const PyRange& recv, std::size_t count,
       const std::optional<Sizes>& shape, std::string_view op, double scale, std::optional<int> peer,
-      int tag, std::string label, const std::optional<std::pair<Sizes, Sizes>>& splits,
+      int tag, const std::string& label, const std::optional<std::pair<Sizes, Sizes>>& splits,
       std::vector<int> members, const std::string& foreign_dtype,
       const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator) {
     Post request{{},     group,         member, tag, {}, range_from(send), range_from(recv),
@@ -81,7 +81,7 @@ class PyClient {
                          shape ? static_cast<std::int8_t>(shape->size()) : model::kShapeless};
     model::CallExtras& extras = request.extras;
     extras.caller = caller_from(caller);
-    extras.label = foreign_dtype.empty() ? std::move(label) : foreign_dtype;
+    extras.label = foreign_dtype.empty() ? label : foreign_dtype;
     extras.scale = scale;
     extras.members = std::move(members);
     extras.has_splits = splits.has_value();

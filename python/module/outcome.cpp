@@ -59,7 +59,15 @@ void bind_outcome(nb::module_& module) {
       .def_rw("case_text", &Outcome::case_text)
       .def_ro("case_file", &Outcome::case_file)
       .def_rw("replay_command", &Outcome::replay_command)
-      .def_rw("notices", &Outcome::notices)
+      .def_prop_ro("has_remarks",
+                   [](const Outcome& outcome) {
+                     return !outcome.findings.empty() || !outcome.notices.empty();
+                   })
+      .def("add_notice",
+           [](Outcome& outcome, const std::string& notice) {
+             if (std::ranges::count(outcome.notices, notice) == 0)
+               outcome.notices.push_back(notice);
+           })
       .def_prop_ro(
           "headline",
           [](const Outcome& outcome) -> std::optional<std::pair<std::string_view, std::string>> {

@@ -63,6 +63,11 @@ class PythonTarget final : public fuzz::Target {
     return ask<std::optional<std::uint64_t>>("begin_shrinking", name_of(failure.kind));
   }
 
+  // A function's case is confirmed in another way than it was found.
+  [[nodiscard]] Likeness likeness() const override {
+    return kind == CaseKind::script ? Likeness::same_kind : Likeness::any_failure;
+  }
+
   AnyCase pinned(const AnyCase& input) override { return call("pinned", case_in(input)); }
   bool excuses_failure() override { return ask<bool>("excuses_failure"); }
 

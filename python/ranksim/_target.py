@@ -1,6 +1,8 @@
-"""What the search asks of a function or a script. See fuzz/search/target.hpp for each method."""
+"""What functions and scripts share as targets of the search.
 
-import abc
+python/module/search.cpp calls a target's methods, and fuzz/search/target.hpp says what each must do.
+"""
+
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
@@ -18,34 +20,11 @@ class NoVerdict(Exception):
         self.outcome = outcome
 
 
-class Target(abc.ABC, Generic[Case]):
+class Target(Generic[Case]):
     stages: Iterator[tuple[int, bool]]  # how many cases each has, and whether `time` limits it
-
-    @abc.abstractmethod
-    def load(self, file: _core.CaseFile) -> Case | None: ...
 
     def next_stage(self) -> tuple[int, bool] | None:
         return next(self.stages, None)
-
-    @abc.abstractmethod
-    def draw(self, tape: _core.Tape, n: int, narrower: str) -> Case: ...
-
-    @abc.abstractmethod
-    def redraw(self, tape: _core.Tape, original: Case) -> Case | None: ...
-
-    @abc.abstractmethod
-    def traits_of(self, case: Case) -> tuple[int, int, bool, bool]: ...
-
-    @abc.abstractmethod
-    def run(
-        self, cases: list[Case], purpose: _core.Purpose, may_begin: Callable[[], bool]
-    ) -> list[_core.Outcome]: ...
-
-    @abc.abstractmethod
-    def cases_at_once(self, n: int) -> int: ...
-
-    @abc.abstractmethod
-    def begin_shrinking(self, kind: str) -> int | None: ...
 
     def pinned(self, case: Case) -> Case:
         return case
@@ -55,15 +34,6 @@ class Target(abc.ABC, Generic[Case]):
 
     def cases_in_narrower_layouts(self, case: Case) -> int:
         return 0
-
-    @abc.abstractmethod
-    def file_of(self, case: Case) -> _core.CaseFile: ...
-
-    @abc.abstractmethod
-    def describe(self, case: Case) -> str: ...
-
-    @abc.abstractmethod
-    def annotated(self, outcome: _core.Outcome, case: Case) -> _core.Outcome: ...
 
 
 def until_failure(

@@ -26,10 +26,14 @@ std::string decoded(const std::string& bytes) {
   rapidjson::MemoryStream memory(bytes.data(), bytes.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(memory);
   rapidjson::StringBuffer text;
+  using ToUtf8 = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
   while (input.Peek() != 0) {
-    if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input,
-                                                                                           text))
+    // The parser checks UTF-8 where it matters, and so not in comments.
+    if (input.GetType() == rapidjson::kUTF8) {
+      text.Put(static_cast<char>(input.Take()));
+    } else if (!ToUtf8::Transcode(input, text)) {
       throw InputError("it is not text in UTF-8 or UTF-16");
+    }
   }
   if (input.Tell() < bytes.size()) throw InputError("it holds a NUL byte, so it is not text");
   return text.GetString();

@@ -26,9 +26,10 @@ enum class Status : std::uint8_t {
 // What one rank did wrong by itself.
 struct Fault {
   FindingKind kind = FindingKind::rank_error;
-  std::string what{};          // words that follow "rank 3": "raised std::domain_error: ..."
-  std::optional<Call> call{};  // the call that it concerns
-  std::vector<Frame> at{};     // where the rank was, if not in that call
+  std::string what{};            // words that follow "rank 3": "raised std::domain_error: ..."
+  std::optional<Call> call{};    // the call that it concerns
+  std::vector<Frame> at{};       // where the rank was, if not in that call
+  const char* advice = nullptr;  // in place of the usual for its kind
 
   // Further lines of `what` are notes.
   [[nodiscard]] std::string headline() const { return what.substr(0, what.find('\n')); }

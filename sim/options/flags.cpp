@@ -102,7 +102,9 @@ constexpr Flag kFlags[]{
      [](Options& to, const Value& value) { to.timeout_s = value.seconds(); }, {replays}},
     {"out", "DIR", kCommandLines, "Where cases are kept, and a launcher's processes meet (default .ranksim)",
      [](Options& to, const Value& value) { to.out = value.path(); }},
-    {"out", "DIR", {libfuzzer, keywords}, "Where cases are kept, or empty for nowhere",
+    {"out", "DIR", {keywords}, "Where cases are kept (default .ranksim)",
+     [](Options& to, const Value& value) { to.out = value.text.empty() ? "." : value.text; }},
+    {"out", "DIR", {libfuzzer}, "Where cases are kept, or empty for nowhere",
      [](Options& to, const Value& value) { to.out = value.text; }},
     {"json", "FILE", kCommandLines, "Also write the report as JSON",
      [](Options& to, const Value& value) { to.json_file = value.path(); }},
@@ -135,7 +137,7 @@ const char* conflict_in(const Options& options) {
   if (options.backend && kSearches.has(command))
     return "fuzz only simulates; replay its case with --backend";
   if (options.backend && options.has("rules") && options.rules != options.backend)
-    return "on a real back end, the rules are that back end's; leave them out";
+    return "on a real back end, the rules are that back end's; leave out the choice of rules";
   if (options.share_gpu && options.backend != Rules::nccl)
     return "--share-gpu is for --backend nccl";
   return nullptr;

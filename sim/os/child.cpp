@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -51,9 +53,15 @@ Child::Child() {
   const pid_t parent = getpid();
   std::fflush(nullptr);
   std::signal(SIGCHLD, SIG_DFL);  // a launcher that ignored it would leave nothing to wait for
+  std::array<int, 2> ends{};
+  check_call(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
+  Descriptor reading(ends[0]);
+  const Descriptor writing(ends[1]);
   pid_ = fork();
   check_call(pid_ >= 0, "cannot start a process");
   if (pid_ == 0) die_with(parent);
+  // Clear of the standard streams, which may have been closed, and which the child may replace.
+  pipe_ = pid_ == 0 ? Descriptor(fcntl(writing.get(), F_DUPFD_CLOEXEC, 3)) : std::move(reading);
 }
 
 Child::Child(const std::function<std::string()>& work) : Child() {
@@ -76,37 +84,45 @@ void Child::do_work(const std::function<std::string()>& work) {
     answer += "an unknown exception";
   }
   // Not _exit: coverage and leak checks run at exit.
-  std::exit(write_all(answer_.fd(), answer) ? 0 : 1);
+  std::exit(write_all(pipe_.get(), answer) ? 0 : 1);
 }
 
-void Child::reap(int options) {
-  for (int status = 0; !status_;) {
-    const pid_t reaped = waitpid(pid_, &status, options);
-    if (reaped == 0) return;
-    if (reaped > 0) status_ = status;
-    check_call(reaped > 0 || errno == EINTR, "cannot wait for a process");
+bool Child::listen(int most_ms) {
+  std::array<char, 4096> block;
+  for (pollfd ready{pipe_.get(), POLLIN, 0}; ready.fd >= 0 && poll(&ready, 1, most_ms) > 0;) {
+    const ssize_t size = read(ready.fd, block.data(), block.size());
+    if (size > 0) answer_.append(block.data(), static_cast<std::size_t>(size));
+    if (size == 0) ready.fd = (pipe_ = {}).get();
   }
+  return pipe_.get() >= 0;
 }
 
 std::optional<int> Child::status() {
-  reap(WNOHANG);
+  if (status_) return status_;
+  int status = 0;
+  const pid_t reaped = waitpid(pid_, &status, WNOHANG);
+  check_call(reaped >= 0, "cannot wait for a process");
+  if (reaped > 0) status_ = status;
+  listen(0);
   return status_;
 }
 
+// The pipe closes as the child ends, unless a process that it forked still holds it.
 std::optional<int> Child::wait(std::optional<double> most_s) {
-  if (!most_s) reap(0);
+  constexpr int kLookEveryMs = 5;
   const Stopwatch waited;
-  for (Backoff backoff; !status() && waited.seconds() < most_s;) backoff.pause();
+  for (Backoff backoff; !status() && !(most_s && waited.seconds() >= *most_s);) {
+    if (!listen(kLookEveryMs)) backoff.pause();
+  }
   return status_;
 }
 
 std::optional<std::string> Child::answer() {
-  reap(0);
-  const std::string answer = answer_.content();
-  if (answer.empty()) return {};
-  if (answer[0] == kBadInput) throw InputError(answer.substr(1));
-  if (answer[0] == kFailed) throw std::runtime_error(answer.substr(1));
-  return answer.substr(1);
+  wait();
+  if (answer_.empty()) return {};
+  if (answer_[0] == kBadInput) throw InputError(answer_.substr(1));
+  if (answer_[0] == kFailed) throw std::runtime_error(answer_.substr(1));
+  return answer_.substr(1);
 }
 
 void die_with(pid_t parent) {

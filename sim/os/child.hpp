@@ -38,9 +38,12 @@ class Child {
 
  private:
   [[noreturn]] void do_work(const std::function<std::string()>& work);
-  void reap(int options);
 
-  MemoryFile answer_;
+  // Takes in what comes of the answer, until it pauses for so long. False once it is complete.
+  bool listen(int most_ms);
+
+  Descriptor pipe_;
+  std::string answer_;
   pid_t pid_ = 0;
   std::optional<int> status_;
 };

@@ -79,6 +79,7 @@ TEST(CaseFile, AsPeopleSaveOrTypeItReadsTheSame) {
   for (const std::string& text : {
            "\xef\xbb\xbf" + edited(kVersion1, "\n", "\r\n"),
            utf16,
+           "// caf\xe9\n" + kVersion1,
            edited(kVersion1, "\"float32\"", "\"torch.float32\""),
            edited(kVersion1, "\"float32\"", "\"fp32\""),
            edited(kVersion1, "\"float32\"", "\" Float32\""),

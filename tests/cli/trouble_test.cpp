@@ -25,6 +25,11 @@ TEST_F(Trouble, ATruncatedOrOversizedCaseIsRefusedAndLeftAlone) {
   EXPECT_THAT(huge.err, HasSubstr("256 MiB"));
 }
 
+TEST_F(Trouble, ASearchNeedsNoStandardError) {
+  EXPECT_EQ(shell("ranksim fuzz mean_of_means --fixed --cases 50 2>&-").exit_code, 0);
+  EXPECT_EQ(shell("ranksim fuzz mean_of_means 2>&- <&-").exit_code, 1);
+}
+
 TEST_F(Trouble, AFindingIsStillReportedWhenItsCaseCannotBeSaved) {
   write("file", "");
   const Ended blocked = shell("ranksim fuzz mean_dtype --out file/cases");
@@ -33,7 +38,7 @@ TEST_F(Trouble, AFindingIsStillReportedWhenItsCaseCannotBeSaved) {
 
   // A limit on the size of files stands in for a full disk.
   const Ended full = shell(R"(ranksim fuzz send_cycle >/dev/null; cat .ranksim/* >before
-    (trap '' XFSZ; ulimit -f 0; ranksim fuzz mean_dtype --no-fork) | cat; cat .ranksim/* | cmp - before && ls -A .ranksim | wc -l)");
+    (trap '' XFSZ; ulimit -f 0; ranksim fuzz mean_dtype) | cat; cat .ranksim/* | cmp - before && ls -A .ranksim | wc -l)");
   EXPECT_THAT(full.out, HasSubstr("the case is not saved"));
   EXPECT_THAT(full.out, ::testing::EndsWith("\n1\n"));
 

@@ -1,10 +1,12 @@
 # Edges, but no comparisons: the library's would crowd a scenario's own out of libFuzzer's tables.
-target_compile_options(ranksim_core PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+foreach(layer model api cases judge)
+  target_compile_options(ranksim_${layer}_layer PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+endforeach()
 
 foreach(name case_reader world)
   add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
   ranksim_configure_target(${name}_fuzzer)
-  target_link_libraries(${name}_fuzzer PRIVATE ranksim_core)
+  target_link_libraries(${name}_fuzzer PRIVATE ranksim::ranksim)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
 endforeach()
 

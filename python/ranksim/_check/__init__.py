@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypedDict
 
 from ranksim import _core, _defaults, _stacks
-from ranksim._check.run import run_check
+from ranksim._check.run_check import run_check
 from ranksim._check.settings import Settings
 from ranksim._report import Report, report_or_raise
 
@@ -89,6 +89,6 @@ def check_metric(make: Callable[[], Any], data: Any, **keywords: Unpack[Keywords
 def _report_on(outcome: _core.Outcome) -> Report:
     __tracebackhide__ = True
     report = report_or_raise(outcome)
-    if outcome.notices or report.to_dict()["findings"]:
+    if outcome.has_remarks:
         _defaults.remarks.append(str(report))
     return report

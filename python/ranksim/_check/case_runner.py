@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ranksim import _core
 from ranksim._check import forms
-from ranksim._check.hosts import Hosts
+from ranksim._check.processes import ProcessSupply
 from ranksim._check.row_cases import RowCase
 from ranksim._check.subject import Batch
 from ranksim._check.trials import Setup, Trials
@@ -17,30 +17,32 @@ _PROBED_ROWS = 8
 
 
 class CaseRunner:
-    def __init__(self, setup: Setup, hosts: Hosts, notices: list[str]) -> None:
-        self.setup, self.hosts, self.notices = setup, hosts, notices
+    def __init__(self, setup: Setup, supply: ProcessSupply, notices: list[str]) -> None:
+        self.setup, self.supply, self.notices = setup, supply, notices
         self._settings, self._subject = setup.settings, setup.subject
         self.keeps_state = self.caches = False
-        self._learn_habits()
+        self._learn_behaviour()
 
     # ---- What the code takes ----
 
     def _on_one_rank(self, *batches: Batch) -> Trials:
         case = RowCase((batches,), is_sharded=self._subject.shards)
-        return Trials(self.setup, case, self.hosts.warm)
+        return Trials(self.setup, case, self.supply.warm)
 
     @property
     def _first_rows(self) -> range:
         return range(min(self._subject.dataset.rows, _PROBED_ROWS))
 
-    def _learn_habits(self) -> None:
-        probe = self._on_one_rank(Batch((self._first_rows,))).habits
+    def _learn_behaviour(self) -> None:
+        probe = self._on_one_rank(Batch((self._first_rows,))).behaviour
         searches = self._settings.case is None
-        tasks = [probe, *[self.hosts.warm.start_ranks] * searches]
-        if habits := in_parallel(tasks, daemon=False)[0]:
-            self.hosts.preload(habits.leftovers.libraries)
-            self.keeps_state, self.caches = habits.leftovers.keeps_state, habits.caches
-            self.setup = dataclasses.replace(self.setup, needs_group=not habits.is_of_torchmetrics)
+        tasks = [probe, *[self.supply.warm.start_ranks] * searches]
+        if behaviour := in_parallel(tasks, daemon=False)[0]:
+            self.supply.preload(behaviour.leftovers.libraries)
+            self.keeps_state, self.caches = behaviour.leftovers.keeps_state, behaviour.caches
+            self.setup = dataclasses.replace(
+                self.setup, needs_group=not behaviour.is_of_torchmetrics
+            )
 
     @functools.cached_property
     def presentations(self) -> Sequence[str]:
@@ -82,7 +84,7 @@ class CaseRunner:
     def judge_afresh(self, setup: Setup, case: RowCase, effort: Effort) -> _core.Outcome:
         """In processes that have run nothing else."""
         for_report = effort is Effort.EXPLAINED
-        with self.hosts.fresh(len(case.shards), case.hash_seeds, prints=for_report) as fresh:
+        with self.supply.fresh(len(case.shards), case.hash_seeds, prints=for_report) as fresh:
             fresh.forks_for_each_run = self.keeps_state
             return Trials(setup, case, fresh, thorough=for_report).judge(effort)
 
@@ -93,7 +95,7 @@ class CaseRunner:
         """On ranks that are at hand, where the case can run on those."""
         if case.hash_seeds:
             return self.judge_afresh(self.setup, case, Effort.HURRIED).fails
-        return Trials(self.setup, case, self.hosts.warm).judge(Effort.HURRIED).fails
+        return Trials(self.setup, case, self.supply.warm).judge(Effort.HURRIED).fails
 
     def is_cache_at_fault(self, case: RowCase) -> bool:
         """Whether the case's calls go wrong, and go right once torchmetrics no longer caches."""
@@ -109,7 +111,7 @@ class CaseRunner:
         """Whether a failing case passes once all ranks have the same one, whichever that is."""
         return len(case.shards) > 1 and not any(
             self.fails(dataclasses.replace(case, hash_seeds=(seed,)))
-            for seed in self.hosts.hash_seeds
+            for seed in self.supply.hash_seeds
         )
 
     def fork_for_each_run(self) -> None:
@@ -117,5 +119,5 @@ class CaseRunner:
             "state outlives a run of this code, so each case was run in fresh processes"
         )
         self.keeps_state = True
-        self.hosts.warm.close()
-        self.hosts.warm.forks_for_each_run = True
+        self.supply.warm.close()
+        self.supply.warm.forks_for_each_run = True

@@ -5,14 +5,16 @@ import pickle
 from collections.abc import Sequence
 
 from ranksim import _core
-from ranksim._check.hosts import Hosts, Processes
+from ranksim._check.processes import Processes, ProcessSupply
 from ranksim._check.row_cases import RowCase
 from ranksim._check.subject import Variation
 from ranksim._check.trials import Setup, Trials
 from ranksim._pool import watchdog, workers
 
 
-def add(outcome: _core.Outcome, setup: Setup, hosts: Hosts, cases: list[RowCase]) -> RowCase | None:
+def add(
+    outcome: _core.Outcome, setup: Setup, supply: ProcessSupply, cases: list[RowCase]
+) -> RowCase | None:
     """Puts what happened into the outcome. Returns the case that failed, if one did."""
     backend = setup.settings.options.backend
     obstacles = {
@@ -27,16 +29,13 @@ def add(outcome: _core.Outcome, setup: Setup, hosts: Hosts, cases: list[RowCase]
         watchdog.Ending("skipped", message=left_out[0]).add_to(outcome, backend)
         return None
     if left_out:
-        outcome.notices = [
-            *outcome.notices,
-            f"{len(cases) - len(runnable)} cases were only simulated: {left_out[0]}",
-        ]
+        outcome.add_notice(f"{len(cases) - len(runnable)} cases were only simulated: {left_out[0]}")
 
     ending, failing = watchdog.Ending("agrees"), None
     for (ranks, seeds), alike in itertools.groupby(runnable, _processes_of):
-        with hosts.fresh(ranks, seeds) as processes:
+        with supply.fresh(ranks, seeds) as processes:
             ending, failing = _run_in_one_group(
-                setup, list(alike), hosts.seeds_for(seeds), processes
+                setup, list(alike), supply.seeds_for(seeds), processes
             )
         if failing is not None:
             break

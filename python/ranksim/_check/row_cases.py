@@ -10,7 +10,7 @@ from ranksim._check.columns import Rows
 from ranksim._check.subject import Batch, Share, Variation
 
 _MOST_SHOWN = 6
-_LIVES_IN_WORDS = {
+_LIFE_CYCLES_IN_WORDS = {
     "once": "",
     "continue": "; it computes, goes on and computes again",
     "reset": "; it computes, resets and computes again",
@@ -121,7 +121,7 @@ class RowCase:
             text += f"the data is {_describe_batch(self.batches[0])}"
         if self.hash_seeds:
             text += f"; hash seeds {', '.join(map(str, self.hash_seeds))}"
-        return text + _LIVES_IN_WORDS[self.life_cycle]
+        return text + _LIFE_CYCLES_IN_WORDS[self.life_cycle]
 
 
 def spelled(rows: Rows) -> list[int | str]:

@@ -49,7 +49,7 @@ if own_rank < {holders}:
 
 
 def _shared_functions(writer: Writer) -> None:
-    """Without their annotations and comments, which name things that the script lacks."""
+    """Without their report_extras and comments, which name things that the script lacks."""
     for _, function in inspect.getmembers(life_cycle, inspect.isfunction):
         node: Any = ast.parse(inspect.getsource(function)).body[0]
         node.returns = None

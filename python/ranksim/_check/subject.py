@@ -52,7 +52,7 @@ class Share(NamedTuple):
     is_probe: bool = False
 
 
-class Habits(NamedTuple):
+class Behaviour(NamedTuple):
     """What a probe has seen of the code."""
 
     leftovers: leftovers.Leftovers
@@ -97,7 +97,7 @@ class Subject:
             cut = forms.with_half_widened(cut)
         return nests.map_leaves(cut, _to_gpu) if share.on_gpu else cut
 
-    def __call__(self, share: Share) -> Returned | Habits:
+    def __call__(self, share: Share) -> Returned | Behaviour:
         if share.is_probe:
             return self._probe(share)
         code = pickle.loads(self.code)
@@ -136,13 +136,13 @@ class Subject:
             results[1:] = life_cycle.live(make, rounds[2:], False, _kept)
         return results
 
-    def _probe(self, share: Share) -> Habits:
+    def _probe(self, share: Share) -> Behaviour:
         metric = None
         with leftovers.watched() as left, contextlib.suppress(Exception):
             metric = pickle.loads(self.code)() if self.is_metric else None
             self(share._replace(is_probe=False))
         caches = self.is_metric and any(each.compute_with_cache for each in _live_torchmetrics())
-        return Habits(left, life_cycle.belongs_to(metric, "torchmetrics"), caches)
+        return Behaviour(left, life_cycle.belongs_to(metric, "torchmetrics"), caches)
 
 
 def _live_torchmetrics() -> list[Any]:

@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ranksim import _cases, _core, _defaults, _hash_seeds
-from ranksim._check import annotations
+from ranksim._check import report_extras
 from ranksim._check.case_files import CaseFiles
 from ranksim._check.case_runner import CaseRunner
 from ranksim._check.life_cycle import LIFE_CYCLES
@@ -50,10 +50,11 @@ class RowTarget(Target[RowCase]):
         self.has_run_to_an_end = False
         self.stages = self._stages()
         self._cases = self._searched = self._chance_tests = 0  # in this stage, and in all
-        self._lives: Sequence[str] = LIFE_CYCLES
+        self._has_uneven_rounds = False
         self._set_log = MemoryFile()
+        self._undrawn: RowCase | None = None  # the one case of this stage
         self._is_undecided = False  # unless a fault is found
-        self._drew_again: set[RowCase] = set()
+        self._reseeded: set[RowCase] = set()
 
     def search(self) -> _core.Outcome:
         progress = _defaults.progress_descriptor
@@ -103,23 +104,26 @@ class RowTarget(Target[RowCase]):
         # Two hash seeds give a set of two names one order half of the time. So a few cases are run
         # with the orders forced apart. What that finds counts only if real seeds show it too.
         self._oppose_sets()
-        if self._fails_with_opposed_sets():
+        if failing := self._failure_with_opposed_sets():
             yield from self._stage(min(self._searched, cases), is_timed=False)
+            self._undrawn = failing  # which that stage may not have come to
+            yield 1, False
+            self._undrawn = None
         self._setup = self._runner.setup
 
         if self._runner.caches and self._options.layouts == "any":
-            self._lives = ["continue"] * len(LIFE_CYCLES)
+            self._has_uneven_rounds = True
             yield from self._stage(_CASES_WITH_UNEVEN_ROUNDS, is_timed=False)
 
     def _stage(self, cases: int, is_timed: bool) -> Iterator[tuple[int, bool]]:
         """Twice, if state turns out to pass from one run to the next."""
-        self._cases, forked = cases, self._runner.hosts.warm.forks_for_each_run
+        self._cases, forked = cases, self._runner.supply.warm.forks_for_each_run
         yield cases, is_timed
-        if forked != self._runner.hosts.warm.forks_for_each_run:
+        if forked != self._runner.supply.warm.forks_for_each_run:
             yield cases, is_timed
 
     def excuses_failure(self) -> bool:
-        if self._setup.set_log or self._runner.hosts.warm.forks_for_each_run:
+        if self._setup.set_log or self._runner.supply.warm.forks_for_each_run:
             return self._setup.set_log is not None
         self._runner.fork_for_each_run()
         return True
@@ -130,7 +134,7 @@ class RowTarget(Target[RowCase]):
     def _fails_in_fresh_processes(self) -> bool:
         """State from an earlier run can also hide a fault, such as a dtype that is set by a first batch."""
         runner = self._runner
-        if not runner.keeps_state or runner.hosts.warm.forks_for_each_run:
+        if not runner.keeps_state or runner.supply.warm.forks_for_each_run:
             return False
         cases = sorted(self._small_passed_cases(), key=lambda case: all(case.shards))
         chosen = cases[: _CASES_IN_FRESH_PROCESSES // 2] + cases[-_CASES_IN_FRESH_PROCESSES // 2 :]
@@ -141,12 +145,14 @@ class RowTarget(Target[RowCase]):
     def _oppose_sets(self) -> None:
         self._setup = dataclasses.replace(self._setup, set_log=self._set_log.path)
 
-    def _fails_with_opposed_sets(self) -> bool:
-        if len(self._runner.hosts.hash_seeds) == 1:
-            return False
+    def _failure_with_opposed_sets(self) -> RowCase | None:
+        if len(self._runner.supply.hash_seeds) == 1:
+            return None
         fullest = sorted(self._small_passed_cases(), key=lambda case: (all(case.shards), case.rows))
-        outcomes = self.run(fullest[-_CASES_WITH_OPPOSED_SETS:], Purpose.RECALL, lambda: True)
-        return bool(outcomes and outcomes[-1].fails and os.path.getsize(self._set_log.path))
+        cases = fullest[-_CASES_WITH_OPPOSED_SETS:]
+        outcomes = self.run(cases, Purpose.RECALL, lambda: True)
+        fails = outcomes and outcomes[-1].fails and os.path.getsize(self._set_log.path)
+        return cases[len(outcomes) - 1] if fails else None
 
     def pinned(self, case: RowCase) -> RowCase:
         if not self._setup.set_log:
@@ -168,19 +174,22 @@ class RowTarget(Target[RowCase]):
             seed=self._options.seed,
         )
 
-    def _case_of(self, drawn: _core.RowCase, lives: Sequence[str]) -> RowCase:
+    def _case_of(self, drawn: _core.RowCase, has_uneven_rounds: bool) -> RowCase:
         """torchmetrics' cache hangs on uneven rounds, which would hide a metric's own faults."""
-        case = RowCase.drawn(drawn, self._runner.presentations, lives, self._subject.shards)
-        return case.with_even_rounds() if self._runner.caches and lives is LIFE_CYCLES else case
+        life_cycles = ["continue"] * len(LIFE_CYCLES) if has_uneven_rounds else LIFE_CYCLES
+        case = RowCase.drawn(drawn, self._runner.presentations, life_cycles, self._subject.shards)
+        return case.with_even_rounds() if self._runner.caches and not has_uneven_rounds else case
 
     def draw(self, tape: _core.Tape, n: int, narrower: str) -> RowCase:
+        if self._undrawn and not narrower:
+            return self._undrawn
         cases = _CASES_IN_NARROWER_LAYOUTS if narrower else self._cases
         drawn = _core.draw_nth_row_case(tape, self._space(narrower), n, cases)
-        return self._case_of(drawn, LIFE_CYCLES if narrower else self._lives)
+        return self._case_of(drawn, self._has_uneven_rounds and not narrower)
 
     def redraw(self, tape: _core.Tape, original: RowCase) -> RowCase | None:
         drawn = _core.draw_row_case(tape, self._space())
-        return None if drawn is None else self._case_of(drawn, self._lives)
+        return None if drawn is None else self._case_of(drawn, self._has_uneven_rounds)
 
     def traits_of(self, case: RowCase) -> tuple[int, int, bool, bool]:
         ranks, presentations = len(case.shards), {batch.presentation for batch in case.batches}
@@ -206,24 +215,23 @@ class RowTarget(Target[RowCase]):
         if purpose is not Purpose.SEARCH:
             return outcomes
         return [
-            self._looked_again(c, first, compares)
-            for c, first in zip(cases, outcomes, strict=False)
+            self._rechecked(c, first, compares) for c, first in zip(cases, outcomes, strict=False)
         ]
 
     def _judge(self, setup: Setup, effort: Effort, case: RowCase) -> _core.Outcome:
         if case.hash_seeds:
             return self._runner.judge_afresh(self._runner.setup, case, effort)
-        trials = Trials(setup, case, self._runner.hosts.warm)
+        trials = Trials(setup, case, self._runner.supply.warm)
         outcome = trials.judge(effort)
-        if trials.drew_again:
-            self._drew_again.add(case)
+        if trials.was_reseeded:
+            self._reseeded.add(case)
         return outcome
 
-    def _looked_again(self, case: RowCase, outcome: _core.Outcome, compares: bool) -> _core.Outcome:
+    def _rechecked(self, case: RowCase, outcome: _core.Outcome, compares: bool) -> _core.Outcome:
         """Where a hurried look cannot be trusted."""
         is_open = outcome.grounds is Grounds.INCONCLUSIVE
         self._searched += 1
-        self._chance_tests += is_open and case in self._drew_again
+        self._chance_tests += is_open and case in self._reseeded
         if outcome.fails or (is_open and not self._is_undecided):
             outcome = self._judge(self._setup, Effort.FULL, case)
         stalled = outcome.fails and outcome.headline and outcome.headline[0] == "stalled"
@@ -250,7 +258,7 @@ class RowTarget(Target[RowCase]):
         if case.hash_seeds:
             self._oppose_sets()
         has_enough_rows = self._subject.dataset.rows >= self._settings.ranks[0]
-        can_try = self._subject.shards and has_enough_rows and case not in self._drew_again
+        can_try = self._subject.shards and has_enough_rows and case not in self._reseeded
         return _CASES_IN_NARROWER_LAYOUTS if can_try else 0
 
     def fits(self, case: RowCase, layouts: str) -> bool:
@@ -263,5 +271,5 @@ class RowTarget(Target[RowCase]):
         return case.describe()
 
     def annotated(self, outcome: _core.Outcome, case: RowCase) -> _core.Outcome:
-        annotations.add(outcome, case, self._code, self._runner)
+        report_extras.add(outcome, case, self._code, self._runner)
         return outcome

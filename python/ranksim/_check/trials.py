@@ -8,11 +8,19 @@ from typing import Any
 
 from ranksim import _core, _stacks
 from ranksim._check import forms, own_comparison, row_cases
-from ranksim._check.hosts import Processes
+from ranksim._check.processes import Processes
 from ranksim._check.results import Flat
 from ranksim._check.row_cases import RowCase
 from ranksim._check.settings import Settings
-from ranksim._check.subject import ROUND_NAMES, Batch, Habits, Returned, Share, Subject, Variation
+from ranksim._check.subject import (
+    ROUND_NAMES,
+    Batch,
+    Behaviour,
+    Returned,
+    Share,
+    Subject,
+    Variation,
+)
 from ranksim._protocol import Answer, Job
 from ranksim._target import NoVerdict
 
@@ -50,7 +58,7 @@ class Trials:
         self._has_seen_reference = False
         self._bulk: set[str] = set()
         self.place = setup.place
-        self.drew_again = False
+        self.was_reseeded = False
 
     def judge(self, effort: _core.Effort) -> _core.Outcome:
         outcome = _core.judge(self, self._setup.standard, self._case.seed, effort)
@@ -73,7 +81,7 @@ class Trials:
             for shard in self._case.shards
         ]
 
-    def habits(self) -> Habits | None:
+    def behaviour(self) -> Behaviour | None:
         """None if the code fails in its calls, or takes its process down."""
         answers = self._run_alone(self._share(self._batches, self._plain, is_probe=True))[1]
         return answers[0].result if answers else None
@@ -138,7 +146,7 @@ class Trials:
 
     def run_ranks(self, given: tuple[Any, ...]) -> Seen:
         variation = Variation(*given)
-        self.drew_again |= variation.rng_seed != self._case.seed
+        self.was_reseeded |= variation.rng_seed != self._case.seed
         trial, answers = self._run(self.jobs(variation), False, variation)
         if self._first_answers is None:
             self._first_answers = answers

@@ -85,10 +85,12 @@ class Zygote:
         """Imports them once for all ranks, as far as that makes no difference to a rank."""
         self._loaded.update(dict.fromkeys(modules))
         while True:
-            spoiler = self.ask("preload", [m for m in self._loaded if m not in self._left_out])
-            if spoiler is None:
+            unsafe_import = self.ask(
+                "preload", [m for m in self._loaded if m not in self._left_out]
+            )
+            if unsafe_import is None:
                 return
-            self._left_out.add(spoiler)
+            self._left_out.add(unsafe_import)
             self.close()
             self._start()
 
@@ -143,8 +145,11 @@ class Pool:
 
     def trim(self, most: int = _MOST_IDLE_ZYGOTES) -> None:
         """Keeps the oldest zygotes for the next command or check."""
-        while len(self._zygotes) > most:
-            self._zygotes.popitem()[1].close()
+        self.drop([*self._zygotes][most:])
+
+    def drop(self, hash_seeds: Iterable[int]) -> None:
+        for seed in self._zygotes.keys() & hash_seeds:
+            self._zygotes.pop(seed).close()
 
 
 @functools.cache

@@ -50,9 +50,9 @@ class Watchdog:
         return self
 
     def __exit__(self, *_: object) -> None:
-        own_pool().end(self.settings.address)
-        self._server.flush_output()
-        self._temporary.cleanup()
+        with self._temporary:
+            own_pool().end(self.settings.address)
+            self._server.flush_output()
 
     def follow(self, processes: int, time_s: float | None = None) -> Ending:
         """Returns when they have all ended, or one has failed, or none has made a call for long."""

@@ -72,13 +72,13 @@ class _Zygote:
             self._line.send((problem, None if problem else getattr(self, verb)(argument)))
 
     def preload(self, modules: list[str]) -> str | None:
-        spoiler = preload.load(modules)
+        unsafe_import = preload.load(modules)
         self._keep_finalizers()
         gc.freeze()  # or one collection in a rank would copy most of its memory
         if len(sys.modules) != self._modules:
             self._modules = len(sys.modules)
             _core.fill_heap_gaps()
-        return spoiler
+        return unsafe_import
 
     def _keep_finalizers(self) -> None:
         """What the imports made is shared, so no rank is to clean it up as it ends."""

@@ -31,7 +31,7 @@ class ScriptTarget(Target[ScriptCase]):
             seed, _HASH_SEEDS
         )
         self._hash_seeds = tuple(dict.fromkeys(chosen))[:_HASH_SEEDS]
-        self._remarkable: dict[ScriptCase, _core.Outcome] = {}  # a run costs too much to recall
+        self._with_remarks: dict[ScriptCase, _core.Outcome] = {}  # a run costs too much to recall
         self._last_clean = _core.undecided("")
 
     def search(self) -> _core.Outcome:
@@ -86,16 +86,17 @@ class ScriptTarget(Target[ScriptCase]):
         return outcomes
 
     def _judge(self, purpose: Purpose, case: ScriptCase) -> _core.Outcome:
-        if purpose is Purpose.RECALL and case in self._remarkable:
-            return self._remarkable[case]
+        if purpose is Purpose.RECALL and case in self._with_remarks:
+            return self._with_remarks[case]
         with self._runner.simulate(case, prints=purpose is Purpose.REPORT) as (outcome, _):
-            problem = outcome.headline[1] if outcome.fails and outcome.headline else outcome.reason
+            is_unsound = outcome.fails or outcome.verdict == "undecided"
         # It may need a peer, and a fault of its own shows on more ranks too.
         is_excused = purpose is Purpose.SEARCH and case.ranks == 1 and len(self._counts) > 1
-        if problem and is_excused and outcome.grounds is not Grounds.STARTS_RANKS:
+        if is_unsound and is_excused and outcome.grounds is not Grounds.STARTS_RANKS:
+            problem = outcome.headline[1] if outcome.headline else outcome.reason
             outcome = _core.undecided(f"on one rank alone, {problem}", Grounds.REFUSED)
-        if outcome.verdict != "clean" or outcome.notices:
-            self._remarkable[case] = outcome
+        if outcome.verdict != "clean" or outcome.has_remarks:
+            self._with_remarks[case] = outcome
         return outcome
 
     def cases_at_once(self, n: int) -> int:

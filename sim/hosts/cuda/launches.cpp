@@ -103,10 +103,9 @@ std::optional<Response> Communicators::stop_early_read(const Asked& asked) {
     access.insert(access.end(), opened_at.begin(), opened_at.begin() + (opened_at.empty() ? 0 : 1));
     const model::Fault race{
         FindingKind::buffer_race,
-        fmt::format("copied the output of {} while its group was still open\nThe call starts only "
-                    "at ncclGroupEnd, and no stream sync covers it before.",
-                    held.call->name()),
-        *held.call, access};
+        fmt::format("copied the output of {} while its group was still open", held.call->name()),
+        *held.call, access,
+        "The call starts only at ncclGroupEnd, and no stream sync covers it before."};
     if (machine_.world().excuses(comms_.at(held.comm).device, race)) continue;
     machine_.world().park(comms_.at(held.comm).device, race);
     return server::Pause{};

@@ -16,13 +16,13 @@ constexpr model::StreamId kFirstDefaultStream = model::StreamId{1} << 62;
 constexpr model::StreamId kFirstThreadStream = model::StreamId{1} << 63;
 
 model::Fault fault_of(const Streams::Race& race) {
-  return {FindingKind::buffer_race,
-          fmt::format("used the {} of {} in {}, with nothing to order the two\n"
-                      "Put them on one stream, outside one group, or wait for the first with an "
-                      "event or a sync.",
-                      race.earlier.writes ? "output" : "input", race.earlier.by->name(),
-                      race.later.by->name()),
-          *race.earlier.by, race.later.by->stack()};
+  return {
+      FindingKind::buffer_race,
+      fmt::format("used the {} of {} in {}, with nothing to order the two",
+                  race.earlier.writes ? "output" : "input", race.earlier.by->name(),
+                  race.later.by->name()),
+      *race.earlier.by, race.later.by->stack(),
+      "Put them on one stream, outside one group, or wait for the first with an event or a sync."};
 }
 
 }  // namespace

@@ -57,6 +57,10 @@ std::string locate_program(const std::string& name) {
 
 std::optional<std::string> obstacle_in(const std::string& file) {
   const Linkage linkage = linkage_of(file);
+  constexpr const char* kIsStatic =
+      "the CUDA runtime is linked statically, so nothing can stand in for it; link with nvcc "
+      "-cudart shared, or with -lcudart, or with CMake's CUDA::cudart";
+  if (linkage.defined.contains("cudaMalloc")) return kIsStatic;
   for (const std::string& library : linkage.libraries) {
     constexpr std::string_view kRuntime = "libcudart.so.";
     if (!library.starts_with(kRuntime)) continue;
@@ -66,11 +70,8 @@ std::optional<std::string> obstacle_in(const std::string& file) {
                        release, kCudaRelease);
   }
   // A stripped program still shows the rare calls with which the runtime loads the driver.
-  if (!linkage.defined.contains("cudaMalloc") &&
-      !(linkage.imported.contains("dlmopen") && linkage.imported.contains("dlvsym")))
-    return {};
-  return "the CUDA runtime is linked statically, so nothing can stand in for it; link with nvcc "
-         "-cudart shared, or with -lcudart, or with CMake's CUDA::cudart";
+  if (linkage.imported.contains("dlmopen") && linkage.imported.contains("dlvsym")) return kIsStatic;
+  return {};
 }
 
 std::map<std::string, std::string> standin_variables(const std::string& server) {

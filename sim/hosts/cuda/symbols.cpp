@@ -37,20 +37,32 @@ Dwarf_Word number_in(Dwarf_Die& die, unsigned name) {
 
 std::string text_or_empty(const char* text) { return text == nullptr ? "" : text; }
 
+// With its classes and namespaces, and without template arguments.
+std::string qualified_name(Dwarf_Die declared) {
+  Dwarf_Attribute attribute;
+  for (const unsigned link : {DW_AT_abstract_origin, DW_AT_specification})
+    dwarf_formref_die(dwarf_attr(&declared, link, &attribute), &declared);
+  Dwarf_Die* scopes = nullptr;
+  const int count = dwarf_getscopes_die(&declared, &scopes);
+  std::string name = text_or_empty(dwarf_diename(&declared));
+  const bool is_lambda = name.starts_with("operator()");
+  for (int i = 1; i < count - 1; ++i) {
+    if (const std::string scope = text_or_empty(dwarf_diename(&scopes[i])); !scope.empty())
+      name.insert(0, scope.substr(0, scope.find('<')) + "::");
+  }
+  std::free(scopes);
+  return is_lambda ? "a lambda" : name.substr(0, name.find('<'));
+}
+
 Frame frame_in(Dwarf_Die& unit, const char* path, int line, Dwarf_Die& function) {
   Dwarf_Attribute attribute;
   const std::filesystem::path folder =
       text_or_empty(dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute)));
   const std::string file = (folder / text_or_empty(path)).lexically_normal();
-  const std::string name = text_or_empty(dwarf_diename(&function));
   const bool library = line == 0 || file.starts_with("/usr/include/") ||
                        file.find("/include/c++/") != std::string::npos ||
                        file.find("/cuda_runtime") != std::string::npos;
-  return {file,
-          line,
-          name.starts_with("operator()") ? "a lambda" : name.substr(0, name.find('<')),
-          {},
-          library};
+  return {file, line, qualified_name(function), {}, library};
 }
 
 }  // namespace

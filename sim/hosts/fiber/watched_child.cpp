@@ -42,16 +42,20 @@ std::string WatchedChild::answer() {
                                        os::describe_exit(process_.wait().value())));
 }
 
+void WatchedChild::doubt_if_it_failed(Outcome& outcome) {
+  if (const int status = process_.wait().value(); status != 0)
+    judge::leave_undecided(outcome,
+                           "after the run, the ranks' process " + os::describe_exit(status));
+}
+
 std::variant<Outcome, Crash> run_apart(const std::function<Outcome()>& work,
                                        std::optional<double> time_s) {
   WatchedChild child([&] { return os::wire::pack(work()); });
-  const std::optional<int> status = child.process().wait(time_s);
-  if (!status) return judge::undecided(judge::describe_time_up(time_s.value()));
+  if (!child.process().wait(time_s))
+    return judge::undecided(judge::describe_time_up(time_s.value()));
   if (const std::optional<Crash> crash = child.crash()) return *crash;
   auto outcome = os::wire::unpack<Outcome>(child.answer());
-  if (*status != 0)  // as after a sanitizer's report of a leak
-    judge::leave_undecided(outcome,
-                           "after the run, the ranks' process " + os::describe_exit(*status));
+  child.doubt_if_it_failed(outcome);
   return outcome;
 }
 

@@ -27,6 +27,9 @@ class WatchedChild {
   // For one that has not crashed. Rethrows what the work threw.
   std::string answer();
 
+  // For one that has answered: a sanitizer's report of a leak, say, comes only after that.
+  void doubt_if_it_failed(Outcome& outcome);
+
  private:
   os::Shared<Whereabouts> whereabouts_;
   os::Child process_;

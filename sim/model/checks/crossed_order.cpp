@@ -40,6 +40,7 @@ struct Clash {
   std::vector<std::uint64_t> keys{};  // the same, hashed
   bool is_lopsided = false;           // some member may have given nothing
   Evidence evidence = Evidence::none;
+  std::vector<Site> later{};  // by member, where the crossing ended
 };
 
 using SharedClash = std::shared_ptr<const Clash>;
@@ -48,9 +49,8 @@ using SharedClash = std::shared_ptr<const Clash>;
 // Sums of hashes are equal just when the keys are, in whatever order.
 struct Stretch {
   SharedClash first;
-  std::vector<std::uint64_t> sums;   // by member
-  std::deque<SharedClash> recent{};  // the latest first
-  bool all_bind = true;              // each key picked its value, or had the result filed under it
+  std::vector<std::uint64_t> sums;  // by member
+  bool all_bind = true;             // each key picked its value, or had the result filed under it
   bool all_lopsided = true;
 };
 
@@ -59,6 +59,7 @@ struct Track {
   bool stores = false;
   bool literal = false;
   std::optional<Stretch> open;
+  std::deque<SharedClash> recent;  // the latest first
 };
 
 const Key* key_in(const Call& call, const std::string& slot) {
@@ -93,8 +94,8 @@ bool differ_only_by_member(const Clash& clash) {
 
 // Where a member began a few like calls whose keys are member 0's in another order, if it has.
 // Other members, and calls in between, may differ for good.
-SharedClash start_of_recent_crossing(const Stretch& stretch) {
-  const Clash& latest = *stretch.recent.front();
+SharedClash start_of_recent_crossing(const Track& track) {
+  const Clash& latest = *track.recent.front();
   const auto plain = [](Signature signature) {
     signature.dims = kShapeless;
     return signature;
@@ -103,7 +104,7 @@ SharedClash start_of_recent_crossing(const Stretch& stretch) {
     if (latest.keys[member] == latest.keys[0]) continue;
     std::uint64_t balance = 0;
     bool all_lopsided = true;
-    for (const SharedClash& earlier : stretch.recent) {
+    for (const SharedClash& earlier : track.recent) {
       if (plain(earlier->calls[0]) != plain(latest.calls[0])) continue;
       balance += earlier->keys[member] - earlier->keys[0];
       all_lopsided &= earlier->is_lopsided;
@@ -133,8 +134,12 @@ Finding describe(const State& state, const Clash& clash) {
   std::vector<std::string> crossed;
   for (const Call& call : clash.calls) {
     const Key* const key = key_in(call, clash.slot);
-    sides.add(group.rank_of(call.member), &call, key == nullptr ? "" : "for " + key->text);
-    const bool differs = clash.keys[static_cast<std::size_t>(call.member)] != clash.keys[0];
+    const auto member = static_cast<std::size_t>(call.member);
+    sides.add(group.rank_of(call.member), &call,
+              key != nullptr ? "for " + key->text
+                             : fmt::format("later {}:{}", clash.later.at(member).file,
+                                           clash.later[member].line));
+    const bool differs = clash.keys[member] != clash.keys[0];
     if (crossed.empty() || (crossed.size() < 2 && differs))
       crossed.push_back(key == nullptr ? fmt::format("the value of line {}", call.site.line)
                                        : key->text);
@@ -183,15 +188,17 @@ class GroupKeys {
     follow(std::move(clash), calls, ports, apart);
   }
 
-  // The earliest of those with the strongest evidence.
-  [[nodiscard]] std::optional<Clash> worst() const {
-    std::optional<Clash> found = worst_;
+  // The earliest of those with the strongest evidence. Where only lines are known, one for each
+  // line.
+  using Worst = std::map<std::pair<std::string_view, int>, Clash>;
+  [[nodiscard]] Worst worst() const {
+    Worst found = worst_;
     for (const auto& [slot, track] : tracks_) {
       if (slot.first.empty() || !track.open) continue;
       const Clash& clash = *track.open->first;
       if ((track.stores || (track.agreed && track.open->all_bind)) &&
           reduces(clash.calls[0].kind) && (track.literal || !differ_only_by_member(clash)))
-        keep_worse(found, clash, Evidence::differ);
+        keep_worse(found, clash, Evidence::differ, clash);
     }
     return found;
   }
@@ -201,9 +208,14 @@ class GroupKeys {
   [[nodiscard]] const std::vector<Clash>& partings() const { return partings_; }
 
  private:
-  static void keep_worse(std::optional<Clash>& kept, const Clash& clash, Evidence evidence) {
-    if (!kept || std::tie(kept->evidence, clash.round) < std::tie(evidence, kept->round))
-      kept.emplace(clash).evidence = evidence;
+  static void keep_worse(Worst& worst, const Clash& clash, Evidence evidence, const Clash& end) {
+    const Call& first = clash.calls[0];
+    Clash& kept =
+        first.extra().caller.stack.empty() ? worst[{first.site.file, first.site.line}] : worst[{}];
+    if (std::tie(kept.evidence, clash.round) >= std::tie(evidence, kept.round)) return;
+    kept = clash;
+    kept.evidence = evidence;
+    for (const Call& call : end.calls) kept.later.push_back(call.site);
   }
 
   void note_parting(Meeting calls, std::uint64_t round) {
@@ -232,7 +244,7 @@ class GroupKeys {
       return follow(std::move(clash), calls, binds ? std::span<const Port>() : ports, all_bind);
     if (agree(clash.keys)) return;
     for (const Call* call : calls) clash.calls.push_back(*call);
-    keep_worse(worst_, clash, Evidence::proven);
+    keep_worse(worst_, clash, Evidence::proven, clash);
   }
 
   // With no ports, the values are known to be meant, whatever they are.
@@ -253,20 +265,21 @@ class GroupKeys {
     stretch.all_bind &= all_bind;
     stretch.all_lopsided &= latest->is_lopsided;
     std::ranges::transform(stretch.sums, latest->keys, stretch.sums.begin(), std::plus());
-    stretch.recent.push_front(latest);
-    if (stretch.recent.size() > kRecentMeetings) stretch.recent.pop_back();
+    track.recent.push_front(latest);
+    if (track.recent.size() > kRecentMeetings) track.recent.pop_back();
 
     if (agree(stretch.sums)) {
       if (!stretch.all_lopsided)
-        keep_worse(worst_, *stretch.first, stretch.all_bind ? Evidence::proven : Evidence::crossed);
+        keep_worse(worst_, *stretch.first, stretch.all_bind ? Evidence::proven : Evidence::crossed,
+                   *latest);
       track.open.reset();
-    } else if (const SharedClash start = start_of_recent_crossing(stretch)) {
-      keep_worse(worst_, *start, Evidence::crossed);
+    } else if (const SharedClash start = start_of_recent_crossing(track)) {
+      keep_worse(worst_, *start, Evidence::crossed, *latest);
     }
   }
 
   std::map<std::pair<std::string, int>, Track> tracks_;  // by slot and root
-  std::optional<Clash> worst_;
+  Worst worst_;
   std::vector<Clash> partings_;
 };
 
@@ -282,13 +295,14 @@ class CrossedOrder final : public Check {
   void conclude(const State& state, std::vector<Finding>& findings) const override {
     Warnings warnings;
     for (const auto& [id, keys] : groups_) {
-      const std::optional<Clash> clash = keys.worst();
-      if (!clash) continue;
-      const auto make = [&] { return describe(state, *clash); };
-      clash->evidence == Evidence::proven
-          ? findings.push_back(make())
-          : warnings.add(FindingKind::order_mismatch, clash->calls[0].site, *state.groups[id],
-                         make);
+      for (const auto& entry : keys.worst()) {
+        const Clash& clash = entry.second;
+        const auto make = [&] { return describe(state, clash); };
+        clash.evidence == Evidence::proven
+            ? findings.push_back(make())
+            : warnings.add(FindingKind::order_mismatch, clash.calls[0].site, *state.groups[id],
+                           make);
+      }
     }
     for (Finding& warning : warnings.findings()) findings.push_back(std::move(warning));
   }
@@ -324,7 +338,7 @@ class CrossedOrder final : public Check {
     const auto is_order_warning = [](const Finding& each) {
       return each.kind == FindingKind::order_mismatch && each.severity == Severity::warning;
     };
-    const auto has_clash = [](const auto& entry) { return entry.second.worst().has_value(); };
+    const auto has_clash = [](const auto& entry) { return !entry.second.worst().empty(); };
     if (findings.empty() || std::ranges::any_of(findings, is_order_warning) ||
         std::ranges::any_of(groups_, has_clash))
       return false;

@@ -70,8 +70,9 @@ Finding describe_kind(const State& state, FindingKind kind) {
                   .sides = sides.take(),
                   .notes = {lines.begin() + 1, lines.end()},
                   .deed = lines.front()};
-  if (kind == FindingKind::buffer_race && lines.size() > 1) return finding;  // it brings its own
-  for (std::string& line : advice_on(kind, state)) finding.notes.push_back(std::move(line));
+  const std::vector<std::string> advice =
+      first->advice != nullptr ? std::vector<std::string>{first->advice} : advice_on(kind, state);
+  finding.notes.insert(finding.notes.end(), advice.begin(), advice.end());
   return finding;
 }
 

@@ -19,6 +19,8 @@ TEST(CrossedOrder, DifferentLinesAreLegalAndTheSameInAnotherOrderAWarningUnlessL
   EXPECT_EQ(sums_at({{{1, 2}, {3, 4}}}), "");
   EXPECT_EQ(sums_at({{{1, 2}, {2, 1}}}), "warning order_mismatch 0@1 1@2");
   EXPECT_EQ(sums_at({{{1, 2, 3}, {2, 3, 1}}}), "warning order_mismatch 0@1 1@2");
+  EXPECT_EQ(sums_at({{{1, 2, 3, 4}, {2, 1, 4, 3}}}),
+            "warning order_mismatch 0@1 1@2; warning order_mismatch 0@3 1@4");
   EXPECT_EQ(sums_at({{{1, 2}, {2, 1}}}, true), "");
 }
 

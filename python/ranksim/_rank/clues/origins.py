@@ -33,7 +33,11 @@ def note(
         return
     source = ""
     if name in _FROM_DATA and args:
-        source = f"dtype={kwargs['dtype']}" if kwargs.get("dtype") else _describe(args[-1])
+        source = (
+            f"with dtype={kwargs['dtype']}"
+            if kwargs.get("dtype")
+            else f"from {_describe(args[-1])}"
+        )
     here = (frame.f_code.co_filename, frame.f_lineno or 0, name, source)
     dtype_place = shape_place = here
     for given in args[0] if args and type(args[0]) in (list, tuple) and not source else args:
@@ -56,7 +60,7 @@ def _in_words(place: Place) -> str:
     file, line, name, source = place
     file = file.rpartition("-packages/")[2].removeprefix(os.getcwd() + os.sep)
     maker = f"torch.{name}" if name in _FROM_DATA - {"new_tensor"} else name.strip("_")
-    how = f", {'with' if source.startswith('dtype') else 'from'} {source}" if source else ""
+    how = f", {source}" if source else ""
     return _stacks.text_of(f"at {file}:{line} by {maker}{how}")
 
 

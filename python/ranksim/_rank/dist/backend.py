@@ -19,7 +19,8 @@ class SimulatedBackend:
         self._group = group
         self.supports_coalescing = group.calls.rules.torch.batches_calls
         self.options = types.SimpleNamespace(
-            backend=group.name(), _timeout=timedelta(seconds=group.calls.rules.torch.default_timeout_s)
+            backend=group.name(),
+            _timeout=timedelta(seconds=group.calls.rules.torch.default_timeout_s),
         )
 
     def supports_tensor_alloc(self, device: object) -> bool:

@@ -8,12 +8,11 @@ from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
 import torch
-from ranksim._rank.state import Loan, Range
 
-from ranksim import _core
-from ranksim import _stacks
+from ranksim import _core, _stacks
 from ranksim._rank import buffers, pending, session, watch
 from ranksim._rank.clues import keys, metric_states, origins
+from ranksim._rank.state import Loan, Range
 
 Caller = tuple[str, _stacks.Stack, list[keys.Key], str, str, bool, str]
 Tensors: TypeAlias = torch.Tensor | list[torch.Tensor] | None  # a list stands for them joined
@@ -141,7 +140,9 @@ class Calls:
 
     def _caller(self, frame: FrameType, name: str, kind: str, like: torch.Tensor | None) -> Caller:
         link = session.active()
-        written, stack = (_stacks.call_and_stack if link.thorough else _stacks.call_and_caller)(frame)
+        written, stack = (_stacks.call_and_stack if link.thorough else _stacks.call_and_caller)(
+            frame
+        )
         name = written or name
         pickled = "object" in name
         state = metric_states.name_for(frame) if link.thorough else ""

@@ -5,18 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from ranksim._rank.state import Loan, Range
 import torch.distributed as dist
 from torch import Tensor
 
 from ranksim import _core
-from ranksim._rank import buffers
-from ranksim._rank import pending
-from ranksim._rank import session
+from ranksim._rank import buffers, pending, session
 from ranksim._rank.dist import versions
 from ranksim._rank.dist.backend import SimulatedBackend
 from ranksim._rank.dist.calls import Calls
 from ranksim._rank.dist.work import FINISHED, Work
+from ranksim._rank.state import Loan
 
 Loans = list[Loan]
 

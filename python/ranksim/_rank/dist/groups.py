@@ -2,9 +2,7 @@
 
 import inspect
 import os
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
@@ -12,15 +10,13 @@ import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _core
-from ranksim._rank.device import cuda
-from ranksim._rank import imports
-from ranksim._rank import pending
 from ranksim._rank import session
+from ranksim._rank.device import cuda
 from ranksim._rank.dist import versions
 from ranksim._rank.dist.calls import Calls
 from ranksim._rank.dist.group import SimulatedGroup
-from ranksim._rank.state import DefaultGroup, RunState
 from ranksim._rank.dist.store import SimulatedStore
+from ranksim._rank.state import DefaultGroup, RunState
 
 _NCCL_NAMES = {"nccl", "nccl2", "nccl-lazy", "nccl-legacy"}
 _ON_HOST = _core.rule_set("gloo")  # for the meetings that make groups
@@ -158,7 +154,11 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         everyone = Calls(_DECLARATIONS, link.rank, link.ranks, _ON_HOST)
         everyone.post("new_group", False, members=sorted(members))
     is_lazy = getattr(given.get("backend_options"), "lazy_init", False)
-    is_split = _world().is_bound and _rules_of(backend).torch.has_communicators and not (is_default or is_lazy)
+    is_split = (
+        _world().is_bound
+        and _rules_of(backend).torch.has_communicators
+        and not (is_default or is_lazy)
+    )
     if is_split:
         _meet_to_split(dist.group.WORLD.group_name, list(range(len(_world().ranks))))
     if not is_default and dist.get_rank() not in members:
@@ -173,7 +173,8 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     if is_default:
         _open_group(name + "/", members, calls.rules, "world").post("barrier", True)
     elif not is_split and (
-        not calls.rules.torch.has_communicators or (_connects_at_once(backend, requested) and not is_lazy)
+        not calls.rules.torch.has_communicators
+        or (_connects_at_once(backend, requested) and not is_lazy)
     ):
         twin = _open_group(name + "/", members, _ON_HOST, "")
         twin.post("new_group", True, members=list(range(calls.size)))

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from ranksim._core import Verb
 from ranksim._rank import session
 
+
 def _as_bytes(value: str | bytes) -> bytes:
     return value.encode() if isinstance(value, str) else bytes(value)
 

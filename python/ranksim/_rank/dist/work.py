@@ -1,17 +1,16 @@
 """The handles of asynchronous calls."""
 
 import sys
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from ranksim._rank.state import Loan, Range
 import torch.distributed as dist
 
-from ranksim._rank import pending
-from ranksim._rank import session
 from ranksim import _stacks
+from ranksim._rank import pending, session
+from ranksim._rank.state import Loan
+
 
 class Work(dist.Work):
     def __init__(self, loans: list[Loan], outputs: list[torch.Tensor]) -> None:

@@ -68,7 +68,7 @@ class Processes:
         self.close()
 
 
-class Hosts:
+class ProcessSupply:
     def __init__(self, rank_counts: Sequence[int], options: Options, libraries: list[str]) -> None:
         self._options, self._libraries = options, libraries
         self.hash_seeds = _hash_seeds.derived(0, 2)
@@ -77,13 +77,13 @@ class Hosts:
         sizes = rank_counts[-1], rank_counts[-2:][0]
         self.warm = Processes(sizes, self.hash_seeds, options)
 
-    def __enter__(self) -> "Hosts":
+    def __enter__(self) -> "ProcessSupply":
         workers.prepare(self.hash_seeds, self._libraries)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.warm.end()
-        own_pool().trim()
+        own_pool().drop(self._further_seeds)
 
     def preload(self, libraries: list[str]) -> None:
         if libraries:

@@ -7,8 +7,8 @@ from ranksim import _core, _stacks
 from ranksim._check import real_runs
 from ranksim._check.case_runner import CaseRunner
 from ranksim._check.data import Dataset
-from ranksim._check.hosts import Hosts
 from ranksim._check.own_comparison import OwnComparison
+from ranksim._check.processes import ProcessSupply
 from ranksim._check.settings import Settings
 from ranksim._check.subject import Subject
 from ranksim._check.target import RowTarget
@@ -33,13 +33,16 @@ def run_check(
     compare = settings.compare and OwnComparison(settings.compare)
     setup = Setup(subject, payload.path, settings, settings.standard(), compare, place)
     notices: list[str] = []
-    with Hosts(settings.ranks, settings.options, packed_code.libraries + packed.libraries) as hosts:
+    with ProcessSupply(
+        settings.ranks, settings.options, packed_code.libraries + packed.libraries
+    ) as supply:
         try:
-            outcome = _replay_or_search(code, CaseRunner(setup, hosts, notices))
+            outcome = _replay_or_search(code, CaseRunner(setup, supply, notices))
         except NoVerdict as stop:
             outcome = stop.outcome
     outcome.subject, outcome.rules = workers.name_of(code), settings.options.rules or "nccl"
-    outcome.notices = list(dict.fromkeys([*outcome.notices, *notices]))
+    for notice in notices:
+        outcome.add_notice(notice)
     return outcome
 
 
@@ -57,7 +60,7 @@ def _replay_or_search(code: Callable[..., Any], runner: CaseRunner) -> _core.Out
         if outcome.verdict == "undecided" and not target.has_run_to_an_end:
             runner.notices.append(_usage_of(runner.setup.subject))
     is_for_real = settings.options.backend != "sim" and outcome.verdict == "clean"
-    if is_for_real and (failing := real_runs.add(outcome, runner.setup, runner.hosts, passed)):
+    if is_for_real and (failing := real_runs.add(outcome, runner.setup, runner.supply, passed)):
         outcome.case_text, outcome.shards = f"case: {failing.describe()}", failing.layout()
         _core.save_case(outcome, settings.options.out, target.files.name, target.file_of(failing))
     return outcome

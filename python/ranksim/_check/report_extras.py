@@ -35,7 +35,7 @@ def add(
         )
     if outcome.case_file:
         outcome.replay_command = f"run this check again, or give it case={outcome.case_file!r}"
-        with runner.hosts.fresh(1, case.hash_seeds) as processes:
+        with runner.supply.fresh(1, case.hash_seeds) as processes:
             expected = (
                 Trials(setup, case, processes).expected() if settings.result != "none" else None
             )
@@ -43,4 +43,4 @@ def add(
             standalone.write(outcome, code, setup.subject, case, settings, expected)
         )
     if settings.options.backend != "sim":
-        real_runs.add(outcome, setup, runner.hosts, [case])
+        real_runs.add(outcome, setup, runner.supply, [case])
