@@ -27,6 +27,8 @@ string(REGEX REPLACE "([^;]+)\\.cpp;?" "RANKSIM_CHECK(\\1)\n" checks "${checks}"
 file(CONFIGURE OUTPUT checks.inc CONTENT "${checks}")
 target_include_directories(ranksim_model_layer PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
+add_subdirectory(hosts/cuda/standin)
+
 if(SKBUILD) # the Python module needs no Boost
   return()
 endif()
@@ -42,4 +44,3 @@ target_compile_definitions(
           RANKSIM_STANDINS_INSTALLED="${CMAKE_INSTALL_LIBDIR}/ranksim"
           RANKSIM_INSTALL_PREFIX="${CMAKE_INSTALL_PREFIX}"
           $<$<BOOL:${RANKSIM_HAS_ELFUTILS}>:RANKSIM_HAS_ELFUTILS>)
-add_subdirectory(hosts/cuda/standin)

@@ -16,9 +16,10 @@ using PyRange = std::optional<
     std::tuple<std::uintptr_t, std::size_t, std::uintptr_t, std::size_t, std::string_view>>;
 using PyKeys = std::vector<std::tuple<std::string, std::string, bool, bool, bool, bool>>;
 using PyCaller =
-    std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool, std::string>;
+    std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool, std::string, std::string>;
 using PyRemarks = std::tuple<PyStack, std::string, PyStack,
                              std::vector<std::tuple<std::string, std::string, std::string>>>;
+using PyStreamUse = std::tuple<std::string, std::string, PyStack, bool>;
 using Sizes = std::vector<std::size_t>;
 using Settled = std::vector<std::pair<Ticket, int>>;
 
@@ -29,8 +30,8 @@ Range range_from(const PyRange& given) {
 }
 
 model::Caller caller_from(const PyCaller& given) {
-  const auto& [name, stack, keys, dtype_origin, shape_origin, pickled, state] = given;
-  model::Caller caller{name, stack_from(stack), {}, dtype_origin, shape_origin, pickled, state};
+  const auto& [name, stack, keys, dtype_origin, shape_origin, pickled, state, part] = given;
+  model::Caller caller{name, stack_from(stack), {}, dtype_origin, shape_origin, pickled, state, part};
   for (const auto& [slot, text, selects, stores, packs, literal] : keys)
     caller.keys.push_back({slot, text, selects, stores, packs, literal});
   return caller;
@@ -42,6 +43,11 @@ Remarks remarks_from(const PyRemarks& given) {
   for (const auto& [name, seed, state] : generators)
     remarks.generators.push_back({name, seed, state});
   return remarks;
+}
+
+model::StreamUse use_from(const PyStreamUse& given) {
+  const auto& [name, stream, stack, writes] = given;
+  return {name, stream, stack_from(stack), writes};
 }
 
 Settled settled_in(const Answer& answer) {
@@ -70,9 +76,9 @@ class PyClient {
       const std::optional<Sizes>& shape, std::string_view op, double scale, std::optional<int> peer,
       int tag, const std::string& label, const std::optional<std::pair<Sizes, Sizes>>& splits,
       std::vector<int> members, const std::string& foreign_dtype,
-      const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator) {
+      const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator, model::Follows follows) {
     Post request{{},     group,         member, tag, {}, range_from(send), range_from(recv),
-                 blocks, foreign_dtype, {}};
+                 blocks, foreign_dtype, {}, std::move(follows)};
     request.signature = {count,
                          peer.value_or(model::kAnyMember),
                          named(kind, model::CallKind::check_rng_sync),
@@ -150,14 +156,23 @@ void bind_calls(nb::class_<PyClient>& type) {
            "send"_a = nb::none(), "recv"_a = nb::none(), "count"_a = 0, "shape"_a = nb::none(),
            "op"_a = "sum", "scale"_a = 1.0, "peer"_a.none() = 0, "tag"_a = 0, "label"_a = "",
            "splits"_a = nb::none(), "members"_a = nb::list(), "foreign_dtype"_a = "",
-           "generator"_a = nb::none())
+           "generator"_a = nb::none(), "follows"_a = nb::none())
       .def("bracket",
            [](PyClient& self, bool starts, const PyStack& stack) {
              return self.ask(Bracket{starts, stack_from(stack)}).number;
            })
       .def("wait",
-           [](PyClient& self, Ticket ticket, bool polls) {
-             return settled_in(self.ask(Wait{ticket, polls}));
+           [](PyClient& self, Ticket ticket, Wait::By by) {
+             return settled_in(self.ask(Wait{ticket, by}));
+           })
+      .def("claim_gpu",
+           [](PyClient& self, model::GroupId group, std::string gpu, std::string call,
+              const PyStack& stack) {
+             self.ask(ClaimGpu{group, std::move(gpu), std::move(call), stack_from(stack)});
+           })
+      .def("race",
+           [](PyClient& self, const PyStreamUse& earlier, const PyStreamUse& later, bool is_reused) {
+             self.ask(model::StreamRace{use_from(earlier), use_from(later), is_reused});
            })
       .def("access",
            [](PyClient& self, const PyRange& range, model::Use use, const PyStack& stack) {
@@ -189,6 +204,10 @@ void bind_client(nb::module_& module) {
       .value("READ", model::Use::read)
       .value("WRITE", model::Use::write)
       .value("RELEASE", model::Use::release);
+  nb::enum_<Wait::By>(module, "Waiter")
+      .value("HOST", Wait::By::host)
+      .value("POLL", Wait::By::poll)
+      .value("KERNEL", Wait::By::kernel);
   using Verb = StoreStep::Verb;
   nb::enum_<Verb>(module, "Verb")
       .value("SET", Verb::set)

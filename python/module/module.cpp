@@ -35,5 +35,6 @@ NB_MODULE(_core, module) {  // NOLINT
   python::bind_set_order(module);
   python::bind_rules(module);
   python::bind_client(module);
+  python::bind_device(module);
   python::bind_heap(module);
 }

@@ -31,6 +31,7 @@ using namespace nb::literals;
 using options::Options;
 
 void bind_client(nb::module_& module);
+void bind_device(nb::module_& module);
 void bind_heap(nb::module_& module);
 void bind_judge(nb::module_& module);
 void bind_options(nb::module_& module);

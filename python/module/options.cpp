@@ -7,6 +7,7 @@ namespace ranksim::python {
 void bind_options(nb::module_& module) {
   using options::Command;
   module.attr("MOST_RANKS") = options::kMostProcessRanks;
+  module.attr("MOST_GPUS") = options::kMostGpus;
   module.def("check_process_ranks", &options::check_process_ranks);
   module.def("parse_count",
              [](std::string flag, std::string_view text, std::uint64_t least, std::uint64_t most) {
@@ -31,6 +32,8 @@ void bind_options(nb::module_& module) {
       .def_rw("allow", &Options::allow)
       .def_ro("out", &Options::out)
       .def_ro("jobs", &Options::jobs)
+      .def_ro("gpus", &Options::gpus)
+      .def_ro("on_gpus", &Options::on_gpus)
       .def_ro("debugged_rank", &Options::debugged_rank)
       .def_prop_ro("layouts", [](const Options& self) { return name_of(self.layouts); })
       .def_prop_ro(

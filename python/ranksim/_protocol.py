@@ -12,6 +12,10 @@ from typing import Any, NamedTuple
 
 NO_RANK = -1
 
+# Variables, so that they reach the processes that a script starts.
+GPUS = "RANKSIM_GPUS"  # how many virtual ones a node has, if not one for each of its ranks
+GPUS_ARE_HIDDEN = "RANKSIM_HIDES_GPUS"  # until the program uses one all the same
+
 
 class Form(enum.Enum):
     """Each with the flag that asks for it."""
@@ -40,6 +44,7 @@ class SimSettings:
     rules: str | None = None  # in place of those of the back end that the program asks for
     prints: bool = True
     debugged_rank: int | None = None
+    on_gpus: bool = False  # for functions: their group is NCCL's, and takes no tensor of the host
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,11 @@ class RealSettings:
     backend: str
     folder: str  # where the ranks meet, and leave word for the watchdog
     prints: bool = True
+
+
+def needs_hardware(host: SimSettings | RealSettings) -> bool:
+    """All other runs have virtual GPUs."""
+    return isinstance(host, RealSettings) and host.backend == "nccl"
 
 
 @dataclass(frozen=True)

@@ -20,26 +20,27 @@ def run(
     *,
     seed: int = 0,
     rules: str = "nccl",
+    device: str = "cpu",
     strict: bool = False,
     timeout: float = 60,
     allow: Iterable[str] = (),
 ) -> list[T]:
     """Runs `body()` on each rank, and returns what each returned.
 
-    Every rank is a fresh process in which the default group is ready. Raises Failure or Undecided.
-    A warning of the simulator's becomes a Python warning.
+    Every rank is a fresh process in which the default group is ready, and with device="cuda" its
+    own virtual GPU is the current one. Raises Failure or Undecided. A warning of the simulator's becomes a Python warning.
     """
     __tracebackhide__ = True
     if not callable(body):
         raise TypeError(f"run takes a function for the ranks to call, not {type(body).__name__}")
     keywords = {"seed": seed, "rules": rules, "strict": strict, "timeout": timeout, "allow": allow}
-    options = _options.from_keywords({"ranks": ranks, **keywords})
+    options = _options.from_keywords({"ranks": ranks, "device": device, **keywords})
     counts = options.rank_counts
     if len(counts) != 1:
         raise ValueError(f"run takes one count of ranks, not {ranks!r}")
     packed = packing.pack(functools.partial(packing.pickled_result_of, body))
     seeds = _hash_seeds.derived(0, 2)
-    workers.prepare(seeds, packed.libraries)
+    workers.prepare(seeds, packed.libraries, options.on_gpus)
     payload = write_payload(packed.data, packed.buffers)
     with workers.RankSet(counts[0], seeds, options, prints=True) as rank_set:
         trial = rank_set.run(

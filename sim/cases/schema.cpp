@@ -101,6 +101,7 @@ Json text(const Field& field) { return field.text(); }
 Json digest(const Field& field) { return os::folded(field.text()); }
 Json count(const Field& field) { return field.count(); }
 Json processes(const Field& field) { return field.count(1, options::kMostProcessRanks); }
+Json gpus(const Field& field) { return field.count(0, options::kMostGpus); }
 Json life_cycle(const Field& field) { return field.choice({"once", "continue", "reset"}); }
 
 Json word(const Field& field) {
@@ -178,6 +179,7 @@ constexpr Entry kSchema[]{
     {"arguments", {script}, "[]", list_of<word>},
     {"ranks", {script}, "null", processes},
     {"nodes", {script}, "1", processes},
+    {"gpus", {script}, "null", gpus},
     {"compare_hash_seeds", {script}, "false", flag},
     {"hash_seeds", {script, function}, "[]", hash_seeds},
 

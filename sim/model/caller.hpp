@@ -28,8 +28,24 @@ struct Caller {
   std::string shape_origin;
   bool pickled = false;  // the data stands for Python objects
   std::string state{};   // the metric's state that is being synced: "BinaryAUROC.preds"
+  std::string part{};   // of a model, for which a framework made the call: "Net.head"
 
   friend bool operator==(const Caller&, const Caller&) = default;
+};
+
+// A kernel or a call that uses some memory of a GPU.
+struct StreamUse {
+  std::string name;    // "cat"
+  std::string stream;  // "the default stream"
+  std::vector<Frame> stack;
+  bool writes = false;
+};
+
+// Two of them that nothing orders.
+struct StreamRace {
+  StreamUse earlier;
+  StreamUse later;
+  bool is_reused = false;  // the memory was freed, and given to another tensor
 };
 
 // The innermost frame of the user's own, or else the innermost. Null if there are none.

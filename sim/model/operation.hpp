@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "sim/model/call.hpp"
@@ -15,6 +16,16 @@ using QueueId = std::uint64_t;
 
 // The queue of all calls under the nccl rules. Under gloo, a group's queue has the group's id.
 inline constexpr QueueId kDeviceQueue = QueueId{1} << 32;
+
+// The queues from here up each hold one launch on a CUDA stream.
+inline constexpr QueueId kStreamQueues = QueueId{1} << 48;
+
+[[nodiscard]] constexpr bool is_on_device(QueueId queue) {
+  return queue == kDeviceQueue || queue >= kStreamQueues;
+}
+
+// For a call on a stream, the earlier calls that it must come after. Unset for any other.
+using Follows = std::optional<std::vector<Ticket>>;
 
 struct Launch;
 
@@ -38,6 +49,7 @@ struct PendingCall {
   Buffers buffers;  // the caller's; empty once the caller has let go of them
   QueueId queue = 0;
   std::uint64_t position = 0;  // in its queue; calls that progress together share one
+  std::vector<Ticket> follows;
   std::vector<std::byte> input;
   std::vector<std::byte> output;
   std::uint64_t input_checksum = 0;
@@ -54,6 +66,8 @@ struct Launch {
   std::size_t next_collective = 0;  // where to look for it in `calls`
   Launch* before = nullptr;         // its neighbours in the queue
   Launch* after = nullptr;
+  std::size_t awaited = 0;        // of the launches that its calls follow, those not yet done
+  std::vector<Launch*> followers;  // that wait for this one
 };
 
 }  // namespace ranksim::model

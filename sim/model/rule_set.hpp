@@ -58,6 +58,7 @@ struct RuleSet {
     SetOf<DType> not_passed_on{};
     bool moves_any_float8 = false;
     bool sends_any_dtype = false;
+    bool sends_from_gpus = false;
     bool collectives_take_any_order = false;  // of a tensor's elements in memory
     bool messages_take_any_order = false;
     bool takes_channels_last = false;
@@ -85,6 +86,7 @@ inline constexpr std::array kRuleSets{
         .sums_bools_as_or = true,
         .torch = {.not_passed_on = {DType::uint32, DType::uint64},
                   .moves_any_float8 = true,
+                  .sends_from_gpus = true,
                   .messages_take_any_order = true,
                   .takes_channels_last = true,
                   .takes_uneven_lists = true,

@@ -25,11 +25,20 @@ enum class Status : std::uint8_t {
 
 // What one rank did wrong by itself.
 struct Fault {
+  struct Place {
+    std::string note;
+    std::vector<Frame> at;
+  };
+
   FindingKind kind = FindingKind::rank_error;
   std::string what{};            // words that follow "rank 3": "raised std::domain_error: ..."
   std::optional<Call> call{};    // the call that it concerns
   std::vector<Frame> at{};       // where the rank was, if not in that call
   const char* advice = nullptr;  // in place of the usual for its kind
+
+  // In place of `call` and `at`, for a fault that lies between several steps; and its own line.
+  std::vector<Place> places{};
+  Site site{};
 
   // Further lines of `what` are notes.
   [[nodiscard]] std::string headline() const { return what.substr(0, what.find('\n')); }

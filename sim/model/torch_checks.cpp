@@ -37,6 +37,31 @@ Problem problem_with_strides(const RuleSet& set, bool is_message, bool is_dense,
   return "with a tensor that is not contiguous";
 }
 
+Problem problem_with_device(const RuleSet& set, const Placement& given) {
+  const bool on_host = given.tensor == "cpu";
+  if (!given.is_carried) {
+    return fmt::format("with a tensor on {}, in a group that has only {} for {}\n{}", given.tensor,
+                       set.library, on_host ? "GPUs" : "the host",
+                       on_host ? "Move it to the rank's GPU, or give the group both back ends: "
+                                 "\"cpu:gloo,cuda:nccl\"."
+                               : "Move it to the host, or give the group a back end for GPUs.");
+  }
+  if (!on_host && given.is_message && !set.torch.sends_from_gpus)
+    return fmt::format("with a tensor on {}, where {} takes only the host's memory", given.tensor,
+                       set.library);
+  if (given.expected.empty() || given.expected == given.tensor) return {};
+  if (given.is_pickled) {
+    return fmt::format(
+        "while its current device is {}, and its group is on {}\nObjects travel through the "
+        "current device. Call torch.cuda.set_device first.",
+        given.tensor, given.expected);
+  }
+  return fmt::format(
+      "with a tensor on {}, where the call is on {}\nEach rank needs a GPU of its own. Call "
+      "torch.cuda.set_device first, and make its tensors there.",
+      given.tensor, given.expected);
+}
+
 Problem problem_with_list(std::size_t members, const std::vector<std::string>& parts,
                           std::string_view needed) {
   if (parts.size() != members)

@@ -22,6 +22,17 @@ using Problem = std::optional<std::string>;
 [[nodiscard]] Problem problem_with_strides(const RuleSet& set, bool is_message, bool is_dense,
                                            bool is_channels_last);
 
+// Where a call's tensor is. Devices are given as "cpu" or "cuda:1".
+struct Placement {
+  std::string_view tensor;
+  std::string_view expected;  // the group's own device or another tensor's; empty for any
+  bool is_carried;            // the group has a back end for that type of device
+  bool is_message;
+  bool is_pickled;
+};
+
+[[nodiscard]] Problem problem_with_device(const RuleSet& set, const Placement& given);
+
 // A list with a tensor for each member. Tensors are given as "float32[2, 3]", and an empty `needed`
 // takes any.
 [[nodiscard]] Problem problem_with_list(std::size_t members, const std::vector<std::string>& parts,

@@ -66,11 +66,11 @@ void World::call(Rank rank, const Call& call, Buffers& buffers) {
   if (!grouped && status(rank) == Status::runnable) wait(rank, ticket, call.site);
 }
 
-Ticket World::post(Rank rank, const Call& call, Buffers& buffers) {
-  return accept(rank, call, buffers) ? hold(rank, call, buffers) : 0;
+Ticket World::post(Rank rank, const Call& call, Buffers& buffers, const Follows& follows) {
+  return accept(rank, call, buffers) ? hold(rank, call, buffers, follows) : 0;
 }
 
-Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
+Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers, const Follows& follows) {
   Queues& queues = queues_of(rank);
   if (queues.depth() != 0 && call.kind > CallKind::barrier) {
     refuse(rank, call, "inside grouped calls, where it cannot return its answer");
@@ -81,7 +81,7 @@ Ticket World::hold(Rank rank, const Call& call, const Buffers& buffers) {
     return 0;
   }
   queues.open(call.site);
-  while (const auto race = queues.hold(call, buffers, state_.group_of(call).rules)) {
+  while (const auto race = queues.hold(call, buffers, state_.group_of(call).rules, follows)) {
     if (!goes_on_after(rank, *race, race_between_calls(*race, call))) return 0;
   }
   group_end(rank, call.site);
@@ -158,14 +158,15 @@ bool World::goes_on_after(Rank rank, const Race& race, Fault fault) {
 }
 
 bool World::excuses(Rank rank, const Fault& race) {
-  if (allowances_.empty() || !race.call) return false;
+  if (allowances_.empty() || (!race.call && race.places.empty())) return false;
   SideTable sides(state_);
-  sides.add(rank, &*race.call, {}, race.at);
+  if (race.call) sides.add(rank, &*race.call, {}, race.at);
+  for (const Fault::Place& place : race.places) sides.add(rank, nullptr, place.note, place.at);
   return excuses({.kind = race.kind,
                   .message = fmt::format("rank {} {}", rank, race.headline()),
                   .sides = sides.take(),
                   .notes = {}},
-                 race.call->site);
+                 race.call ? race.call->site : race.site);
 }
 
 bool World::excuses(const Finding& finding, const Site& site) {

@@ -39,7 +39,7 @@ class World {
   void call(Rank rank, const Call& call, Buffers& buffers);
 
   // An asynchronous call. Inside a group it is held, and has the group's ticket.
-  Ticket post(Rank rank, const Call& call, Buffers& buffers);
+  Ticket post(Rank rank, const Call& call, Buffers& buffers, const Follows& follows = {});
 
   // Groups nest, and only the outermost end starts anything. An inner end returns 0.
   void group_start(Rank rank, const Site& site);
@@ -126,7 +126,7 @@ class World {
  private:
   bool accept(Rank rank, const Call& call, Buffers& buffers);
   void call_behind_queue(Rank rank, const Call& call, Buffers& buffers);
-  Ticket hold(Rank rank, const Call& call, const Buffers& buffers);
+  Ticket hold(Rank rank, const Call& call, const Buffers& buffers, const Follows& follows = {});
   Queues& queues_of(Rank rank);
   void deliver(Rank rank, Ticket ticket);
   void refuse(Rank rank, const Call& call, std::string_view problem);

@@ -69,6 +69,14 @@ constexpr Flag kFlags[]{
      [](Options& to, const Value&) { to.process_per_rank = true; }},
     {"pdb", "RANK", {script_run, script_replay}, "After a finding, debug this rank",
      [](Options& to, const Value& value) { to.debugged_rank = value.count(0, kMostProcessRanks - 1); }},
+    {"gpus", "N", {script_run, script_fuzz, script_replay},
+     "Virtual GPUs on each node (default: one for each of its ranks)",
+     [](Options& to, const Value& value) { to.gpus = value.count(0, kMostGpus); }},
+    {"device", "cpu|cuda", {keywords}, "Where the ranks' data is (default cpu)",
+     [](Options& to, const Value& value) {
+       to.on_gpus = os::folded(value.text) == "cuda";
+       if (!to.on_gpus && os::folded(value.text) != "cpu") value.refuse("cpu or cuda");
+     }},
     {"share-gpu", "", {run, replay, validate}, "Put two ranks on each GPU (experimental)",
      [](Options& to, const Value&) { to.share_gpu = true; }},
     {"fixed", "", kScenarioCommands, "Use the scenario's corrected twin", take_fixed, {replays}},

@@ -43,6 +43,8 @@ struct Options : CheckOptions {
   bool process_per_rank = false;
   std::uint64_t random_programs = 0;
   std::optional<int> debugged_rank{};
+  std::optional<int> gpus{};  // virtual ones, on each node
+  bool on_gpus = false;
 
   unsigned jobs = 1;
   std::uint64_t part = 0;  // a search takes the cases whose index is `part` modulo `parts`

@@ -8,6 +8,7 @@
 namespace ranksim::options {
 
 inline constexpr int kMostProcessRanks = 1024;
+inline constexpr int kMostGpus = 120;  // that PyTorch takes on one node
 
 // Each throws an InputError that names the limit.
 

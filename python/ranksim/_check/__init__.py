@@ -25,6 +25,7 @@ class Keywords(TypedDict, total=False):
     seed: int
     rules: Literal["nccl", "gloo"]
     backend: Literal["sim", "gloo", "nccl"]
+    device: Literal["cpu", "cuda"]
     rtol: float
     atol: float
     compare: Callable[[Any, Any], object]
@@ -50,6 +51,7 @@ def check(function: Callable[[Any], object], data: Any, **keywords: Unpack[Keywo
     allow: findings to turn into notices, each as "KIND", "KIND@FILE" or "KIND@FILE:LINE".
     rules: whose contract applies (default "nccl").
     backend: "gloo" or "nccl" to run the cases on the real library too.
+    device: "cuda" to give each rank a virtual GPU, with its batches on it.
     rtol, atol: how far floats may differ. By default, the rounding is measured.
     compare: `compare(actual, expected)` returns False or fails an assertion for a wrong result.
     result: which ranks hold the result: "all", "root", or "none" to compare nothing.

@@ -78,7 +78,7 @@ class ProcessSupply:
         self.warm = Processes(sizes, self.hash_seeds, options)
 
     def __enter__(self) -> "ProcessSupply":
-        workers.prepare(self.hash_seeds, self._libraries)
+        workers.prepare(self.hash_seeds, self._libraries, self._options.on_gpus)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -89,12 +89,12 @@ class ProcessSupply:
         if libraries:
             self.warm.close()
             self._libraries = [*self._libraries, *libraries]
-            workers.prepare(self.hash_seeds, self._libraries)
+            workers.prepare(self.hash_seeds, self._libraries, self._options.on_gpus)
 
     def seeds_for(self, wanted: Sequence[int]) -> Sequence[int]:
         """These, made ready, or else the usual ones."""
         if further := set(wanted) - {*self.hash_seeds, *self._further_seeds}:
-            workers.prepare(further, self._libraries)
+            workers.prepare(further, self._libraries, self._options.on_gpus)
             self._further_seeds |= further
         return wanted or self.hash_seeds
 

@@ -51,14 +51,15 @@ def _run_in_one_group(
     setup: Setup, cases: list[RowCase], hash_seeds: Sequence[int], processes: Processes
 ) -> tuple[watchdog.Ending, RowCase | None]:
     options, ranks = setup.settings.options, len(cases[0].shards)
+    on_gpus = options.on_gpus or options.backend == "nccl"
     trials = [Trials(setup, case, processes) for case in cases]
     jobs = [
-        each.jobs(Variation(case.seed), on_gpu=options.backend == "nccl")
+        each.jobs(Variation(case.seed), on_gpu=on_gpus)
         for each, case in zip(trials, cases, strict=True)
     ]
     with watchdog.Watchdog(options.backend, options.timeout_s, prints=False) as watch:
         (watch.folder / "jobs").write_bytes(pickle.dumps(jobs))
-        workers.fork_workers(watch.settings, ranks, hash_seeds)
+        workers.fork_workers(watch.settings, ranks, hash_seeds, on_gpus)
         ending = watch.follow(ranks)
         for index, case in enumerate(cases):
             files = [watch.folder / f"result-{index}-{rank}" for rank in range(ranks)]

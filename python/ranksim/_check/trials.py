@@ -166,6 +166,7 @@ class Trials:
     # ---- The runs ----
 
     def _share(self, batches: Any, variation: Variation, **options: Any) -> Share:
+        options.setdefault("on_gpu", self._setup.settings.options.on_gpus)
         options.setdefault("raw", self._setup.own_comparison is not None)
         return self._case.share(
             batches, variation, without_cache=self._setup.without_cache, **options

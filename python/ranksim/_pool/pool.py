@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from ranksim import _core
-from ranksim._protocol import Fork, RealSettings, ScriptTask, SimSettings
+from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork, RealSettings, ScriptTask, SimSettings, needs_hardware
 
 _CLEAN_UP_S = 30
 _MOST_IDLE_ZYGOTES = 4
@@ -20,35 +20,43 @@ _MOST_IDLE_ZYGOTES = 4
 # libgomp hangs in a forked child once the parent has used two threads.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
-_START = "import sys; sys.path[:] = sys.argv[2:]; from ranksim._pool.zygote import main; main()"
+_START = "import sys; sys.path[:] = sys.argv[3:]; from ranksim._pool.zygote import main; main()"
 
 
 class Unavailable(Exception):
     """Ranks cannot be run here. The text says why."""
 
 
-def _inherited() -> dict[str, str]:
-    outer = _core.outer_launcher_variables()
+def gpu_variables(count: int | None, are_hidden: bool = False) -> dict[str, str]:
+    given = {GPUS: count, GPUS_ARE_HIDDEN: 1 if are_hidden else None}
+    return {name: str(value) for name, value in given.items() if value is not None}
+
+
+def _inherited(on_hardware: bool) -> dict[str, str]:
+    outer = [*_core.outer_launcher_variables(), GPUS, GPUS_ARE_HIDDEN]
+    outer += [] if on_hardware else ["CUDA_VISIBLE_DEVICES"]  # which is about real ones
     return {name: value for name, value in os.environ.items() if name not in outer}
 
 
 class Zygote:
     """It ends, with all that descends from it, when this process closes it or dies."""
 
-    def __init__(self, hash_seed: int, path: Sequence[str]) -> None:
-        self._hash_seed, self._path = hash_seed, list(path)
+    def __init__(self, hash_seed: int, path: Sequence[str], on_hardware: bool = False) -> None:
+        self._hash_seed, self._path, self._on_hardware = hash_seed, list(path), on_hardware
+        self._twin: Zygote | None = None
         self._lock = threading.RLock()
         self._loaded: dict[str, None] = {}
         self._left_out: set[str] = set()
         self._start()
 
     def _start(self) -> None:
-        self._environment = {**_inherited(), **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
+        self._environment = {**_inherited(self._on_hardware), **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
         self._has_forked = False
+        gpus = "hardware" if self._on_hardware else "virtual"
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *self._path],
+                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), gpus, *self._path],
                 env=self._environment,
                 pass_fds=[theirs.fileno()],
             )
@@ -81,20 +89,30 @@ class Zygote:
             raise Unavailable(problem)
         return answer
 
-    def preload(self, modules: Iterable[str]) -> None:
+    def preload(self, modules: Iterable[str], gpus: dict[str, str]) -> None:
         """Imports them once for all ranks, as far as that makes no difference to a rank."""
         self._loaded.update(dict.fromkeys(modules))
         while True:
-            unsafe_import = self.ask(
-                "preload", [m for m in self._loaded if m not in self._left_out]
-            )
-            if unsafe_import is None:
-                return
-            self._left_out.add(unsafe_import)
+            if self.ask("show_gpus", gpus):
+                wanted = [each for each in self._loaded if each not in self._left_out]
+                if (unsafe_import := self.ask("preload", wanted)) is None:
+                    return
+                self._left_out.add(unsafe_import)
             self.close()
             self._start()
 
+    def on_hardware(self) -> "Zygote":
+        """One like it without the stand-in for CUDA, which a process cannot take back."""
+        if self._twin is None or not self._twin.is_alive:
+            self._twin = Zygote(self._hash_seed, self._path, on_hardware=True)
+        return self._twin
+
+    def with_twin(self) -> list["Zygote"]:
+        return [each for each in (self, self._twin) if each is not None and each.is_alive]
+
     def close(self) -> None:
+        if self._twin is not None:
+            self._twin.close()
         self._line.close()
         try:
             self._process.wait(timeout=_CLEAN_UP_S if self._has_forked else 1)
@@ -115,13 +133,13 @@ class Pool:
         self._zygotes: dict[int, Zygote] = {}
         atexit.register(self.trim, 0)
 
-    def prepare(self, hash_seeds: Iterable[int], modules: Sequence[str]) -> None:
+    def prepare(self, hash_seeds: Iterable[int], modules: Sequence[str], gpus: dict[str, str]) -> None:
         """Starts the zygotes that are missing, side by side."""
         seeds = list(dict.fromkeys(hash_seeds))
         for seed in seeds:
             if seed not in self._zygotes or not self._zygotes[seed].is_alive:
                 self._zygotes[seed] = Zygote(seed, self.path)
-        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules) for seed in seeds])
+        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules, gpus) for seed in seeds])
 
     def fork(
         self,
@@ -132,15 +150,17 @@ class Pool:
         task: ScriptTask | None = None,
     ) -> None:
         zygote = self._zygotes[hash_seed]
-        changes = zygote.changes_to({**_ONE_THREAD, **_inherited(), **variables})
+        if on_hardware := needs_hardware(host):
+            zygote = zygote.on_hardware()
+        changes = zygote.changes_to({**_ONE_THREAD, **_inherited(on_hardware), **variables})
         zygote.ask("fork", Fork(host, rank, task, changes, os.getcwd(), self.path))
 
     def gpus(self) -> int:
-        return int(next(iter(self._zygotes.values())).ask("gpus", None))
+        return int(next(iter(self._zygotes.values())).on_hardware().ask("gpus", None))
 
     def end(self, *addresses: str) -> None:
         """Ends the processes that were forked for these servers, and theirs."""
-        alive = [zygote for zygote in self._zygotes.values() if zygote.is_alive]
+        alive = [each for zygote in self._zygotes.values() for each in zygote.with_twin()]
         in_parallel([functools.partial(zygote.ask, "end", addresses) for zygote in alive])
 
     def trim(self, most: int = _MOST_IDLE_ZYGOTES) -> None:

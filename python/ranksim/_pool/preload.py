@@ -111,7 +111,8 @@ def load(modules: list[str]) -> str | None:
         except (Exception, SystemExit):
             return module  # each rank will meet the error for itself
         readers -= _RANK_ZERO_MODULES.keys()
-        if threading.active_count() > 1 or any(not r.startswith(_INDIFFERENT) for r in readers):
+        has_state = threading.active_count() > 1 or sys.modules["torch"].cuda.is_initialized()
+        if has_state or any(not r.startswith(_INDIFFERENT) for r in readers):
             return module
     _settle_version_checks()
     return None

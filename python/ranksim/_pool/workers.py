@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ranksim import _core
-from ranksim._pool.pool import Unavailable, own_pool
+from ranksim._pool.pool import Unavailable, gpu_variables, own_pool
 from ranksim._protocol import Job, RealSettings, SimSettings
 from ranksim._report import Report, Undecided
 
@@ -28,15 +28,16 @@ def undecided_if_unavailable() -> Iterator[None]:
         raise Undecided(Report(_core.undecided(str(problem)))) from None
 
 
-def prepare(hash_seeds: Iterable[int], libraries: Sequence[str]) -> None:
+def prepare(hash_seeds: Iterable[int], libraries: Sequence[str], on_gpus: bool) -> None:
     own_pool().path = [os.path.abspath(each) for each in sys.path]
     with undecided_if_unavailable():
-        own_pool().prepare(hash_seeds, libraries)
+        own_pool().prepare(hash_seeds, libraries, gpu_variables(None, not on_gpus))
 
 
-def fork_workers(host: SimSettings | RealSettings, ranks: int, hash_seeds: Sequence[int]) -> None:
+def fork_workers(host: SimSettings | RealSettings, ranks: int, hash_seeds: Sequence[int], on_gpus: bool) -> None:
+    gpus = gpu_variables(min(ranks, _core.MOST_GPUS), not on_gpus)
     for rank in range(ranks):
-        variables = _core.torchrun_variables(rank, ranks, 1, 0)
+        variables = {**_core.torchrun_variables(rank, ranks, 1, 0), **gpus}
         seed = hash_seeds[rank % len(hash_seeds)]
         own_pool().fork(seed, host, rank, variables)
 
@@ -63,9 +64,10 @@ class RankSet:
             raise RuntimeError("the run was cancelled")
         if self._server is None:
             self._server = _core.Server(self.cancelled)
-            settings = SimSettings(self._server.address, self._options.rules, self._prints)
+            rules, on_gpus = self._options.rules, self._options.on_gpus
+            settings = SimSettings(self._server.address, rules, self._prints, on_gpus=on_gpus)
             with undecided_if_unavailable():
-                fork_workers(settings, self.size, self._hash_seeds)
+                fork_workers(settings, self.size, self._hash_seeds, on_gpus)
         return self._server
 
     def dismiss(self) -> None:

@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 from ranksim import _core
 from ranksim._pool import preload
-from ranksim._protocol import Fork
-from ranksim._rank import clock, patching, polling
+from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork
+from ranksim._rank import clock, patching, polling, spawned
 
 _REAP_EVERY_S = 0.01
 _ENDING_SIGNALS = set(_core.CANCELLING_SIGNALS) - {signal.SIGINT}
@@ -29,10 +29,12 @@ def _leave_to_parent(*_: object) -> None:
     """The zygote must outlive a signal to the whole job, to end what the ranks have started."""
 
 
-def _import_torch() -> str | None:
+def _import_torch(on_hardware: bool) -> str | None:
     """Returns what stands in the way, if anything."""
     clock.install()
     polling.install()
+    if not on_hardware:
+        spawned.prepare_gpus()
     try:
         from ranksim._rank.dist import versions
     except ImportError as error:
@@ -62,14 +64,24 @@ class _Zygote:
         self._modules = 0
         self._temporary: str | None = None
 
-    def serve(self) -> None:
+    def serve(self, on_hardware: bool) -> None:
         gc.disable()  # it would find next to nothing, and take a fifth of the import
-        problem = _import_torch()
+        problem = _import_torch(on_hardware)
         while True:
             while not self._line.poll(_REAP_EVERY_S if self._forks else None):
                 self._reap()
             verb, argument = self._line.recv()
             self._line.send((problem, None if problem else getattr(self, verb)(argument)))
+
+    def show_gpus(self, variables: dict[str, str]) -> bool:
+        """Returns false if a library has had another answer, which it may have kept."""
+        from ranksim._rank.device import gpus
+
+        had_gpus = gpus.are_shown()
+        for name in (GPUS, GPUS_ARE_HIDDEN):
+            os.environ.pop(name, None)
+        os.environ.update(variables)
+        return had_gpus == gpus.are_shown() or not gpus.asked.about_presence
 
     def preload(self, modules: list[str]) -> str | None:
         unsafe_import = preload.load(modules)
@@ -122,7 +134,7 @@ class _Zygote:
                 if signal.getsignal(number) is _leave_to_parent:
                     signal.signal(number, signal.SIG_DFL)
             os.chdir(request.folder)
-            for name, value in request.variables.items():
+            for name, value in {GPUS: None, GPUS_ARE_HIDDEN: None, **request.variables}.items():
                 if value is None:
                     os.environ.pop(name, None)
                 else:
@@ -161,7 +173,7 @@ def main() -> NoReturn:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _leave_to_parent)
     try:
-        zygote.serve()
+        zygote.serve(on_hardware=sys.argv[2] == "hardware")
     except BaseException as error:
         if not isinstance(error, EOFError | ConnectionError):
             traceback.print_exc()

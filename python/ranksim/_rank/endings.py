@@ -11,13 +11,8 @@ from ranksim import _core, _stacks
 from ranksim._rank import session
 from ranksim._rank.real_session import AnySession, RealSession
 
-# What torch says when it is asked for a device or a back end that is not here.
-_NOT_HERE = re.compile(
-    r"NVIDIA driver|not compiled with CUDA|No CUDA GPUs|'CUDA' backend|to be on GPU|"
-    r"torch.cuda.\w+ not available|Cannot re-initialize CUDA|"
-    r"No backend type associated|find the default backend|CUDA error|"
-    r"[Qq]ueue.* not (implemented|supported)|only works with GPU"
-)
+# What torch says when one of NVIDIA's libraries finds no real GPU behind a virtual one.
+_NEEDS_HARDWARE = re.compile(r"CU(BLAS|DNN|FFT|SOLVER|SPARSE)_[A-Z_]+|CUDA driver error|NVML|nvrtc")
 
 
 def is_success(error: BaseException) -> bool:
@@ -68,9 +63,8 @@ def report_failure(link: AnySession, error: BaseException) -> None:
         exit_as_python(error)
     stack = _stacks.stack_of_exception(error)
     link.debugger.failure = error.__traceback__
-    text = _stacks.describe_exception(error)
-    if _needs_a_gpu(error, text):
-        link.unsupported(text.partition("\n")[0], stack)
+    if lack := _lack_behind(link, error):
+        link.unsupported(lack, stack)
     if link.settings.prints:
         print_traceback(error)
     kind = "invalid_call" if isinstance(error, session.InvalidCall) else "rank_error"
@@ -85,11 +79,19 @@ def _is_exit(error: BaseException) -> bool:
     )
 
 
-def _needs_a_gpu(error: BaseException, text: str) -> bool:
-    for last in traceback.extract_tb(error.__traceback__)[-1:]:
-        if _stacks.owner_of(last.filename) is _stacks.Owner.USER:
-            if (last.line or "").startswith(("raise", "assert")):
-                return False
-        elif "/torch/cuda/" in last.filename:
-            return True
-    return bool(_NOT_HERE.search(text))
+def _lack_behind(link: session.Session, error: BaseException) -> str | None:
+    """What this machine lacks, if the error may come of that and not of the program."""
+    text = _stacks.describe_exception(error).partition("\n")[0]
+    if isinstance(error, ModuleNotFoundError) and error.name == "triton":
+        return "Triton, whose kernels need a real GPU"
+    if "torch" not in sys.modules:
+        return None
+    from ranksim._rank.device import gpus
+
+    if not link.has_been_rank and (guess := gpus.describe_guess()):
+        return f"{guess}. It then {describe(error).partition(chr(10))[0]}"
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:]]
+    is_from_cuda = any("/torch/cuda/" in file for file in files)
+    if (obstacle := gpus.obstacle()) and (is_from_cuda or "CUDA" in text):
+        return obstacle
+    return text if _NEEDS_HARDWARE.search(text) else None

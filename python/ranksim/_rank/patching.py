@@ -1,11 +1,14 @@
 """Replaces functions of other packages."""
 
 import functools
+import importlib.abc
+import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
 
 Replacement = Callable[..., Any]  # takes the original, and then its arguments
+Hook = Callable[[], None]
 
 
 class Missing(Exception):
@@ -51,3 +54,31 @@ def replace(
         return replacement
 
     return install
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    def __init__(self, name: str, then: Hook, before: Hook | None) -> None:
+        self._name, self._then, self._before = name, then, before
+
+    def find_spec(self, name: str, *_: object, **__: object) -> Any:
+        if name != self._name:
+            return None
+        sys.meta_path.remove(self)
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            sys.meta_path.insert(0, self)  # somebody may only be asking whether it is there
+        if spec is not None:
+
+            @replace(spec.loader, "exec_module")
+            def execute(original: Any, module: object) -> None:
+                if self._before is not None:
+                    self._before()
+                original(module)
+                self._then()
+
+        return spec
+
+
+def after_import(name: str, then: Hook, before: Hook | None = None) -> None:
+    sys.meta_path.insert(0, _AfterImport(name, then, before))

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from ranksim import _stacks
-from ranksim._core import Use
+from ranksim._core import Use, Waiter
 from ranksim._rank import buffers, session
-from ranksim._rank.state import Loan, Range
+from ranksim._rank.device import runtime
+from ranksim._rank.state import Launch, Loan, Range
 
 
 def by_storage() -> dict[int, list[tuple[Loan, torch.Tensor, Range]]]:
@@ -21,10 +22,20 @@ def _by_ticket() -> dict[int, list[Loan]]:
 
 def add(loan: Loan) -> None:
     _by_ticket().setdefault(loan.ticket, []).append(loan)
+    if loan.launch is not None:  # its stream sees each use of its memory
+        runtime.device().add_call(loan.ticket, loan.launch.mark)
+        return _hold_tensors(loan.launch)
     for tensor, lent in loan.watched:
         storage = tensor.untyped_storage()
         loan.storages[storage.data_ptr()] = storage
         by_storage().setdefault(storage.data_ptr(), []).append((loan, tensor, lent))
+
+
+def _hold_tensors(launch: Launch) -> None:
+    launches = session.active().run.launches
+    launches.append(launch)
+    while launches and (not launches[0].held or runtime.device().knows(launches[0].mark)):
+        launches.popleft().held.clear()
 
 
 def settle(settled: list[tuple[int, int]]) -> None:
@@ -40,15 +51,31 @@ def conclude(loan: Loan, sender: int) -> None:
     loan.settled, loan.sender = True, sender
     if loan.on_settled is not None:
         loan.on_settled()
+    if loan.launch is not None:
+        runtime.device().settle(loan.ticket)
 
 
-def wait(ticket: int, polls: bool = False) -> None:
+def wait(ticket: int, waiter: Waiter = Waiter.HOST) -> bool:
+    """Returns whether the calls are settled."""
     if ticket in _by_ticket():
         for loan in _by_ticket()[ticket]:
             for address, storage in loan.storages.items():
                 if storage.data_ptr() != address:  # by C++ code, which nothing here sees
                     note_release(address)
-        settle(session.active().client.wait(ticket, polls))
+        settle(session.active().client.wait(ticket, waiter))
+    return ticket not in _by_ticket()
+
+
+def wait_for_kernel(ticket: int) -> None:
+    run = session.active().run
+    if not (run.open_batches and ticket == run.batch_ticket) and not wait(ticket, Waiter.KERNEL):
+        runtime.device().forgo(ticket)
+
+
+def wait_for_kernels() -> None:
+    for ticket, loans in list(_by_ticket().items()) if session.current else ():
+        if loans[0].launch is not None:
+            wait_for_kernel(ticket)
 
 
 def loans_of(ticket: int) -> list[Loan]:
@@ -56,8 +83,9 @@ def loans_of(ticket: int) -> list[Loan]:
 
 
 def wait_for_device() -> None:
-    """What synchronising with the GPU does."""
-    wait(max((t for t, loans in _by_ticket().items() if loans[0].on_device), default=0))
+    """For the calls in the one queue of the nccl rules."""
+    if session.current is not None:
+        wait(max((t for t, loans in _by_ticket().items() if loans[0].on_device), default=0))
 
 
 def note_access(tensor: torch.Tensor, writes: bool, index: Any = ...) -> None:

@@ -10,8 +10,6 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim._rank import watch
-from ranksim._rank.device import cuda
 from ranksim._rank.dist import groups
 from ranksim._rank.patching import replace
 from ranksim._rank.real_session import RealSession
@@ -21,9 +19,6 @@ _CALLS = ("all", "barrier", "broadcast", "gather", "recv", "reduce", "scatter", 
 
 def install(link: RealSession) -> None:
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    cuda.on_cpu = link.settings.backend == "gloo"
-    if cuda.on_cpu:
-        watch.needed()
 
     def with_pulse(original: Any, *args: Any, **kwargs: Any) -> Any:
         link.pulse()
@@ -50,7 +45,7 @@ def install(link: RealSession) -> None:
         if wants_gpus and link.settings.backend == "nccl":
             (link.folder / "used-gpus").touch()
         elif wants_gpus:
-            given.arguments.update(backend=dist.Backend("gloo"), backend_options=None)
+            given.arguments.update(backend=dist.Backend("gloo"), backend_options=None, device_id=None)
         return with_pulse(original, *given.args, **given.kwargs)
 
     replace(torch.autograd, "backward")(with_pulse)  # DDP makes its calls from C++

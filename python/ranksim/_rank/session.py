@@ -137,14 +137,19 @@ def start(settings: SimSettings) -> Session:
     global current
     current = Session(settings)
     os.register_at_fork(after_in_child=current.forget_parent)
-    if os.path.exists("/dev/nvidiactl"):
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return current
 
 
 def active() -> Session:
     assert current is not None
     return current
+
+
+def refuse(what: str) -> NoReturn:
+    """Ends the run as undecided, from any process."""
+    if current is None:
+        raise NotImplementedError(f"ranksim does not model {what}")
+    current.unsupported(what)
 
 
 def relay_output(client: _core.Client, rank: int, prints: bool) -> None:

@@ -6,8 +6,6 @@ calls `adopt`, which does the rest once they import torch.
 
 import atexit
 import dataclasses
-import importlib.abc
-import importlib.util
 import itertools
 import json
 import multiprocessing.process
@@ -19,9 +17,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ranksim import _core, _hash_seeds
-from ranksim._protocol import RealSettings, SimSettings
+from ranksim._protocol import RealSettings, SimSettings, needs_hardware
 from ranksim._rank import clock, endings, polling, session
-from ranksim._rank.patching import replace
+from ranksim._rank.device import runtime, triton
+from ranksim._rank.patching import after_import, replace
 from ranksim._rank.real_session import AnySession, RealSession
 
 VARIABLE = "RANKSIM_PARENT"
@@ -36,10 +35,18 @@ def start_session(host: SimSettings | RealSettings, seed: int) -> AnySession:
     return link
 
 
+def prepare_gpus() -> None:
+    """Call it just before torch is imported."""
+    runtime.device()
+    triton.hide()
+
+
 def watch_torch(link: AnySession, seed: int) -> None:
     from ranksim._rank import real, watch
     from ranksim._rank.clues import generators
+    from ranksim._rank.device import gpus
 
+    gpus.enter_process()
     generators.seed_all(seed)
     if isinstance(link, RealSession):
         real.install(link)
@@ -107,28 +114,6 @@ def _run_to_the_end(link: AnySession, run: Callable[[], None]) -> None:
     link.finish()
 
 
-class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, then: Callable[[], None]) -> None:
-        self._name, self._then = name, then
-
-    def find_spec(self, name: str, *_: object, **__: object) -> Any:
-        if name != self._name:
-            return None
-        sys.meta_path.remove(self)
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            sys.meta_path.insert(0, self)  # somebody may only be asking whether it is there
-        if spec is not None:
-
-            @replace(spec.loader, "exec_module")
-            def execute(original: Any, module: object) -> None:
-                original(module)
-                self._then()
-
-        return spec
-
-
 def adopt() -> None:
     is_real, fields, seed = json.loads(os.environ.pop(VARIABLE))
     host = (RealSettings if is_real else SimSettings)(**fields)
@@ -137,7 +122,8 @@ def adopt() -> None:
     clock.install()
     polling.install()
     link = start_session(host, seed)
-    sys.meta_path.insert(0, _AfterImport("torch", lambda: _take_over_torch(link, seed)))
+    is_virtual = not needs_hardware(host)
+    after_import("torch", lambda: _take_over_torch(link, seed), prepare_gpus if is_virtual else None)
     atexit.register(link.finish)
 
     def report_if_rank(error: BaseException) -> None:

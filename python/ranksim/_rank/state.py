@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -10,7 +10,21 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import torch
 
+    from ranksim import _core
+
 Range = tuple[int, int, int, int, str]  # storage, its bytes, address, bytes and dtype
+
+
+@dataclass(eq=False, slots=True)
+class Launch:
+    """A call's place on a stream of a virtual GPU."""
+
+    mark: _core.Mark
+    device: torch.device
+    stream: int
+    held: list[torch.Tensor]  # from the allocator, until a stream has waited for the call
+    blocks_host: bool = True  # a wait for it does, and does not only order the current stream
+    follows: list[int] | None = None  # tickets; None if it takes its turn in a queue
 
 
 @dataclass(eq=False, slots=True)
@@ -23,10 +37,11 @@ class Loan:
     outputs: list[torch.Tensor] = field(default_factory=list)
     on_settled: Callable[[], None] | None = None
     storages: dict[int, torch.UntypedStorage] = field(default_factory=dict)  # by address
-    on_device: bool = False
+    on_device: bool = False  # in the one queue of the nccl rules
+    launch: Launch | None = None
     ticket: int = 0
     settled: bool = False
-    blocked: bool = False  # its caller, until it was settled
+    blocked: bool = False  # its caller, who need not wait for it again
     sender: int = -1
 
 
@@ -48,3 +63,6 @@ class RunState:
     loans_by_storage: dict[int, list[tuple[Loan, torch.Tensor, Range]]] = field(
         default_factory=dict
     )
+    launches: deque[Launch] = field(default_factory=deque)  # that may still hold tensors
+    open_batches: int = 0
+    batch_ticket: int = 0  # of the calls in those

@@ -8,7 +8,7 @@ import torch.distributed.distributed_c10d as c10d
 
 from ranksim._rank import pending, session
 from ranksim._rank.clues import generators
-from ranksim._rank.device import autocast, cuda
+from ranksim._rank.device import gpus, runtime
 from ranksim._rank.dist import groups, work
 from ranksim._rank.patching import replace
 
@@ -24,11 +24,12 @@ def _batch_messages(_original: object, operations: list[Any]) -> list[Any]:
     def post_all() -> list[Any]:
         return [op.op(op.tensor, op.peer, op.group, op.tag) for op in operations]
 
-    if not group.calls.rules.torch.batches_calls:
+    calls = group._get_backend(operations[0].tensor.device).calls
+    if not calls.rules.torch.batches_calls:
         return post_all()
-    group.calls.connect()
-    with group.calls.batch():
-        return post_all()[-1:]
+    calls.connect()
+    with calls.batch():
+        return [work.Work.of_all(post_all())]
 
 
 def _resize_storage(original: Any, storage: Any, size: int) -> Any:
@@ -59,15 +60,15 @@ def install() -> None:
     replace(c10d, "destroy_process_group", _simulated)(groups.destroy)
     replace(c10d, "batch_isend_irecv", _simulated)(_batch_messages)
     replace(c10d, "split_group", _simulated)(groups.split)
-    replace(c10d, "is_nccl_available")(lambda original: cuda.on_cpu or original())
+    replace(c10d, "is_nccl_available")(lambda original: runtime.is_loaded() or original())
     for name in ("wait_all", "collect_all"):
         replace(torch.futures, name, _simulated)(_wait_for_futures)
-    replace(torch, "compile", _simulated)(_leave_uncompiled)
     _refuse(c10d, "shrink_group")
     _refuse(getattr(dist, "rpc", None), "init_rpc")
     replace(torch.UntypedStorage, "resize_", pending.by_storage)(_resize_storage)
-    cuda.install()
+    if runtime.is_loaded():
+        replace(torch, "compile")(_leave_uncompiled)
+        gpus.install()
     for name in ("init_process_group", "new_group"):
         replace(c10d, name, _simulated)(groups.noting_device)
-    autocast.install()
     generators.install()

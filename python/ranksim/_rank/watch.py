@@ -11,7 +11,6 @@ from torch.overrides import TorchFunctionMode
 
 from ranksim._rank import pending, session
 from ranksim._rank.clues import origins
-from ranksim._rank.device import cuda
 from ranksim._rank.patching import replace
 
 # These use no element of their tensors.
@@ -86,20 +85,6 @@ def _start() -> None:
     _Watch().__enter__()
     replace(torch, "from_numpy", lambda: session.current)(_from_numpy)
     replace(torch.Tensor, "_reduce_ex_internal")(_pickled)
-    replace(torch.autograd, "_engine_run_backward", lambda: cuda.pretending)(_backward)
-    cuda.map_tensor_types()
-
-
-def _backward(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """A mode is off within the call that it handles, but checkpointed code runs again in this one."""
-    with _OnCpu():
-        return original(*args, **kwargs)
-
-
-class _OnCpu(TorchFunctionMode):
-    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        func, args, kwargs = cuda.to_cpu(func, getattr(func, "__name__", ""), args, kwargs or {})
-        return func(*args, **kwargs)
 
 
 def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
@@ -120,7 +105,6 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
-        func, args, kwargs = cuda.to_cpu(func, name, args, kwargs)
         result = func(*args, **kwargs)
         if (link := session.current) is None:
             return result

@@ -10,10 +10,10 @@ import torch
 import torch.distributed as dist
 
 from ranksim import _core
-from ranksim._protocol import Answer, Job, RealSettings, SimSettings, load_payload
+from ranksim._protocol import GPUS_ARE_HIDDEN, Answer, Job, RealSettings, SimSettings, load_payload
 from ranksim._rank import endings, real, session, watch
 from ranksim._rank.clues import generators, leftovers, set_order
-from ranksim._rank.device import cuda
+from ranksim._rank.device import gpus, runtime
 from ranksim._rank.dist import groups
 from ranksim._rank.real_session import RealSession
 
@@ -21,7 +21,8 @@ _load = functools.cache(load_payload)
 
 
 def serve(host: SimSettings | RealSettings, rank: int) -> None:
-    if not isinstance(host, RealSettings) or host.backend != "nccl":
+    gpus.enter_process()
+    if GPUS_ARE_HIDDEN in os.environ:
         # Or else, with no GPU in sight, Accelerate would take each rank for a job of its own.
         os.environ.setdefault("ACCELERATE_USE_CPU", "true")
     if isinstance(host, RealSettings):
@@ -40,6 +41,12 @@ def _do(job: Job, rank: int) -> bytes:
         return pickle.dumps(Answer(result, generators.fingerprint() != before))
 
 
+def _take_gpu(rank: int) -> None:
+    if obstacle := runtime.is_loaded() and gpus.obstacle():
+        session.refuse(obstacle)
+    torch.cuda.set_device(rank % torch.cuda.device_count())
+
+
 def _serve_simulated(rank: int, settings: SimSettings) -> None:
     link = session.start(settings)
     while True:
@@ -48,6 +55,8 @@ def _serve_simulated(rank: int, settings: SimSettings) -> None:
         os.environ["WORLD_SIZE"] = os.environ["LOCAL_WORLD_SIZE"] = str(ranks)
         with contextlib.suppress(_core.Aborted):
             try:
+                if settings.on_gpus:
+                    _take_gpu(rank)
                 if job.thorough:
                     watch.needed()
                     link.swallowed.watch()
@@ -60,7 +69,6 @@ def _serve_simulated(rank: int, settings: SimSettings) -> None:
                 endings.report_failure(link, error)
         sys.settrace(None)
         groups.reset()
-        cuda.pretending = False
         leftovers.forget_groups_of_libraries()
 
 
@@ -70,8 +78,8 @@ def _serve_for_real(rank: int, settings: RealSettings) -> None:
     link.become(rank)
     real.install(link)
     try:
-        if settings.backend == "nccl":
-            torch.cuda.set_device(rank)
+        if GPUS_ARE_HIDDEN not in os.environ:
+            _take_gpu(rank)
         dist.init_process_group(settings.backend)
         for index, jobs in enumerate(pickle.loads((link.folder / "jobs").read_bytes())):
             result = _do(jobs[rank], rank)

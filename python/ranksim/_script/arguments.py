@@ -130,5 +130,5 @@ def parse(argv: list[str]) -> Arguments:
         options,
         _read_script(given),
         "",
-        *torchrun_flags.read_ranks(given, options.rank_counts),
+        *torchrun_flags.read_ranks(given, options.rank_counts, options.gpus),
     )

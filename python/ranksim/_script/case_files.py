@@ -25,6 +25,7 @@ def draft(case: ScriptCase, options: _core.Options) -> _core.CaseFile:
         arguments=case.script.arguments,
         ranks=case.ranks,
         nodes=case.nodes,
+        gpus=options.gpus,
         hash_seeds=case.hash_seeds,
         compare_hash_seeds=case.compares_hash_seeds,
     )

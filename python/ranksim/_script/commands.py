@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 
-from ranksim import _core, _hash_seeds, _options, _stacks
+from ranksim import _cases, _core, _hash_seeds, _options, _stacks
 from ranksim._protocol import Form, Script
 from ranksim._script import case_files, own_scripts
 from ranksim._script.arguments import Arguments, checked_script
@@ -35,6 +35,8 @@ class Commands:
             seed=options.seed if options.has("seed") else case.seed,
         )
         flags = [("rules", saved.rules)] if saved.rules and not options.rules else []
+        gpus = _cases.fields_of(saved)["gpus"]
+        flags += [("gpus", str(gpus))] if gpus is not None and options.gpus is None else []
         flags += [("strict", "")] * saved.strict
         self._options = _options.from_flags(given.command, [*options.given, *flags])
         print(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from ranksim import _core, _stacks
 from ranksim._pool import preload, watchdog
-from ranksim._pool.pool import own_pool
+from ranksim._pool.pool import gpu_variables, own_pool
 from ranksim._protocol import NO_RANK, Form, RealSettings, Script, ScriptTask, SimSettings
 
 
@@ -55,6 +55,7 @@ class ScriptRunner:
         """`time_s` limits each run."""
         self.options, self._time_s, self._pool = options, time_s, own_pool()
         self._pool.path = search_path(script)
+        self._gpus = gpu_variables(options.gpus)
         self._cancelled = threading.Event()  # ends the runs that other threads are in
         file = source_of(script)
         self._imports = preload.imports_of(file, self._pool.path) if file else []
@@ -67,7 +68,7 @@ class ScriptRunner:
         self._pool.trim()
 
     def warm(self, hash_seeds: tuple[int, ...]) -> None:
-        self._pool.prepare(hash_seeds, self._imports)
+        self._pool.prepare(hash_seeds, self._imports, self._gpus)
 
     def _start(self, case: ScriptCase, host: SimSettings | RealSettings) -> None:
         port = _core.free_port()
@@ -78,10 +79,10 @@ class ScriptRunner:
         task = ScriptTask(case.script, case.forked_ranks, case.seed)
         for rank in range(case.forked_ranks):
             hash_seed = case.hash_seeds[rank % len(case.hash_seeds)]
-            self._pool.fork(hash_seed, host, rank, variables[rank], task)
+            self._pool.fork(hash_seed, host, rank, {**variables[rank], **self._gpus}, task)
         if not case.forked_ranks:
             self._pool.fork(
-                case.hash_seeds[0], host, NO_RANK, {}, replace(task, launches=variables or ({},))
+                case.hash_seeds[0], host, NO_RANK, self._gpus, replace(task, launches=variables or ({},))
             )
 
     @contextmanager

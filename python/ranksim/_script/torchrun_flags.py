@@ -46,7 +46,7 @@ def add_rest(command: argparse.ArgumentParser) -> None:
         _add(command, name, help=argparse.SUPPRESS)
 
 
-def read_ranks(given: argparse.Namespace, counts: list[int]) -> tuple[int, tuple[int, ...]]:
+def read_ranks(given: argparse.Namespace, counts: list[int], gpus: int | None) -> tuple[int, tuple[int, ...]]:
     """The nodes and the rank counts, from these flags and the counts of --ranks."""
     ends = given.nnodes.split(":", 1)
     nodes = _core.parse_count("--nnodes", ends[0], 1, _core.MOST_RANKS)
@@ -54,7 +54,7 @@ def read_ranks(given: argparse.Namespace, counts: list[int]) -> tuple[int, tuple
     shown = ",".join(map(str, counts))
     each = given.nproc_per_node
     if each is not None and each.strip().lower() in _ONE_FOR_EACH_DEVICE:
-        each = None if counts else str(_DEVICES_ON_NODE)
+        each = None if counts else str(gpus or _DEVICES_ON_NODE)
     elif each is None and nodes > 1 and not counts:
         each = "1"
     if each is not None:

@@ -171,7 +171,7 @@ Response serve_cuda(Machine& machine, const Asked& asked) {
     case Verb::locate: {
       const AddressSpace::Allocation* const found = context.memory.find(step.to);
       return Answer{
-          .number = found == nullptr ? 1 : 2 + static_cast<int>(found->memory) + 4 * found->device};
+          .number = found == nullptr ? 1 : DeviceStep::place_of(found->memory, found->device)};
     }
     case Verb::create_stream: {
       const std::uint64_t id = machine.new_handle();

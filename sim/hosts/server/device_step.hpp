@@ -19,7 +19,7 @@ struct DeviceStep {
     count_devices,
     allocate,  // `to`, `bytes` and `memory`
     release,
-    locate,         // answers 1 for ordinary memory, and else 2 + its Memory + 4 * its device
+    locate,         // answers 1 for ordinary memory, and else by `place_of`
     copy,           // with its cudaMemcpyKind as `value`
     fill,           // with `value`
     claim,          // the allocation at `to` begins or ends in the stream's order
@@ -67,6 +67,10 @@ struct DeviceStep {
   static constexpr int kCopyToDevice = 1;
   static constexpr int kCopyFromDevice = 2;
 
+  static constexpr int place_of(Memory memory, int device) {
+    return 2 + static_cast<int>(memory) + 4 * device;
+  }
+
   // A return address, as an offset into its file.
   struct Address {
     std::string module;
@@ -95,5 +99,8 @@ struct DeviceStep {
            ((verb == Verb::sync_stream || verb == Verb::sync_event) && value != 0);
   }
 };
+
+// For a stand-in that is served within its process.
+using ServeStep = std::int64_t (*)(const DeviceStep& step);
 
 }  // namespace ranksim::server

@@ -142,6 +142,7 @@ struct Post {
   bool blocks = false;        // then it is answered as a Wait is
   std::string foreign_dtype;  // torch's name for one that has no DType, and so comes as bytes
   std::vector<Piece> contents;
+  model::Follows follows{};
 };
 
 // Answered with the ticket of the calls in between.
@@ -150,10 +151,24 @@ struct Bracket {
   Stack stack;
 };
 
-// Answered with the calls that were settled, and their outputs. A poll may get none.
+// Answered with the calls that were settled, and their outputs. Only a host is sure of any.
 struct Wait {
+  enum class By : std::uint8_t {
+    host,
+    poll,
+    kernel,  // which runs at once here, where a real host would queue it and go on
+  };
+
   Ticket ticket = 0;
-  bool polls = false;
+  By by = By::host;
+};
+
+// The rank's calls on the group go through this GPU.
+struct ClaimGpu {
+  model::GroupId group = 0;
+  std::string gpu;  // "GPU 0", in words that are equal just for one GPU
+  std::string call;
+  Stack stack;
 };
 
 struct Access {
@@ -181,7 +196,7 @@ struct Contents {
 
 using Request =
     std::variant<Join, Output, Exited, Importing, Sleep, Fail, Unsupported, Finish, Remarks,
-                 Contents, OpenGroup, Connect, Post, Bracket, Wait, Access, StoreStep, DeviceStep>;
+                 Contents, OpenGroup, Connect, Post, Bracket, Wait, Access, StoreStep, DeviceStep, ClaimGpu, model::StreamRace>;
 
 struct Answer {
   enum class Kind : std::uint8_t {
@@ -216,7 +231,8 @@ RANKSIM_FIELDS(Finish, result, remarks)
 RANKSIM_FIELDS(OpenGroup, key, name, ranks, rules)
 RANKSIM_FIELDS(Connect, group, member, call, stack)
 RANKSIM_FIELDS(Post, signature, group, member, tag, extras, send, recv, blocks, foreign_dtype,
-               contents)
+               contents, follows)
+RANKSIM_FIELDS(ClaimGpu, group, gpu, call, stack)
 RANKSIM_FIELDS(Bracket, starts, stack)
 RANKSIM_FIELDS(Access, range, use, stack)
 RANKSIM_FIELDS(StoreStep, verb, key, value, expected, amount, timeout_s)
@@ -231,7 +247,9 @@ RANKSIM_FIELDS(DeviceStep, verb, name, handle, stream, from, to, bytes, value, b
 namespace ranksim::model {
 
 RANKSIM_FIELDS(Key, slot, text, selects, stores, packs, literal)
-RANKSIM_FIELDS(Caller, name, stack, keys, dtype_origin, shape_origin, pickled, state)
+RANKSIM_FIELDS(Caller, name, stack, keys, dtype_origin, shape_origin, pickled, state, part)
+RANKSIM_FIELDS(StreamUse, name, stream, stack, writes)
+RANKSIM_FIELDS(StreamRace, earlier, later, is_reused)
 RANKSIM_FIELDS(CallExtras, label, shape, scale, has_splits, send_splits, recv_splits, color, key,
                members, rng_seed, rng_offset, rng_must_differ, rng_text, caller)
 

@@ -50,9 +50,14 @@ class ProcessRun {
         break;
       }
       standing = turns_.advance(service_.progress() + endings_);
-      if (standing == Turns::Standing::stalled) break;
-      if (standing == Turns::Standing::at_rest && !other_threads_stir()) break;
+      if (standing == Turns::Standing::stalled ||
+          (standing == Turns::Standing::at_rest && !other_threads_stir())) {
+        if (service_.lets_hosts_run_on()) continue;
+        break;
+      }
       if (auto event = server_.next_event(Turns::kLookEvery)) handle(event->client, event->request);
+      if (auto reason = service_.spoiled_by_running_on())
+        interruption_ = judge::undecided(std::move(*reason));
     }
     if (standing == Turns::Standing::stalled) blame_stalled();
     return conclude();
@@ -81,6 +86,8 @@ class ProcessRun {
                                           : Pause{.timeout_s = sleep->seconds});
     } else if (auto* fail = std::get_if<Fail>(&*request)) {
       if (fail->exits) exited_.insert(rank);
+      if (auto reason = service_.describe_running_on(rank))  // its values may be the cause
+        interruption_ = judge::undecided(std::move(*reason));
       world_.park(rank, {fail->kind, std::move(fail->what), {}, std::move(fail->stack)});
       turns_.respond(client, Pause{});
     } else if (const auto* lacking = std::get_if<Unsupported>(&*request)) {

@@ -7,6 +7,7 @@
 #include <set>
 #include <variant>
 
+#include "sim/model/diagnosis/faults.hpp"
 #include "sim/model/diagnosis/sides.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/model/torch_checks.hpp"
@@ -36,6 +37,8 @@ Response TensorService::serve(Request& request, const Asker& asker) {
   if (auto* const step = std::get_if<Connect>(&request)) return connect(*step, asker.rank);
   if (auto* const step = std::get_if<Bracket>(&request)) return bracket(*step, asker.rank);
   if (auto* const step = std::get_if<Access>(&request)) return access(*step, asker.rank);
+  if (auto* const step = std::get_if<ClaimGpu>(&request)) return claim_gpu(*step, asker.rank);
+  if (auto* const step = std::get_if<model::StreamRace>(&request)) return race(*step, asker.rank);
   return store_.serve(std::get<StoreStep>(request));
 }
 
@@ -125,11 +128,11 @@ Response TensorService::post(Post& request, const Asker& asker) {
       given.emplace_back(call, buffers.send, buffers.send_bytes);
   }
 
-  const Ticket ticket = world_.post(asker.rank, call, buffers);
+  const Ticket ticket = world_.post(asker.rank, call, buffers, request.follows);
   if (world_.status(asker.rank) == model::Status::parked) return Pause{};
   if (buffers.recv_bytes == 0) self.mirror.release(std::exchange(request.recv, {}));
   const bool blocks = request.blocks && !world_.is_held(asker.rank, ticket);
-  self.loans.emplace(ticket, Loan{request.send, request.recv, blocks});
+  self.loans.emplace(ticket, Loan{request.send, request.recv, blocks || request.follows});
   if (blocks) return wait({ticket}, asker);
   return Answer{.number = static_cast<std::int64_t>(ticket)};
 }
@@ -147,9 +150,69 @@ Response TensorService::wait(const Wait& request, const Asker& asker) {
   const auto give_up = [this, ticket, rank = asker.rank] {
     if (world_.status(rank) == model::Status::runnable) world_.wait(rank, ticket, {});
   };
-  return Pause{.attempt = [this, ticket, asker] { return settle(ticket, asker); },
-               .give_up = give_up,
-               .polls = request.polls};
+  if (request.by == Wait::By::kernel) kept_by_kernels_.insert(asker.rank);
+  const auto attempt = [this, request, asker, releases = releases_] {
+    std::optional<Answer> answer = settle(request.ticket, asker);
+    if (request.by != Wait::By::kernel) return answer;
+    const auto& queues = world_.state().of(asker.rank).queues;
+    if (!answer && releases != releases_ && !queues->is_done(request.ticket)) {
+      lender(asker.rank).forgone.try_emplace(request.ticket, *queues->blockers(request.ticket).front()->call);
+      running_on_.insert(asker.rank);
+      answer = Answer{};
+    }
+    if (answer) kept_by_kernels_.erase(asker.rank);
+    return answer;
+  };
+  return Pause{.attempt = attempt, .give_up = give_up, .polls = request.by == Wait::By::poll};
+}
+
+bool TensorService::lets_hosts_run_on() {
+  if (kept_by_kernels_.empty() || world_.is_doomed()) return false;
+  kept_by_kernels_.clear();
+  ++releases_;
+  return true;
+}
+
+std::optional<std::string> TensorService::spoiled_by_running_on() const {
+  for (const Rank rank : running_on_) {
+    for (const auto& [ticket, call] : lenders_[static_cast<std::size_t>(rank)].forgone) {
+      if (world_.can_answer(rank, ticket)) return describe_running_on(rank);
+    }
+  }
+  return {};
+}
+
+std::optional<std::string> TensorService::describe_running_on(Rank rank) const {
+  if (!running_on_.contains(rank)) return {};
+  const model::Call& call = lenders_[static_cast<std::size_t>(rank)].forgone.begin()->second;
+  return fmt::format(
+      "a kernel on rank {} needs the result of {} at {}, which cannot come until that rank has gone "
+      "on. A real GPU would queue the kernel, but a virtual one runs it at once",
+      rank, call.name(), model::location_of(call.site));
+}
+
+Response TensorService::claim_gpu(ClaimGpu& request, Rank rank) {
+  const model::Group& group = *world_.state().groups.at(request.group);
+  const model::Fault fault{
+      .kind = FindingKind::invalid_call,
+      .what = fmt::format("called {} on one GPU, {}, in group {}", request.call, request.gpu,
+                          group.name),
+      .at = std::move(request.stack),
+      .advice = "NCCL needs a GPU for each rank. Choose it by the local rank, and call "
+                "torch.cuda.set_device first."};
+  const auto& [first, its_fault] =
+      gpu_claims_.try_emplace({request.group, request.gpu}, rank, fault).first->second;
+  if (first == rank) return Answer{};
+  world_.blame(first, its_fault);
+  world_.park(rank, fault);
+  return Pause{};
+}
+
+Response TensorService::race(const model::StreamRace& request, Rank rank) {
+  model::Fault fault = model::race_between_streams(request, sites_.of(request.later.stack));
+  if (world_.excuses(rank, fault)) return Answer{};
+  world_.park(rank, std::move(fault));
+  return Pause{};
 }
 
 Response TensorService::access(const Access& request, Rank rank) {
@@ -164,7 +227,7 @@ bool TensorService::refresh(const std::vector<Answer::Settled>& due, const Asker
   Answer fetch{.kind = Answer::Kind::fetch};
   for (const Answer::Settled& settled : due) {
     for (auto [loan, end] = self.loans.equal_range(settled.ticket); loan != end; ++loan) {
-      if (!loan->second.blocks)
+      if (!loan->second.is_guarded)
         fetch.wanted.insert(fetch.wanted.end(), {loan->second.send, loan->second.recv});
     }
   }

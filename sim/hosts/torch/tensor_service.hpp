@@ -22,7 +22,7 @@ class TensorService {
 
   Response serve(Request& request, const Asker& asker);
   [[nodiscard]] std::uint64_t progress() const {
-    return world_.calls() + settled_ + store_.changes();
+    return world_.calls() + settled_ + releases_ + store_.changes();
   }
   [[nodiscard]] std::uint64_t trace_hash() const;
   [[nodiscard]] bool has_groups() const { return !groups_.empty(); }
@@ -30,17 +30,26 @@ class TensorService {
     return std::move(contributions_);
   }
 
+  // For when no rank can move. Ranks that wait only for a kernel's sake then go on without the
+  // result, as real hosts would, which shows whether the hang is real. Returns whether any do.
+  bool lets_hosts_run_on();
+
+  // Why there is no verdict, if a rank went on without a result that has come after all.
+  [[nodiscard]] std::optional<std::string> spoiled_by_running_on() const;
+  [[nodiscard]] std::optional<std::string> describe_running_on(Rank rank) const;
+
  private:
   struct Loan {
     Range send;
     Range recv;
-    bool blocks;  // so the rank cannot have changed it
+    bool is_guarded;  // the rank blocks, or its streams see each use of the memory
   };
 
   struct Lender {
     Mirror mirror;
     std::multimap<Ticket, Loan> loans;
     model::Hash trace;
+    std::map<Ticket, model::Call> forgone;  // results that it went on without
   };
 
   Response open_group(const OpenGroup& request);
@@ -49,6 +58,8 @@ class TensorService {
   Response bracket(const Bracket& request, Rank rank);
   Response wait(const Wait& request, const Asker& asker);
   Response access(const Access& request, Rank rank);
+  Response claim_gpu(ClaimGpu& request, Rank rank);
+  Response race(const model::StreamRace& request, Rank rank);
 
   std::optional<Answer> settle(Ticket ticket, const Asker& asker);
   bool refresh(const std::vector<Answer::Settled>& due, const Asker& asker);
@@ -63,6 +74,10 @@ class TensorService {
   std::vector<std::vector<model::Contribution>> contributions_;  // by rank; empty if none are kept
   std::map<std::tuple<std::string, std::vector<Rank>, Rules>, model::GroupId> groups_;
   std::map<model::GroupId, std::set<int>> connected_;  // members
+  std::map<std::pair<model::GroupId, std::string>, std::pair<Rank, model::Fault>> gpu_claims_;
+  std::set<Rank> kept_by_kernels_;
+  std::set<Rank> running_on_;
+  std::uint64_t releases_ = 0;  // of those that kernels kept
   std::uint64_t settled_ = 0;
 };
 

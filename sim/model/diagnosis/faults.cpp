@@ -47,6 +47,8 @@ Finding describe_kind(const State& state, FindingKind kind) {
   SideTable sides(state);
   for (const auto& [rank, fault] : state.faults) {
     if (fault.kind != kind) continue;
+    for (const Fault::Place& place : fault.places) sides.add(rank, nullptr, place.note, place.at);
+    if (!fault.places.empty()) continue;
     std::string note = all_alike ? "" : fault.headline();
     std::vector<Frame> at = fault.at;
     if (!fault.call && at.empty()) {
@@ -102,6 +104,27 @@ Fault race_with_use(const Race& race, Use use, const Site& site) {
               .call = race.pending->call};
   if (site.line != 0) fault.at = {frame_of(site)};
   return fault;
+}
+
+Fault race_between_streams(const StreamRace& race, const Site& site) {
+  const auto place = [](const StreamUse& use) {
+    return Fault::Place{
+        fmt::format("{} {} it on {}", use.name, use.writes ? "writes" : "reads", use.stream),
+        use.stack};
+  };
+  return {.kind = FindingKind::buffer_race,
+          .what = fmt::format(
+              "used {} in {} on {}, and in {} on {}, with no wait between\n"
+              "On real hardware the two run at once, and the result depends on timing.",
+              race.is_reused ? "one block of memory" : "one tensor", race.earlier.name,
+              race.earlier.stream, race.later.name, race.later.stream),
+          .advice = race.is_reused
+                        ? "The first tensor was freed, and the second got its memory. Keep it until "
+                          "its stream is waited for, or call record_stream on it."
+                        : "Have the second stream wait for the first: call wait() on the work of an "
+                          "asynchronous call, or else wait_stream or wait_event.",
+          .places = {place(race.earlier), place(race.later)},
+          .site = site};
 }
 
 Fault race_found_late(const Race& race) {

@@ -19,6 +19,7 @@ constexpr bool is_fault(FindingKind kind) { return kFaults.has(kind); }
 
 [[nodiscard]] Fault race_between_calls(const Race& race, const Call& later);
 [[nodiscard]] Fault race_with_use(const Race& race, Use use, const Site& site);
+[[nodiscard]] Fault race_between_streams(const StreamRace& race, const Site& site);
 [[nodiscard]] Fault race_found_late(const Race& race);
 
 // One finding for each kind of fault.

@@ -57,7 +57,7 @@ Side side_of(const Group& group, const Call& call) {
   Side side;
   side.call = call.name();
   side.arguments = arguments_of(group, call);
-  side.label = call.extra().label;
+  side.label = call.extra().label.empty() ? call.extra().caller.part : call.extra().label;
   side.group = group.name;
   if (moves_data(call.kind)) {
     side.dtype = call.dtype;
@@ -88,6 +88,7 @@ std::uint64_t appearance_of(const Call& call) {
   const CallExtras& extras = call.extra();
   hash.add(extras.label);
   hash.add(extras.caller.name);
+  hash.add(extras.caller.part);
   add_frames(hash, extras.caller.stack);
   hash.add(extras.rng_must_differ ? 1 : 0);
   for (const std::size_t extent : extras.shape) hash.add(extent);

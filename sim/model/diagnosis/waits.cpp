@@ -197,9 +197,18 @@ class WaitGraph {
     }
   }
 
-  // Why a send and a recv that wait for one another do not meet. Empty if there are none.
+  // Why two calls that wait for one another, and look meant to, do not meet. Empty for any others.
   [[nodiscard]] std::string name_near_miss(std::span<const Operation* const> waits) const {
     if (waits.size() != 2) return {};
+    const Group& one = state_.group_of(*waits[0]->call);
+    const Group& other = state_.group_of(*waits[1]->call);
+    if (one.rules != other.rules && one.name == other.name) {
+      return fmt::format(
+          "Rank {}'s call went to {}, and rank {}'s to {}. If they are meant to meet, give them "
+          "one back end, and tensors on one type of device.",
+          waits[0]->rank, rule_set(one.rules).library, waits[1]->rank,
+          rule_set(other.rules).library);
+    }
     const bool first_sends = waits[0]->call->kind == CallKind::send;
     const Call& send = *waits[first_sends ? 0 : 1]->call;
     const Call& recv = *waits[first_sends ? 1 : 0]->call;

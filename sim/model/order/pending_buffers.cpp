@@ -33,8 +33,9 @@ std::optional<Race> find_change(PendingCall& pending) {
   return {};
 }
 
+// Calls on streams that share memory and have no order are a race that Streams has found.
 bool runs_before(const PendingCall& earlier, const PendingCall& later) {
-  return earlier.queue == kDeviceQueue && later.queue == kDeviceQueue &&
+  return is_on_device(earlier.queue) && is_on_device(later.queue) &&
          earlier.position < later.position;
 }
 

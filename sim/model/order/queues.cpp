@@ -21,7 +21,8 @@ void Queues::open(const Site& site) {
   ++last_ticket_;
 }
 
-std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules rules) {
+std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules rules,
+ const Follows& follows) {
   auto pending = std::make_unique<PendingCall>();
   pending->call = call;
   pending->buffers = buffers;
@@ -29,7 +30,8 @@ std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules
   pending->operation.rank = rank_;
   if (rule_set(rules).has_device_queue) {
     pending->position = last_ticket_;
-    pending->queue = kDeviceQueue;
+    pending->queue = follows ? kStreamQueues + last_ticket_ : kDeviceQueue;
+    if (follows) pending->follows = *follows;
   } else {
     pending->position = ++calls_held_;
     // Each send or receive has a queue to itself.
@@ -48,7 +50,7 @@ void Queues::close(Started& started) {
   std::set<GroupId> with_collective;
   const bool is_group = held_.size() > 1;
   for (auto& pending : std::exchange(held_, {})) {
-    if (pending->queue == kDeviceQueue) {
+    if (is_on_device(pending->queue)) {
       if (is_group && !is_p2p(pending->call.kind))
         pending->operation.follows_in_group = !with_collective.insert(pending->call.group).second;
       on_device.push_back(std::move(pending));
@@ -58,7 +60,9 @@ void Queues::close(Started& started) {
     alone.push_back(std::move(pending));
     enqueue(std::move(alone), started);
   }
-  if (!on_device.empty()) enqueue(std::move(on_device), started);
+  if (on_device.empty()) return;
+  last_on_device_ = last_ticket_;
+  enqueue(std::move(on_device), started);
 }
 
 void Queues::abandon() {
@@ -92,7 +96,19 @@ void Queues::enqueue(std::vector<std::unique_ptr<PendingCall>> calls, Started& s
 
   launch.before = std::exchange(tails_[launch.calls.front()->queue], &launch);
   if (launch.before != nullptr) launch.before->after = &launch;
-  if (launch.before == nullptr || launch.before->unfinished == 0) start(launch, started);
+  const auto await = [&](Launch& earlier) {
+    if (earlier.unfinished == 0 || &earlier == &launch) return;
+    earlier.followers.push_back(&launch);
+    ++launch.awaited;
+  };
+  if (launch.before != nullptr) await(*launch.before);
+  for (const auto& pending : launch.calls) {
+    for (const Ticket ticket : pending->follows) {
+      for (auto [entry, end] = launches_.equal_range(ticket); entry != end; ++entry)
+        await(entry->second);
+    }
+  }
+  if (launch.awaited == 0) start(launch, started);
 }
 
 void Queues::start(Launch& launch, Started& started) {
@@ -121,7 +137,9 @@ void Queues::on_done(Operation& operation, Started& started) {
   if (!is_p2p(operation.call->kind)) start_next_collective(launch, started);
   if (--launch.unfinished != 0) return;
   if (--unfinished_launches_[launch.ticket] == 0) unfinished_launches_.erase(launch.ticket);
-  if (launch.after != nullptr) start(*launch.after, started);
+  for (Launch* const follower : launch.followers) {
+    if (--follower->awaited == 0) start(*follower, started);
+  }
 }
 
 void Queues::shorten_output(Operation& operation, std::size_t bytes) {
@@ -132,7 +150,26 @@ void Queues::shorten_output(Operation& operation, std::size_t bytes) {
 
 bool Queues::is_done(Ticket ticket) const { return !unfinished_launches_.contains(ticket); }
 
+std::set<Ticket> Queues::with_followed(Ticket ticket) const {
+  std::set<Ticket> found{ticket};
+  // A call follows only earlier ones, so one pass from the latest finds them all.
+  for (auto next = found.end(); next != found.begin();) {
+    for (auto [entry, end] = launches_.equal_range(*--next); entry != end; ++entry) {
+      for (const auto& pending : entry->second.calls)
+        found.insert(pending->follows.begin(), pending->follows.end());
+    }
+  }
+  return found;
+}
+
 std::optional<Race> Queues::deliver(Ticket ticket) {
+  for (const Ticket each : with_followed(ticket)) {
+    if (auto race = deliver_own(each)) return race;
+  }
+  return {};
+}
+
+std::optional<Race> Queues::deliver_own(Ticket ticket) {
   for (auto entry = launches_.lower_bound(ticket);
        entry != launches_.end() && entry->first == ticket; entry = launches_.lower_bound(ticket)) {
     const Launch* const last = &entry->second;
@@ -175,12 +212,13 @@ void Queues::forget_buffers(Ticket ticket) {
 template <class Visit>
 void Queues::visit_up_to(Ticket ticket, bool only_covered, Visit visit) const {
   std::set<const Launch*> seen;
-  const auto [first, last] = launches_.equal_range(ticket);
-  for (auto entry = first; entry != last; ++entry) {
-    for (const Launch* launch = &entry->second; launch != nullptr && seen.insert(launch).second;
-         launch = launch->before) {
-      for (const auto& pending : launch->calls) visit(*pending);
-      if (only_covered && !covers_earlier(entry->second)) break;
+  for (const Ticket each : with_followed(ticket)) {
+    for (auto [entry, end] = launches_.equal_range(each); entry != end; ++entry) {
+      for (const Launch* launch = &entry->second; launch != nullptr && seen.insert(launch).second;
+           launch = launch->before) {
+        for (const auto& pending : launch->calls) visit(*pending);
+        if (only_covered && !covers_earlier(entry->second)) break;
+      }
     }
   }
 }
@@ -212,11 +250,6 @@ std::vector<Operation*> Queues::waiting_on(GroupId group) {
     }
   }
   return found;
-}
-
-Ticket Queues::last_on_device() const {
-  const auto tail = tails_.find(kDeviceQueue);
-  return tail == tails_.end() ? 0 : tail->second->ticket;
 }
 
 std::vector<const Operation*> Queues::blockers(Ticket ticket) const {

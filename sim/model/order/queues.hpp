@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "sim/model/operation.hpp"
@@ -13,8 +14,9 @@ namespace ranksim::model {
 // One rank's asynchronous and grouped calls, from their posting until the rank has waited for them.
 //
 // Under the nccl rules a rank has one queue, because NCCL needs a single order of calls on a
-// device, even across communicators. Under the gloo rules each group has a queue, sends and
-// receives stand outside the queues, and grouping changes nothing but the wait.
+// device, even across communicators. A host that knows the rank's streams says instead which calls
+// each one follows. Under the gloo rules each group has a queue, sends and receives stand outside
+// the queues, and grouping changes nothing but the wait.
 class Queues {
  public:
   // Operations that have reached the head of their queue are appended here.
@@ -26,7 +28,8 @@ class Queues {
 
   // Calls are held from the outermost `open` to the outermost `close`, and share one ticket.
   void open(const Site& site);
-  std::optional<Race> hold(const Call& call, const Buffers& buffers, Rules rules);
+  std::optional<Race> hold(const Call& call, const Buffers& buffers, Rules rules,
+                           const Follows& follows);
   void close(Started& started);
   void abandon();  // closes the innermost group, and drops the calls held since it was opened
 
@@ -56,8 +59,8 @@ class Queues {
   // Those that have started, and wait for peers.
   [[nodiscard]] std::vector<Operation*> waiting_on(GroupId group);
 
-  // Of the last launch under the nccl rules that is not yet handed over; 0 for none.
-  [[nodiscard]] Ticket last_on_device() const;
+  // Of the last launch under the nccl rules; 0 for none.
+  [[nodiscard]] Ticket last_on_device() const { return last_on_device_; }
 
   void forget_buffers(Ticket ticket);
   [[nodiscard]] const PendingBuffers& buffers() const { return buffers_; }
@@ -69,6 +72,10 @@ class Queues {
   template <class Visit>
   void visit_up_to(Ticket ticket, bool only_covered, Visit visit) const;
 
+  // The ticket and all that it follows, however indirectly.
+  [[nodiscard]] std::set<Ticket> with_followed(Ticket ticket) const;
+  std::optional<Race> deliver_own(Ticket ticket);
+
   void enqueue(std::vector<std::unique_ptr<PendingCall>> calls, Started& started);
   void start(Launch& launch, Started& started);
   void start(PendingCall& pending, Started& started);
@@ -79,6 +86,7 @@ class Queues {
   std::vector<std::size_t> open_groups_;  // for each, how many calls were held before it
   Site opened_at_;
   Ticket last_ticket_ = 0;
+  Ticket last_on_device_ = 0;
   std::uint64_t calls_held_ = 0;
   std::vector<std::unique_ptr<PendingCall>> held_;
   std::multimap<Ticket, Launch> launches_;

@@ -19,12 +19,31 @@ bool covers(const Reach& clock, const Streams::Work& work) {
   return found != clock.end() && found->second >= work.clock.at(work.stream);
 }
 
-bool conflict(const Streams::Access& a, const Streams::Access& b) {
-  return (a.writes || b.writes) &&
-         std::max(a.address, b.address) < std::min(a.address + a.bytes, b.address + b.bytes);
+// For a range within the access's extent.
+bool uses_any_of(const Streams::Access& access, std::uintptr_t start, std::uintptr_t end) {
+  if (access.period_bytes == 0) return true;
+  const std::size_t offset = (start - access.address) % access.period_bytes;
+  return offset < access.run_bytes || offset + (end - start) > access.period_bytes;
 }
 
 }  // namespace
+
+bool Streams::Access::conflicts_with(const Access& other) const {
+  const std::uintptr_t start = std::max(address, other.address);
+  const std::uintptr_t end = std::min(address + bytes, other.address + other.bytes);
+  if (start >= end || !(writes || other.writes)) return false;
+  if (period_bytes == 0) return uses_any_of(other, start, end);
+  for (auto run = start - (start - address) % period_bytes; run < end; run += period_bytes) {
+    const std::uintptr_t from = std::max(run, start);
+    const std::uintptr_t to = std::min(run + run_bytes, end);
+    if (from < to && uses_any_of(other, from, to)) return true;
+  }
+  return false;
+}
+
+bool Streams::Work::comes_after(const Work& other) const { return covers(clock, other); }
+
+bool Streams::knows(const Work& work) const { return covers(known_, work); }
 
 bool Streams::Stream::touches(const Access& access) const {
   for (auto each = touched.lower_bound({access.address - std::min(access.address, longest), 0});
@@ -85,7 +104,7 @@ std::optional<Streams::Race> Streams::enqueue(const Handle& work,
 
 std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& excuses) const {
   const auto races = [&](const Access& earlier, const Access& later) {
-    return conflict(earlier, later) && !excuses({earlier, later});
+    return earlier.conflicts_with(later) && !excuses({earlier, later});
   };
   for (auto later = work.accesses.begin(); later != work.accesses.end(); ++later) {
     // Calls in one group run together.
@@ -94,7 +113,9 @@ std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& 
     }
     for (const StreamId id : busy_) {
       const Stream& stream = streams_.at(id);
-      if (!stream.touches(*later)) continue;
+      if (stream.unknown.empty() || covers(work.clock, *stream.unknown.back()) ||
+          !stream.touches(*later))
+        continue;
       for (auto other = stream.unknown.rbegin();
            other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
         for (const Access& earlier : (*other)->accesses) {

@@ -24,6 +24,18 @@ class Streams {
     std::size_t bytes;
     bool writes;
     std::shared_ptr<const Call> by;  // only its name and stack, if it is no call of NCCL's
+
+    // For memory with gaps: it uses the first `run_bytes` of every `period_bytes`.
+    std::size_t run_bytes = 0;
+    std::size_t period_bytes = 0;
+
+    // For a host that numbers these. 0 is unknown.
+    std::uint64_t allocation = 0;
+    std::uint32_t origin = 0;
+    bool is_kernel = false;
+
+    // Whether they share a byte that at least one of them writes.
+    [[nodiscard]] bool conflicts_with(const Access& other) const;
   };
 
   struct Work {
@@ -40,6 +52,8 @@ class Streams {
 
     StreamId stream = 0;
     std::map<StreamId, std::uint64_t> clock{};  // how much of each busy stream is done when it is
+
+    [[nodiscard]] bool comes_after(const Work& other) const;
   };
   using Handle = std::shared_ptr<Work>;
 
@@ -83,6 +97,12 @@ class Streams {
 
   // The host has seen that this work is done, and all that it enqueues from now on comes after.
   void learn(const Work& work);
+  [[nodiscard]] bool knows(const Work& work) const;
+
+  // The stream's work that the host has not seen end, oldest first.
+  [[nodiscard]] const std::deque<Handle>& backlog_of(StreamId id) const {
+    return streams_.at(id).unknown;
+  }
 
  private:
   struct Stream {

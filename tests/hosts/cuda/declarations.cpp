@@ -3,6 +3,7 @@
 #ifdef RANKSIM_CHECK_NCCL
 #include <nccl.h>
 #else
+#include <cuda_profiler_api.h>
 #include <cuda_runtime_api.h>
 #endif
 
@@ -72,6 +73,8 @@ RANKSIM_EQUAL(offsetof(DeviceProperties, major), offsetof(cudaDeviceProp, major)
 RANKSIM_EQUAL(offsetof(DeviceProperties, multiprocessors),
               offsetof(cudaDeviceProp, multiProcessorCount));
 RANKSIM_EQUAL(offsetof(DeviceProperties, pci_bus), offsetof(cudaDeviceProp, pciBusID));
+RANKSIM_EQUAL(offsetof(DeviceProperties, max_threads_per_multiprocessor),
+              offsetof(cudaDeviceProp, maxThreadsPerMultiProcessor));
 RANKSIM_EQUAL(offsetof(PointerAttributes, host_pointer),
               offsetof(cudaPointerAttributes, hostPointer));
 #endif

@@ -42,12 +42,20 @@ def seed_all(seed: int) -> None:
     random.seed(_core.derive_seed(seed, 2))
     _seeds.seed, _seeds.draws = _core.derive_seed(seed, 3), 0
     _seeds.given.clear()
+    seed_gpus()
+
+
+def seed_gpus() -> None:
+    """Torch makes their generators when a GPU is first used."""
+    for index, generator in enumerate(torch.cuda.default_generators if _seeds.seed else ()):
+        generator.manual_seed(_core.derive_seed(_seeds.seed or 0, 2**32 + index) >> 1)
 
 
 def fingerprint() -> object:
     """Changes when a global generator is drawn from."""
     torch_state = torch.default_generator.get_state().numpy().tobytes()
-    return torch_state, _numpy_state(), random.getstate(), _seeds.draws
+    drawn_on_gpus = sum(each.get_offset() for each in torch.cuda.default_generators)
+    return torch_state, _numpy_state(), random.getstate(), _seeds.draws, drawn_on_gpus
 
 
 def _numpy_state() -> bytes:
@@ -113,7 +121,8 @@ def state_of(generator: object) -> tuple[int, int, str]:
 
 def _describe_torch(generator: torch.Generator) -> str:
     with torch._C.DisableTorchFunction():
-        draws = _count_draws(generator) if generator.device.type == "cpu" else None
+        is_host = generator.device.type == "cpu"
+        draws = _count_draws(generator) if is_host else generator.get_offset()
         if draws is None:
             return f"state {digest(generator.get_state().numpy().tobytes()) >> 32:08x}"
     return f"offset {draws}"
@@ -123,6 +132,9 @@ def describe_all() -> list[tuple[str, str, str]]:
     """The name, seed and state of each global generator."""
     default = torch.default_generator
     described = [("torch", str(default.initial_seed()), _describe_torch(default))]
+    if torch.cuda.is_initialized() and not torch.cuda._is_in_bad_fork():
+        own = torch.cuda.default_generators[torch.cuda.current_device()]
+        described.append(("torch.cuda", str(own.initial_seed()), _describe_torch(own)))
     for name, module in (("NumPy", np.random), ("random", random)):
         if _seeds.given.get(name) is not None:
             described.append((name, repr(_seeds.given[name])[:40], state_of(module)[2]))

@@ -75,7 +75,7 @@ def keys_for_objects(frame: FrameType, pickled: torch.Tensor) -> list[Key]:
         Key(_place_of(caller) + name, _show(word), selects=True)
         for name, word in words.items()
         if any(word in each for each in mappings)
-        and _stacks.text_of(word).encode() not in pickled.numpy().tobytes()
+        and _stacks.text_of(word).encode() not in pickled.cpu().numpy().tobytes()
     ]
 
 

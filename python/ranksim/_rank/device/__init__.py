@@ -1,1 +1,1 @@
-"""CUDA, for a script that asks for it."""
+"""Virtual GPUs: real CUDA tensors in the host's memory, worked on by the CPU's kernels."""

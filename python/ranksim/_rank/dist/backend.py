@@ -7,6 +7,8 @@ from typing import Any
 import torch.distributed as dist
 
 from ranksim._rank import session
+from ranksim._rank.dist.calls import Calls
+from ranksim._rank.dist.collectives import Collectives
 
 _REAL_CLASSES = "ProcessGroupGloo", "ProcessGroupNCCL"
 
@@ -15,13 +17,15 @@ class SimulatedBackend:
     supports_splitting = True
     supports_time_estimate = supports_shrinking = False
 
-    def __init__(self, group: Any) -> None:
-        self._group = group
-        self.supports_coalescing = group.calls.rules.torch.batches_calls
+    def __init__(self, group: Any, name: str, calls: Calls) -> None:
+        self._group, self.calls, self.collectives = group, calls, Collectives(calls)
+        self.supports_coalescing = calls.rules.torch.batches_calls
         self.options = types.SimpleNamespace(
-            backend=group.name(),
-            _timeout=timedelta(seconds=group.calls.rules.torch.default_timeout_s),
+            backend=name, _timeout=timedelta(seconds=calls.rules.torch.default_timeout_s)
         )
+
+    def name(self) -> str:
+        return str(self.options.backend)
 
     def supports_tensor_alloc(self, device: object) -> bool:
         return False

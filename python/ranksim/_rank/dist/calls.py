@@ -11,13 +11,13 @@ import torch
 
 from ranksim import _core, _stacks
 from ranksim._rank import buffers, pending, session, watch
-from ranksim._rank.clues import keys, metric_states, origins
-from ranksim._rank.state import Loan, Range
+from ranksim._rank.clues import keys, metric_states, origins, parts
+from ranksim._rank.state import Launch, Loan, Range
 
 Caller = tuple[str, _stacks.Stack, list[keys.Key], str, str, bool, str]
 Tensors: TypeAlias = torch.Tensor | list[torch.Tensor] | None  # a list stands for them joined
 
-_MESSAGES = ("send", "recv")
+MESSAGES = ("send", "recv")
 
 
 class Calls:
@@ -35,6 +35,9 @@ class Calls:
             )
             self.is_connected = True
 
+    def wait_for_all(self) -> None:
+        """For the calls that are on streams."""
+
     def refuse(self, problem: str, name: str = "") -> NoReturn:
         written = _stacks.call_and_stack(sys._getframe())[0]
         raise session.InvalidCall(f"called {written or name} {problem}")
@@ -42,6 +45,9 @@ class Calls:
     def require(self, problem: str | None) -> None:
         if problem:
             self.refuse(problem)
+
+    def require_host_calls(self, rules: _core.RuleSet) -> None:
+        self.require(None if rules.torch.has_host_calls else "which only Gloo has")
 
     def post(
         self,
@@ -52,13 +58,17 @@ class Calls:
         *,
         like: torch.Tensor | None = None,
         name: str = "",
+        launch: Launch | None = None,
         **arguments: Any,
     ) -> Loan:
         """The call's count and shape are those of `like`, unless the arguments give a count."""
         link = session.active()
         if link.rank is None:
             link.unsupported("a call from a process that is no rank, such as a loader's worker")
-        loan = Loan(on_device=self.rules.has_device_queue)
+        if launch is not None:
+            arguments["follows"] = launch.follows
+        is_queued = self.rules.has_device_queue and arguments.get("follows") is None
+        loan = Loan(on_device=is_queued, launch=launch)
         send_range = self._lend(send, loan, kind, blocks, is_output=False)
         recv_range = send_range if recv is send else self._lend(recv, loan, kind, blocks, True)
         loan.outputs = recv if isinstance(recv, list) else [] if recv is None else [recv]
@@ -68,7 +78,10 @@ class Calls:
             count = arguments["count"] * like.element_size()
             arguments.update(count=count, shape=None, foreign_dtype=str(like.dtype))
 
-        caller = self._caller(sys._getframe(), name, kind, like)
+        part = parts.behind(sys._getframe()) if link.thorough else parts.Part()
+        if part.is_carried and kind not in MESSAGES:
+            arguments["label"] = part.name
+        caller = *self._caller(sys._getframe(), name, kind, like), part.name
         if link.settings.prints:
             session.flush_output()
         loan.ticket, problem, settled = link.client.post(
@@ -77,14 +90,16 @@ class Calls:
         if problem:
             self.refuse(problem, kind)
         link.calls += 1
-        self.collectives += kind not in _MESSAGES
+        link.run.batch_ticket = loan.ticket
+        self.collectives += kind not in MESSAGES
         pending.settle(settled)
         if settled:
             loan.blocked = blocks
             pending.conclude(loan, settled[-1][1])
         else:
             pending.add(loan)
-            watch.needed()
+            if launch is None:
+                watch.needed()
         return loan
 
     @contextlib.contextmanager
@@ -97,6 +112,9 @@ class Calls:
             self.bracket(starts=False)
 
     def bracket(self, starts: bool) -> int:
+        session.active().run.open_batches += 1 if starts else -1
+        if starts and session.active().run.open_batches == 1:
+            session.active().run.batch_ticket = 0
         return session.active().client.bracket(starts, _stacks.stack_of(sys._getframe()))
 
     def _lend(
@@ -148,7 +166,7 @@ class Calls:
         state = metric_states.name_for(frame) if link.thorough else ""
         if like is None or not link.thorough:
             return name, stack, [], "", "", pickled, state
-        compared = self.size > 1 and kind not in _MESSAGES
+        compared = self.size > 1 and kind not in MESSAGES
         if pickled:
             found = keys.keys_for_objects(frame, like) if compared and "gather" in kind else []
             return name, stack, found, "", "", True, state

@@ -1,79 +1,52 @@
-"""A ProcessGroup on the simulator, which turns torch's calls into those of the model."""
+"""A ProcessGroup on the simulator, which hands each call to the back end for its tensors' device."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
 from ranksim import _core
-from ranksim._rank import buffers, pending, session
-from ranksim._rank.dist import versions
+from ranksim._rank import pending
 from ranksim._rank.dist.backend import SimulatedBackend
 from ranksim._rank.dist.calls import Calls
+from ranksim._rank.dist.collectives import Collectives
 from ranksim._rank.dist.work import FINISHED, Work
-from ranksim._rank.state import Loan
 
-Loans = list[Loan]
-
-_OPS = {
-    "SUM": "sum",
-    "PRODUCT": "prod",
-    "MAX": "max",
-    "MIN": "min",
-    "AVG": "avg",
-    "PREMUL_SUM": "premul_sum",
-    "BAND": "bit_and",
-    "BOR": "bit_or",
-    "BXOR": "bit_xor",
-}
+Backends = dict[str, tuple[str, Calls]]  # by type of device, each with its name
 
 
-def _entry(method: Callable[..., tuple[Loans, list[Tensor]]]) -> Callable[..., Work]:
-    """For a method that torch calls. Nothing that it does with tensors is the user's doing."""
-
-    @functools.wraps(method)
-    def enter(*args: Any, **kwargs: Any) -> Work:
-        with torch._C.DisableTorchFunction():
-            loans, outputs = method(*args, **kwargs)
-            return FINISHED if len(loans) == 1 and loans[0].blocked else Work(loans, outputs)
-
-    return enter
-
-
-def _blocks(opts: object) -> bool:
-    return not getattr(opts, "asyncOp", True)
-
-
-def _root(opts: Any, root: int | None) -> int:
-    return int(getattr(opts, "rootRank", opts or 0) if root is None else root)
-
-
-def _listed(tensors: Any) -> list[Tensor]:
-    """Torch passes a tensor bare, in a list, or in a list within a list."""
-    while not isinstance(tensors, Tensor) and len(tensors) == 1:
-        tensors = tensors[0]
-    return [
-        buffers.prepare(each) for each in ([tensors] if isinstance(tensors, Tensor) else tensors)
-    ]
-
-
-def _only(tensors: Any) -> Tensor:
-    found = _listed(tensors)
-    if len(found) != 1:
-        session.active().unsupported("a call with several tensors for each rank")
-    return found[0]
+def _devices_in(values: Any) -> Iterator[torch.device]:
+    for each in values:
+        if isinstance(each, torch.Tensor):
+            yield each.device
+        elif isinstance(each, list | tuple):
+            yield from _devices_in(each)
 
 
 class SimulatedGroup(dist.ProcessGroup):
-    def __init__(self, calls: Calls, name: str, description: str, backend: str) -> None:
-        super().__init__(calls.member, calls.size)
-        self.calls = calls
-        self._name, self._description, self._backend = name, description, backend
-        self._torch = calls.rules.torch
-        self._implementation: SimulatedBackend | None = None
+    def __init__(self, backends: Backends, name: str, description: str) -> None:
+        self._backends = {
+            device: SimulatedBackend(self, *backend) for device, backend in backends.items()
+        }
+        self._first = self._backends.get("cpu") or self._backends["cuda"]
+        self.calls = self._first.calls  # for what moves no tensor
+        self._name, self._description = name, description
+        super().__init__(self.calls.member, self.calls.size)
+
+    def backend_for(self, arguments: list[Any]) -> SimulatedBackend:
+        device, *others = dict.fromkeys(_devices_in(arguments)) or [None]
+        if device is None:  # a barrier
+            named = [each.device for each in arguments if hasattr(each, "device")]
+            return self._get_backend(named[0]) if named else self._first
+        if device.type not in ("cpu", "cuda"):
+            return self._first
+        backend = self._get_backend(device)
+        if others or device.type not in self._backends:
+            stray = next((each for each in (device, *others) if each.type not in self._backends), None)
+            shown = (str(stray), "", False) if stray else (str(others[0]), str(device))
+            backend.calls.require(backend.calls.rules.problem_with_device(*shown))
+        return backend
 
     # ---- What torch asks about a group ----
 
@@ -81,7 +54,7 @@ class SimulatedGroup(dist.ProcessGroup):
         return "ranksim"  # DDP would look for the real Gloo behind its own name
 
     def name(self) -> str:
-        return self._backend
+        return self._first.name()
 
     def getGroupName(self) -> str:
         return self._name
@@ -91,22 +64,23 @@ class SimulatedGroup(dist.ProcessGroup):
 
     group_name = property(getGroupName)
     group_desc = property(getGroupDesc)
-    _device_types = property(lambda self: [torch.device("cpu")])
+    _device_types = property(lambda self: [*map(torch.device, self._backends)])
 
     def _has_hooks(self) -> bool:
         return False
 
-    def _get_backend(self, device: object) -> SimulatedBackend:
-        self._implementation = self._implementation or SimulatedBackend(self)
-        return self._implementation
+    def _get_backend(self, device: Any) -> SimulatedBackend:
+        return self._backends.get(torch.device(device).type, self._first)
 
     get_backend = _get_backend
 
     def _get_sequence_number_for_group(self) -> int:
-        return self.calls.collectives
+        return sum(each.calls.collectives for each in self._backends.values())
 
     def _wait_for_pending_works(self) -> None:
         pending.wait_for_device()
+        for backend in self._backends.values():
+            backend.calls.wait_for_all()
 
     def _do_nothing(self, *args: object) -> None:
         """The simulator has no timeouts, and nothing to shut down."""
@@ -114,242 +88,11 @@ class SimulatedGroup(dist.ProcessGroup):
     shutdown = abort = set_timeout = _add_ephemeral_timeout = _do_nothing
     _set_sequence_number_for_group = _do_nothing
 
-    # ---- The model's checks, of what only this side can see ----
-
-    def _in_place(self, tensor: Tensor, message: bool = False) -> Tensor:
-        """A tensor whose own memory the call will use."""
-        if not tensor.is_contiguous():
-            layout = buffers.is_dense(tensor), buffers.is_channels_last(tensor)
-            self.calls.require(self.calls.rules.problem_with_strides(message, *layout))
-        return tensor
-
-    def _side(self, tensor: Tensor) -> Tensor | list[Tensor]:
-        """An input or output that is copied if it has to be, and may be."""
-        is_copied = self._torch.copies_strided_sides and not tensor.is_contiguous()
-        return [tensor] if is_copied else self._in_place(tensor)
-
-    def _reduction(self, opts: Any, op: Any = None) -> dict[str, Any]:
-        op = getattr(opts, "reduceOp", opts) if op is None else op
-        name = "SUM" if op is None else getattr(op, "op", op).name
-        if name == "AVG":
-            self._check_release("avg")
-        if name != "PREMUL_SUM":
-            return {"op": _OPS[name]}
-        return {"op": _OPS[name], "scale": float(op.__getstate__()[1])}
-
-    def _check_release(self, feature: str) -> None:
-        if self._torch.varies_by_release and not versions.gloo_has(feature):
-            self.calls.refuse(f"where Gloo has no {feature}, in torch {torch.__version__}")
-
-    def _check_list(self, parts: list[Tensor], like: Tensor | None = None) -> None:
-        needed = "" if like is None else _show(like)
-        self.calls.require(_core.problem_with_list(self.calls.size, [*map(_show, parts)], needed))
-
-    def _check_host_call(self, rules: _core.RuleSet) -> None:
-        self.calls.require(None if rules.torch.has_host_calls else "which only Gloo has")
-
-    # ---- Collectives ----
-
-    @_entry
-    def allreduce(self, tensors: Any, opts: Any = None, op: Any = None, **_: Any) -> Any:
-        reduction = self._reduction(opts, op)
-        data = self._in_place(_only(tensors))
-        loan = self.calls.post("all_reduce", _blocks(opts), data, data, like=data, **reduction)
-        return [loan], [data]
-
-    @_entry
-    def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> Any:
-        tensors, reduction = _listed(tensors), self._reduction(opts)
-        if not self._torch.batches_calls:
-            return [self._reduce_joined(tensors, reduction)], tensors
-        with self.calls.batch():
-            sides = [self._in_place(each) for each in tensors]
-            post: Any = functools.partial(self.calls.post, "all_reduce", False, **reduction)
-            return [post(each, each, like=each) for each in sides], tensors
-
-    def _reduce_joined(self, tensors: list[Tensor], reduction: dict[str, Any]) -> Loan:
-        count = sum(each.numel() for each in tensors)
-        return self.calls.post(
-            "all_reduce", False, tensors, list(tensors), like=tensors[0], count=count, **reduction
-        )
-
-    @_entry
-    def broadcast(self, tensors: Any, opts: Any = None, root: int | None = None, **_: Any) -> Any:
-        data = self._in_place(_only(tensors))
-        peer = _root(opts, root)
-        return [self.calls.post("broadcast", _blocks(opts), data, data, like=data, peer=peer)], [
-            data
-        ]
-
-    @_entry
-    def reduce(
-        self, tensors: Any, opts: Any = None, op: Any = None, root: int | None = None
-    ) -> Any:
-        data = self._in_place(_only(tensors))
-        arguments = self._reduction(None if isinstance(opts, int) else opts, op)
-        arguments["peer"] = _root(opts, root)
-        return [self.calls.post("reduce", _blocks(opts), data, data, like=data, **arguments)], [
-            data
-        ]
-
-    @_entry
-    def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        parts, data = _listed(outputs), _only(inputs)
-        self._check_list(parts, None if self._torch.takes_uneven_lists else data)
-        if all(part.shape == parts[0].shape for part in parts):
-            loan = self.calls.post("all_gather", _blocks(opts), self._side(data), parts, like=data)
-            return [loan], parts
-        with self.calls.batch():  # NCCL has each rank broadcast its own part
-            post: Any = functools.partial(self.calls.post, "broadcast", False)
-            own = self._in_place(data)
-            return [
-                post(own if root == self.calls.member else None, [part], like=part, peer=root)
-                for root, part in enumerate(parts)
-            ], parts
-
-    def _gather_into(self, output: Tensor, data: Tensor, blocks: bool) -> Loan:
-        output, data = _only(output), _only(data)
-        if self._torch.copies_strided_sides:  # from pieces, which are cut along the first dimension
-            self._check_list(list(output.chunk(self.calls.size)) if output.dim() else [], data)
-        return self.calls.post(
-            "all_gather", blocks, self._side(data), self._side(output), like=data
-        )
-
-    @_entry
-    def all_gather_single(self, output: Tensor, data: Tensor, opts: Any = None) -> Any:
-        return [self._gather_into(output, data, _blocks(opts))], [output]
-
-    @_entry
-    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        with self.calls.batch():
-            pairs = zip(outputs, inputs, strict=True)
-            return [self._gather_into(output, data, False) for output, data in pairs], outputs
-
-    @_entry
-    def allgather_coalesced(self, output_lists: Any, inputs: Any, opts: Any = None) -> Any:
-        self._check_host_call(self.calls.rules)
-        inputs, parts = _listed(inputs), [part for each in output_lists for part in _listed(each)]
-        count = sum(each.numel() for each in inputs)
-        return [
-            self.calls.post("all_gather", False, inputs, parts, like=inputs[0], count=count)
-        ], parts
-
-    @_entry
-    def gather(self, outputs: Any, inputs: Any, opts: Any = None, root: int | None = None) -> Any:
-        data, parts, peer = _only(inputs), _listed(outputs), _root(opts, root)
-        if peer == self.calls.member:
-            self._check_list(parts, data)
-        send = self._side(data)
-        loan = self.calls.post("gather", _blocks(opts), send, parts or None, like=data, peer=peer)
-        return [loan], parts
-
-    @_entry
-    def gather_single(self, output: Tensor, data: Tensor, opts: Any) -> Any:
-        data, peer = _only(data), _root(opts, None)
-        recv = self._side(_only(output)) if peer == self.calls.member else None
-        loan = self.calls.post(
-            "gather", _blocks(opts), self._side(data), recv, like=data, peer=peer
-        )
-        return [loan], [output]
-
-    @_entry
-    def scatter(self, outputs: Any, inputs: Any, opts: Any = None, root: int | None = None) -> Any:
-        data, parts, peer = _only(outputs), _listed(inputs), _root(opts, root)
-        if peer == self.calls.member:
-            self._check_list(parts, data)
-        recv = self._side(data)
-        loan = self.calls.post("scatter", _blocks(opts), parts or None, recv, like=data, peer=peer)
-        return [loan], [data]
-
-    @_entry
-    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None, op: Any = None) -> Any:
-        data, parts, reduction = _only(outputs), _listed(inputs), self._reduction(opts, op)
-        self._check_release("reduce_scatter of lists")
-        self._check_list(parts)
-        post: Any = functools.partial(self.calls.post, **reduction)
-        if all(part.shape == parts[0].shape for part in parts):
-            return [post("reduce_scatter", _blocks(opts), parts, self._side(data), like=data)], [
-                data
-            ]
-        with self.calls.batch():  # each part is reduced to its own rank
-            landings = [[torch.empty_like(part)] for part in parts]
-            landings[self.calls.member] = [data]
-            return [
-                post("reduce", False, [part], landings[root], like=part, peer=root)
-                for root, part in enumerate(parts)
-            ], [data]
-
-    def _scatter_from(self, output: Tensor, data: Tensor, opts: Any, blocks: bool) -> Loan:
-        output = _only(output)
-        sides = self._side(_only(data)), self._side(output)
-        return self.calls.post(
-            "reduce_scatter", blocks, *sides, like=output, **self._reduction(opts)
-        )
-
-    @_entry
-    def reduce_scatter_single(self, output: Tensor, data: Tensor, opts: Any = None) -> Any:
-        return [self._scatter_from(output, data, opts, _blocks(opts))], [output]
-
-    @_entry
-    def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        with self.calls.batch():
-            pairs = zip(outputs, inputs, strict=True)
-            return [self._scatter_from(out, data, opts, False) for out, data in pairs], outputs
-
-    @_entry
-    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        outputs, inputs = _listed(outputs), _listed(inputs)
-        self._check_release("all_to_all of lists")
-        for parts in (outputs, inputs):
-            self._check_list(parts, None if self._torch.takes_uneven_lists else inputs[0])
-        splits = [each.numel() for each in inputs], [each.numel() for each in outputs]
-        arguments = {"like": inputs[0], "count": sum(splits[0]), "splits": splits}
-        return [self.calls.post("all_to_all", _blocks(opts), inputs, outputs, **arguments)], outputs
-
-    @_entry
-    def all_to_all_single(
-        self, output: Tensor, data: Tensor, recv_rows: Any, send_rows: Any, opts: Any = None
-    ) -> Any:
-        output, data = self._in_place(_only(output)), self._in_place(_only(data))
-        splits = self._splits(data, send_rows), self._splits(output, recv_rows)
-        loan = self.calls.post("all_to_all", _blocks(opts), data, output, like=data, splits=splits)
-        return [loan], [output]
-
-    def _splits(self, tensor: Tensor, rows: list[int]) -> list[int]:
-        size, length = self.calls.size, tensor.shape[0] if tensor.dim() else 1
-        self.calls.require(_core.problem_with_splits(size, length, [*map(int, rows or ())]))
-        return [int(each) * tensor.shape[1:].numel() for each in rows or [length // size] * size]
-
-    # The names that older releases use.
-    _allgather_base = all_gather_single
-    allgather_into_tensor_coalesced = all_gather_single_coalesced
-    gather_into_tensor = gather_single
-    _reduce_scatter_base = reduce_scatter_single
-    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
-    alltoall_base = all_to_all_single
-
-    @_entry
-    def barrier(self, opts: Any = None, **_: Any) -> Any:
-        return [self.calls.post("barrier", _blocks(opts))], []
+    # ---- The calls that are not those of Collectives ----
 
     def monitored_barrier(self, *args: object, **kwargs: object) -> None:
-        self._check_host_call(_core.rule_set(self._backend))
+        self.calls.require_host_calls(_core.rule_set(self._first.name()))
         self.calls.post("barrier", True, label="monitored")
-
-    # ---- Messages ----
-
-    @_entry
-    def send(self, tensors: Any, peer: int, tag: int = 0) -> Any:
-        data = self._in_place(_only(tensors), message=True)
-        return [self.calls.post("send", False, data, like=data, peer=peer, tag=tag)], [data]
-
-    @_entry
-    def recv(self, tensors: Any, peer: int | None, tag: int = 0) -> Any:
-        data = self._in_place(_only(tensors), message=True)
-        return [self.calls.post("recv", False, None, data, like=data, peer=peer, tag=tag)], [data]
-
-    def recv_anysource(self, tensors: Any, tag: int = 0) -> Work:
-        return self.recv(tensors, None, tag)
 
     def _start_coalescing(self, device: object) -> None:
         self.calls.bracket(starts=True)
@@ -358,10 +101,18 @@ class SimulatedGroup(dist.ProcessGroup):
         return Work(pending.loans_of(self.calls.bracket(starts=False)), [])
 
 
-def _show(tensor: Tensor) -> str:
-    return _show_form(tensor.dtype, tensor.shape)
+def _entry(method: Callable[..., Any]) -> Callable[..., Work]:
+    """Nothing that it does with tensors is the user's doing."""
+
+    def enter(group: SimulatedGroup, *args: Any, **kwargs: Any) -> Work:
+        with torch._C.DisableTorchFunction():
+            backend = group.backend_for([*args, *kwargs.values()])
+            loans, outputs = method(backend.collectives, *args, **kwargs)
+            return FINISHED if len(loans) == 1 and loans[0].blocked else Work(loans, outputs)
+
+    return enter
 
 
-@functools.lru_cache(maxsize=256)
-def _show_form(dtype: torch.dtype, shape: tuple[int, ...]) -> str:
-    return f"{str(dtype).removeprefix('torch.')}{list(shape)}"
+for _name, _method in vars(Collectives).items():
+    if callable(_method) and not _method.__name__.startswith("_"):
+        setattr(SimulatedGroup, _name, _entry(_method))

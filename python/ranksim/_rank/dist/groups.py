@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
+import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _core
 from ranksim._rank import session
-from ranksim._rank.device import cuda
-from ranksim._rank.dist import versions
+from ranksim._rank.device import gpus, runtime
+from ranksim._rank.dist import backends, versions
+from ranksim._rank.dist.backends import Request
 from ranksim._rank.dist.calls import Calls
 from ranksim._rank.dist.group import SimulatedGroup
 from ranksim._rank.dist.store import SimulatedStore
 from ranksim._rank.state import DefaultGroup, RunState
 
-_NCCL_NAMES = {"nccl", "nccl2", "nccl-lazy", "nccl-legacy"}
 _ON_HOST = _core.rule_set("gloo")  # for the meetings that make groups
 _DECLARATIONS = 0  # the simulator's own group of all ranks
 
@@ -34,6 +35,7 @@ def reset() -> None:
         inspect.unwrap(c10d.destroy_process_group)()
     c10d._world.group_count = 0
     session.active().run = RunState()
+    runtime.device().reset()
 
 
 def place_in_world(url: str, rank: int, world_size: int) -> tuple[int, int]:
@@ -62,52 +64,35 @@ def enter_ready_group() -> None:
     """What init_process_group does, for ranks that need not wait to meet, in a tenth of the time."""
     link = session.active()
     assert link.rank is not None
-    _enter_default_group(link.rank, link.ranks, "gloo", "gloo")
+    on_nccl = link.settings.on_gpus and link.settings.rules != "gloo"
+    request = Request.of("nccl" if on_nccl else "gloo")
+    _enter_default_group(link.rank, link.ranks, request)
     name = c10d._process_group_name([], use_hashed_name=False)
-    calls = _open_group(name, list(range(link.ranks)), _rules_of("gloo"), "world")
-    calls.is_connected = True  # as in a job that is under way
-    group = SimulatedGroup(calls, name, "default_pg", "gloo")
-    _register(group, name, dist.Backend("gloo"), dist.PrefixStore(name, SimulatedStore("0/")), None)
+    device = torch.device("cuda", torch.cuda.current_device()) if on_nccl else None
+    # As in a job that is under way.
+    made = backends.open_all(request, name, list(range(link.ranks)), "world", is_connected=True)
+    group = SimulatedGroup(made, name, "default_pg")
+    backends.bind(group, device, claims=False)
+    store = dist.PrefixStore(name, SimulatedStore("0/"))
+    _register(group, name, dist.Backend(request.text), store, None)
     c10d._world.pg_group_ranks[group] = {rank: rank for rank in range(link.ranks)}
     c10d._update_default_pg(group)
 
 
-def _names_in(requested: str) -> set[str]:
-    return {part.rpartition(":")[2] for part in requested.split(",")}
-
-
-def _backend_of(requested: str) -> str:
-    names = _names_in(requested)
-    if names == {"undefined"}:
-        return "nccl" if cuda.pretending else "gloo"
-    if not names <= {"gloo", *_NCCL_NAMES}:
-        session.active().unsupported(f"the back end {requested!r}")
-    return "nccl" if names & _NCCL_NAMES else "gloo"
-
-
-def _rules_of(backend: str) -> _core.RuleSet:
-    asked = session.active().settings.rules if backend == _world().backend else None
-    return _core.rule_set(asked or backend)
-
-
-def _connects_at_once(backend: str, requested: str) -> bool:
-    """Whether NCCL's communicator is made with its group, and not on first use."""
-    is_eager = versions.RELEASE >= versions.FIRST_WITH_EAGER_NCCL or "nccl2" in _names_in(requested)
-    return _rules_of(backend).torch.has_communicators and (is_eager or _world().device_is_given)
-
-
 def noting_device(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """For the functions that take a device_id, which is gone by the time that they make the group."""
-    _world().device_is_given = cuda.is_gpu(kwargs.get("device_id"))
-    if _world().device_is_given:
-        cuda.pretend()
+    """For the functions that take a device_id. They pass on the default group's if they get none."""
+    given = inspect.signature(original).bind(*args, **kwargs).arguments
+    _world().device_is_given = getattr(given.get("device_id"), "type", "cuda") == "cuda" and given.get("device_id") is not None
+    gpus.note_ranks(given.get("world_size", 0))
+    if _world().device_is_given and (obstacle := gpus.obstacle()):
+        session.refuse(obstacle)
     try:
         return original(*args, **kwargs)
     finally:
         _world().device_is_given = False
 
 
-def _enter_default_group(rank: int, size: int, backend: str, requested: str) -> None:
+def _enter_default_group(rank: int, size: int, request: Request) -> None:
     link = session.active()
     link.imports.are_over()
     if link.rank is None:
@@ -118,70 +103,54 @@ def _enter_default_group(rank: int, size: int, backend: str, requested: str) -> 
             f"joining as rank {rank} of {size} when started as {link.rank} of {link.ranks}"
         )
     _world().generation += 1
-    _world().backend = backend
+    _world().backend = request.library
     _world().ranks = (link.rank,) if size == 1 else tuple(range(size))
     _world().has_device = _world().device_is_given
-    _world().is_bound = _connects_at_once(backend, requested)
-
-
-def _open_group(name: str, members: list[int], rules: _core.RuleSet, shown: str) -> Calls:
-    link = session.active()
-    assert link.rank is not None
-    ranks = [_world().ranks[each] for each in members]
-    group = link.client.open_group(f"{_world().generation}/{name}", shown, ranks, rules.name)
-    return Calls(group, ranks.index(link.rank), len(ranks), rules)
+    _world().is_bound = request.connects_at_once()
 
 
 def _meet_to_split(parent: str, members: list[int]) -> None:
     shown = "world" if len(members) == len(_world().ranks) else ""
-    _open_group(f"{parent}/splits", members, _ON_HOST, shown).post("barrier", True)
+    backends.open_calls(f"{parent}/splits", members, _ON_HOST, shown).post("barrier", True)
 
 
 def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     given = inspect.signature(original).bind(*args, **kwargs).arguments
-    name, requested, tag = str(given["group_name"]), given["backend"], given.get("pg_tag")
-    backend = _backend_of(requested)
+    name, tag = str(given["group_name"]), given.get("pg_tag")
     members = list(given["global_ranks_in_group"])
     is_default = not members
     link = session.active()
+    request = Request.of(given["backend"], getattr(given.get("backend_options"), "lazy_init", False))
     if is_default:
         members = list(range(given["group_size"]))
-        _enter_default_group(given["group_rank"], len(members), backend, requested)
+        gpus.note_ranks(len(members))
+        _enter_default_group(given["group_rank"], len(members), request)
     elif tag and (existing := c10d._find_pg_by_ranks_and_tag(tag, members)):
         return existing, c10d._world.pg_map[existing][1]
     elif name.isdecimal() and len(_world().ranks) > 1 and link.rank is not None:
         # It is named by a counter, so every rank must count it. Nobody waits for that.
         everyone = Calls(_DECLARATIONS, link.rank, link.ranks, _ON_HOST)
         everyone.post("new_group", False, members=sorted(members))
-    is_lazy = getattr(given.get("backend_options"), "lazy_init", False)
-    is_split = (
-        _world().is_bound
-        and _rules_of(backend).torch.has_communicators
-        and not (is_default or is_lazy)
-    )
+    has_communicators = request.rules().torch.has_communicators
+    is_split = _world().is_bound and has_communicators and not (is_default or request.is_deferred)
     if is_split:
         _meet_to_split(dist.group.WORLD.group_name, list(range(len(_world().ranks))))
     if not is_default and dist.get_rank() not in members:
         return dist.GroupMember.NON_GROUP_MEMBER, None
-    if backend == "nccl":
-        cuda.pretend()
 
-    calls = _open_group(name, members, _rules_of(backend), "world" if is_default else "")
-    calls.is_connected = _world().device_is_given or (is_split and _world().has_device)
+    is_connected = _world().device_is_given or (is_split and _world().has_device)
+    made = backends.open_all(request, name, members, "world" if is_default else "", is_connected)
     # The members wait for one another on a twin, so that the group's calls are counted from the
     # user's first.
     if is_default:
-        _open_group(name + "/", members, calls.rules, "world").post("barrier", True)
-    elif not is_split and (
-        not calls.rules.torch.has_communicators
-        or (_connects_at_once(backend, requested) and not is_lazy)
-    ):
-        twin = _open_group(name + "/", members, _ON_HOST, "")
-        twin.post("new_group", True, members=list(range(calls.size)))
-    shown = backend if requested in (*_NCCL_NAMES, "undefined") else "gloo"
-    group = SimulatedGroup(calls, name, given.get("group_desc") or "undefined", shown)
+        backends.open_calls(name + "/", members, request.rules(), "world").post("barrier", True)
+    elif not is_split and (not has_communicators or request.connects_at_once()):
+        twin = backends.open_calls(name + "/", members, _ON_HOST, "")
+        twin.post("new_group", True, members=list(range(len(members))))
+    group = SimulatedGroup(made, name, given.get("group_desc") or "undefined")
+    backends.bind(group, given.get("device_id") or request.own_device(dist.get_rank() if not is_default else given["group_rank"]))
     store = dist.PrefixStore(f"{name}/", given["store"])
-    _register(group, name, requested, store, tag)
+    _register(group, name, given["backend"], store, tag)
     return group, store
 
 
@@ -189,9 +158,7 @@ def _register(group: SimulatedGroup, name: str, backend: str, store: Any, tag: s
     world = c10d._world
     world.pg_map[group] = (backend, store)
     world.pg_names[group] = name
-    world.pg_backend_config[group] = (
-        backend if ":" in backend else f"cpu:{group.name()},cuda:{group.name()}"
-    )
+    world.pg_backend_config[group] = str(c10d.BackendConfig(backend))
     world.pg_to_tag[group] = f"user:{tag}" if tag else f"ptd:{name}"
     for listed_under in (world.pg_to_tag[group],) if tag else (world.pg_to_tag[group], ""):
         world.tags_to_pg.setdefault(listed_under, []).append(group)
@@ -229,10 +196,10 @@ def split(original: Any, *args: Any, **kwargs: Any) -> Any:
         return dist.GroupMember.NON_GROUP_MEMBER if versions.names_non_members(original) else None
 
     name = f"{parent.group_name}:split:{_world().splits[parent.group_name]}:{members}"
-    calls = _open_group(name, members, parent.calls.rules, "")
-    calls.is_connected = True
-    group = SimulatedGroup(calls, name, given.get("group_desc") or "undefined", parent.name())
     backend, store = c10d._world.pg_map[parent]
+    made = backends.open_all(Request.of(backend), name, members, "", is_connected=True)
+    group = SimulatedGroup(made, name, given.get("group_desc") or "undefined")
+    backends.bind(group, parent.bound_device_id)
     _register(group, name, backend, dist.PrefixStore(f"{name}/", store), None)
     c10d._world.pg_group_ranks[group] = {rank: place for place, rank in enumerate(members)}
     return group

@@ -8,33 +8,46 @@ import torch
 import torch.distributed as dist
 
 from ranksim import _stacks
+from ranksim._core import Waiter
 from ranksim._rank import pending, session
-from ranksim._rank.state import Loan
+from ranksim._rank.device import runtime, streams
+from ranksim._rank.state import Launch, Loan
 
 
 class Work(dist.Work):
     def __init__(self, loans: list[Loan], outputs: list[torch.Tensor]) -> None:
         super().__init__()
         self._loans, self._outputs = loans, outputs
-        if not self._is_settled():
+        if not all(loan.settled and loan.launch is None for loan in loans):
             session.active().works.append(self)
 
-    def _is_settled(self) -> bool:
-        return all(loan.settled for loan in self._loans)
+    @staticmethod
+    def of_all(works: list["Work"]) -> "Work":
+        for each in works:
+            each._let_go()
+        loans = [loan for each in works for loan in each._loans]
+        return Work(loans, [output for each in works for output in each._outputs])
 
-    def wait(self, timeout: object = None) -> bool:
+    def _let_go(self) -> None:
         if self in (works := session.active().works):
             works.remove(self)
+
+    def wait(self, timeout: object = None) -> bool:
+        self._let_go()
         for loan in self._loans:
-            if not loan.settled:
+            if loan.launch is not None:
+                streams.wait_for(loan.launch, blocks_host=bool(timeout))
+            elif not loan.settled:
                 pending.wait(loan.ticket)
         return True
 
     def is_completed(self) -> bool:
-        for loan in self._loans:
-            if not loan.settled:
-                pending.wait(loan.ticket, polls=True)
-        return self._is_settled()
+        return all(
+            runtime.device().wait(loan.launch.mark, True)
+            if loan.launch is not None
+            else loan.settled or pending.wait(loan.ticket, Waiter.POLL)
+            for loan in self._loans
+        )
 
     def synchronize(self) -> None:
         self.wait()
@@ -48,7 +61,8 @@ class Work(dist.Work):
         return None
 
     def result(self) -> list[torch.Tensor]:
-        self.wait()
+        if all(loan.launch is None for loan in self._loans):
+            self.wait()
         return self._outputs
 
     def _source_rank(self) -> int:
@@ -57,6 +71,10 @@ class Work(dist.Work):
     source_rank = _source_rank
 
     def get_future(self) -> "torch.futures.Future[Any]":
+        launch = self._loans[-1].launch if self._loans else None
+        if launch is not None and not launch.blocks_host:
+            self._let_go()
+            return _future_on_stream(launch, self._outputs)
         future = LazyFuture(self.wait, self.is_completed)
         future.conclusion = lambda: future.set_result(self._outputs)
         if _torch_will_wait():
@@ -103,6 +121,14 @@ class LazyFuture(torch.futures.Future):
     def add_done_callback(self, callback: Callable[[Any], None]) -> None:
         self.wait()
         super().add_done_callback(callback)
+
+
+def _future_on_stream(launch: Launch, outputs: list[torch.Tensor]) -> "torch.futures.Future[Any]":
+    """It is complete at once, and torch has each stream that uses it wait for the call's."""
+    future: Any = torch.futures.Future(devices=[launch.device])
+    with torch.cuda.stream(torch.cuda.ExternalStream(launch.stream, launch.device)):
+        future.set_result(outputs)
+    return future
 
 
 def _torch_will_wait() -> bool:

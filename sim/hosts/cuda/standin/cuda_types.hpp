@@ -47,7 +47,20 @@ struct DeviceProperties {
   std::size_t surface_alignment;
   std::array<int, 2> unused_3;
   int pci_bus;
-  std::array<int, 109> unused_4;
+  std::array<int, 8> unused_4;
+  int max_threads_per_multiprocessor;
+  std::array<int, 100> unused_5;
+};
+
+struct DeviceProperties12 {
+  std::array<std::byte, offsetof(DeviceProperties, multiprocessors)> as_in_13;
+  int device_overlap;
+  int multiprocessors;
+  std::array<int, 48> unused_1;
+  int pci_bus;
+  std::array<int, 9> unused_2;
+  int max_threads_per_multiprocessor;
+  std::array<int, 101> unused_3;
 };
 
 struct PointerAttributes {

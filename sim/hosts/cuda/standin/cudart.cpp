@@ -27,9 +27,11 @@ CudaError give(T* out, Value value) {
   return kCudaSuccess;
 }
 
+// Asked again only for a device that has not been seen, since programs set theirs all the time.
 bool is_device(int device) {
-  static const std::int64_t kCount = ask({.verb = Verb::count_devices});
-  return device >= 0 && device < kCount;
+  thread_local std::int64_t count = 0;
+  if (device >= count) count = ask({.verb = Verb::count_devices});
+  return device >= 0 && device < count;
 }
 
 CudaError allocate_into(void** out, const char* name, size_t bytes, Memory memory) {
@@ -83,11 +85,14 @@ RANKSIM_EXPORT const char* cudaGetErrorName(CudaError error) {
   return "cudaErrorUnknown";
 }
 RANKSIM_EXPORT const char* cudaGetErrorString(CudaError error) {
-  if (error == kCudaInvalidDevice) return "no such virtual device: raise --ranks";
+  if (error == kCudaInvalidDevice) return kAdvice.invalid_device;
   return error == kCudaSuccess ? "no error" : cudaGetErrorName(error);
 }
 RANKSIM_EXPORT CudaError cudaRuntimeGetVersion(int* version) { return give(version, kCudaVersion); }
 RANKSIM_EXPORT CudaError cudaDriverGetVersion(int* version) { return give(version, kCudaVersion); }
+
+RANKSIM_EXPORT CudaError cudaProfilerStart() { return kCudaSuccess; }
+RANKSIM_EXPORT CudaError cudaProfilerStop() { return kCudaSuccess; }
 
 // ---- Devices ----
 
@@ -117,6 +122,7 @@ RANKSIM_EXPORT CudaError cudaGetDeviceProperties(DeviceProperties* out, int devi
   properties.major = 9;
   properties.multiprocessors = 1;
   properties.pci_bus = device;
+  properties.max_threads_per_multiprocessor = 2048;
   return give(out, properties);
 }
 
@@ -266,6 +272,15 @@ RANKSIM_EXPORT CudaError cudaStreamWaitEvent(Handle stream, Handle event, unsign
 }
 RANKSIM_EXPORT CudaError cudaStreamIsCapturing(Handle /*stream*/, int* status) {
   return give(status, 0);
+}
+RANKSIM_EXPORT CudaError cudaStreamGetCaptureInfo(Handle /*stream*/, int* status, void* /*id*/,
+                                                  void* /*graph*/, void* /*nodes*/, void* /*edges*/,
+                                                  size_t* /*count*/) {
+  return give(status, 0);
+}
+RANKSIM_EXPORT CudaError cudaThreadExchangeStreamCaptureMode(int* /*mode*/) { return kCudaSuccess; }
+RANKSIM_EXPORT CudaError cudaStreamGetPriority(Handle /*stream*/, int* priority) {
+  return give(priority, 0);
 }
 RANKSIM_EXPORT CudaError cudaLaunchHostFunc(Handle stream, void (*function)(void*), void* data) {
   add_callback(__func__, stream, [=] { function(data); });

@@ -4,9 +4,6 @@
 
 namespace ranksim::standin {
 
-constexpr const char* kLaunch =
-    "a kernel launch. If its kernels only check results, turn that off, as -c 0 does in nccl-tests";
-
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier)
 
 // Their arguments are of no use here, and the caller clears them away.
@@ -21,17 +18,17 @@ RANKSIM_EXPORT void __cudaRegisterVar() {}
 RANKSIM_EXPORT void __cudaRegisterHostVar() {}
 RANKSIM_EXPORT void __cudaRegisterManagedVar() {}
 RANKSIM_EXPORT void __cudaRegisterUnifiedTable() {}
-RANKSIM_EXPORT void __cudaGetKernel() { unsupported(kLaunch); }
-RANKSIM_EXPORT void __cudaLaunchKernel() { unsupported(kLaunch); }
-RANKSIM_EXPORT void __cudaLaunchKernel_ptsz() { unsupported(kLaunch); }
-RANKSIM_EXPORT void __cudaPopCallConfiguration() { unsupported(kLaunch); }
-RANKSIM_EXPORT void __cudaPushCallConfiguration() { unsupported(kLaunch); }
-RANKSIM_EXPORT void cudaLaunchCooperativeKernel() { unsupported(kLaunch); }
-RANKSIM_EXPORT void cudaLaunchCooperativeKernel_ptsz() { unsupported(kLaunch); }
-RANKSIM_EXPORT void cudaLaunchKernel() { unsupported(kLaunch); }
-RANKSIM_EXPORT void cudaLaunchKernelExC() { unsupported(kLaunch); }
-RANKSIM_EXPORT void cudaLaunchKernelExC_ptsz() { unsupported(kLaunch); }
-RANKSIM_EXPORT void cudaLaunchKernel_ptsz() { unsupported(kLaunch); }
+RANKSIM_EXPORT void __cudaGetKernel() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void __cudaLaunchKernel() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void __cudaLaunchKernel_ptsz() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void __cudaPopCallConfiguration() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void __cudaPushCallConfiguration() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void cudaLaunchCooperativeKernel() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void cudaLaunchCooperativeKernel_ptsz() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void cudaLaunchKernel() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void cudaLaunchKernelExC() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void cudaLaunchKernelExC_ptsz() { unsupported(kAdvice.kernel_launch); }
+RANKSIM_EXPORT void cudaLaunchKernel_ptsz() { unsupported(kAdvice.kernel_launch); }
 
 // NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)
 

@@ -1,102 +1,15 @@
 #include "sim/hosts/cuda/standin/link.hpp"
 
-#include <dlfcn.h>
-#include <execinfo.h>
-#include <link.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <array>
-#include <atomic>
-#include <cstdio>
-#include <cstdlib>
-#include <filesystem>
-#include <memory>
-#include <span>
-#include <string_view>
-#include <thread>
-
-#include "sim/hosts/server/client.hpp"
-
 namespace ranksim::standin {
-namespace {
-
-using Callback = std::function<void()>;
 
 constexpr std::size_t kPageBytes = 4096;
-
-struct Line {
-  pid_t process;
-  server::Client client;
-};
-
-// A key and not a thread_local, since programs make calls from their static destructors.
-server::Client& own_client() {
-  static const pthread_key_t kKey = [] {
-    pthread_key_t key = 0;
-    pthread_key_create(&key,
-                       [](void* line) { std::default_delete<Line>()(static_cast<Line*>(line)); });
-    return key;
-  }();
-  std::unique_ptr<Line> line(static_cast<Line*>(pthread_getspecific(kKey)));
-  if (!line || line->process != getpid()) {
-    const char* const address = std::getenv(server::kServerVariable);
-    if (address == nullptr) {
-      std::fputs("This stand-in for CUDA and NCCL works only under `ranksim exec`.\n", stderr);
-      _exit(2);
-    }
-    line = std::make_unique<Line>(Line{getpid(), server::Client(address)});
-    line->client.ask(server::Join{server::Join::Role::helper, server::kNoRank, 0, gettid()});
-  }
-  pthread_setspecific(kKey, line.get());
-  return line.release()->client;
-}
-
-bool is_plumbing(std::string_view module) {
-  const std::string_view name = module.substr(module.rfind('/') + 1);
-  return name.starts_with("libcudart.") || name.starts_with("libnccl.") ||
-         name.starts_with("libc.") || name.starts_with("libstdc++.");
-}
-
-std::vector<DeviceStep::Address> own_stack() {
-  static const auto* const kProgram =
-      std::make_unique<std::string>(std::filesystem::read_symlink("/proc/self/exe")).release();
-  std::array<void*, 24> returns{};
-  const int depth = backtrace(returns.data(), returns.size());
-  std::vector<DeviceStep::Address> stack;
-  for (void* const address : std::span(returns).first(static_cast<std::size_t>(depth))) {
-    Dl_info info{};
-    link_map* map = nullptr;
-    if (dladdr1(address, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0 ||
-        is_plumbing(map->l_name))
-      continue;
-    // One byte back lies within the call.
-    stack.push_back(
-        {*map->l_name == '\0' ? *kProgram : map->l_name, number_of(address) - map->l_addr - 1});
-  }
-  return stack;
-}
-
-void run_callbacks() {
-  for (std::int64_t last = 0;;) {
-    last = ask({.verb = Verb::next_callback, .value = last});
-    (*std::unique_ptr<Callback>(static_cast<Callback*>(handle_of(last))))();
-  }
-}
-
-}  // namespace
 
 int& current_device() {
   thread_local int device = 0;
   return device;
-}
-
-std::int64_t ask(DeviceStep step) {
-  step.device = current_device();
-  if (!step.name.empty()) step.stack = own_stack();
-  std::fflush(stdout);  // the run may end with this call
-  return own_client().ask(std::move(step)).number;
 }
 
 void unsupported(const char* what) {
@@ -127,14 +40,6 @@ void release(const char* name, void* address) {
   ask({.verb = Verb::release, .name = name, .to = number_of(address), .blocks = true});
   void* const pages = static_cast<std::byte*>(address) - kPageBytes;
   madvise(pages, *static_cast<std::size_t*>(pages), MADV_DONTNEED);
-}
-
-void add_callback(const char* name, Handle stream, Callback callback) {
-  static std::atomic<pid_t> served{0};
-  if (served.exchange(getpid()) != getpid()) std::thread(run_callbacks).detach();
-  const auto kept = static_cast<std::int64_t>(
-      number_of(std::make_unique<Callback>(std::move(callback)).release()));
-  ask({.verb = Verb::add_callback, .name = name, .stream = number_of(stream), .value = kept});
 }
 
 }  // namespace ranksim::standin

@@ -9,7 +9,7 @@
 #define RANKSIM_EXPORT extern "C" [[gnu::visibility("default")]]
 #endif
 
-// What both stand-ins share. It lives in the one for the CUDA runtime.
+// How the stand-ins reach whoever serves them: a server, or the process that they are loaded into.
 namespace ranksim::standin {
 
 using server::DeviceStep;
@@ -23,7 +23,14 @@ inline std::uintptr_t number_of(const void* pointer) {
 }
 inline Handle handle_of(std::int64_t number) { return reinterpret_cast<Handle>(number); }
 
-// Adds the thread's device and stack, and blocks until the server answers.
+// Words that depend on the command.
+struct Advice {
+  const char* kernel_launch;
+  const char* invalid_device;
+};
+extern const Advice kAdvice;
+
+// Adds the thread's device, and blocks until the answer comes.
 [[gnu::visibility("default")]] std::int64_t ask(DeviceStep step);
 
 [[gnu::visibility("default")]] int& current_device();

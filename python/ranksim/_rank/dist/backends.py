@@ -1,0 +1,123 @@
+"""Which back ends a new group gets, as in PyTorch, and on which GPU."""
+
+import functools
+import os
+from dataclasses import dataclass
+
+import torch
+import torch.distributed.distributed_c10d as c10d
+
+from ranksim import _core
+from ranksim._rank import session
+from ranksim._rank.device import gpus
+from ranksim._rank.dist import versions
+from ranksim._rank.dist.calls import Calls
+from ranksim._rank.dist.device_calls import NcclCalls, StagedCalls
+from ranksim._rank.dist.group import Backends, SimulatedGroup
+
+_NCCL_NAMES = {"nccl", "nccl2", "nccl-lazy", "nccl-legacy"}
+
+
+@functools.cache
+def _names_in(text: str, has_gpus: bool) -> dict[str, str]:
+    names = c10d.BackendConfig(text).get_device_backend_map()
+    is_usable = has_gpus or text != "undefined"
+    return {d: str(n) for d, n in names.items() if d == "cpu" or (d == "cuda" and is_usable)}
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str  # as "cpu:gloo,cuda:nccl"
+    names: dict[str, str]  # by type of device
+    is_deferred: bool  # the program asks that it connect on first use
+
+    @staticmethod
+    def of(text: str, is_deferred: bool = False) -> "Request":
+        words = {part.rpartition(":")[2] for part in text.split(",")}
+        if not words <= {"undefined", "gloo", *_NCCL_NAMES}:
+            session.refuse(f"the back end {text!r}")
+        names = _names_in(text, text == "undefined" and torch.cuda.is_available())
+        if obstacle := names.get("cuda") in _NCCL_NAMES and gpus.obstacle():
+            if "cpu" not in names:
+                session.refuse(obstacle)
+            names = {"cpu": names["cpu"]}
+        return Request(text, names or {"cpu": "gloo"}, is_deferred)
+
+    @property
+    def library(self) -> str:
+        return "nccl" if self.names.get("cuda") in _NCCL_NAMES else "gloo"
+
+    def rules(self, library: str | None = None) -> _core.RuleSet:
+        """--rules is for the library of the default group."""
+        library, link = library or self.library, session.active()
+        asked = link.settings.rules if library == link.run.world.backend else None
+        return _core.rule_set(asked or library)
+
+    def is_eager(self) -> bool:
+        """Whether it is PyTorch's newer group for NCCL, which picks a GPU and connects when it is made."""
+        name = self.names.get("cuda")
+        if name in ("nccl2", "nccl-lazy", "nccl-legacy"):
+            return name != "nccl-legacy"
+        is_wanted = os.environ.get("TORCH_DIST_USE_NCCL2") != "0"
+        return versions.RELEASE >= versions.FIRST_WITH_EAGER_NCCL and is_wanted
+
+    def connects_at_once(self) -> bool:
+        is_told = self.is_eager() or session.active().run.world.device_is_given
+        return self.rules().torch.has_communicators and is_told and not self.is_deferred
+
+    def own_device(self, rank: int) -> torch.device | None:
+        """The one that it takes if it is given none."""
+        if self.library != "nccl" or not self.is_eager():
+            return None
+        torch.cuda.init()
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", rank)) % gpus.count())
+
+
+def _open(key: str, members: list[int], rules: _core.RuleSet, shown: str) -> tuple[int, int, int]:
+    link = session.active()
+    assert link.rank is not None
+    ranks = [link.run.world.ranks[each] for each in members]
+    group = link.client.open_group(f"{link.run.world.generation}/{key}", shown, ranks, rules.name)
+    return group, ranks.index(link.rank), len(ranks)
+
+
+def open_calls(key: str, members: list[int], rules: _core.RuleSet, shown: str) -> Calls:
+    """`shown` is the group's name in reports, or empty for a list of its ranks."""
+    return Calls(*_open(key, members, rules, shown), rules)
+
+
+def open_all(
+    request: Request, key: str, members: list[int], shown: str, is_connected: bool
+) -> Backends:
+    made: Backends = {}
+    places: dict[str, tuple[int, int, int]] = {}
+    for device in sorted(request.names, reverse=True):  # a report gives the first one's rules
+        library = "nccl" if request.names[device] in _NCCL_NAMES else "gloo"
+        rules = request.rules(library)
+        if library not in places:
+            places[library] = _open(f"{key}/{library}", members, rules, shown)
+        name = shown or _core.name_group(members)
+        if device == "cpu":
+            calls = Calls(*places[library], rules)
+        elif library == "nccl" and rules.has_device_queue:
+            calls = NcclCalls(*places[library], rules, name)
+            calls.is_lazy = not (is_connected or request.connects_at_once())
+            calls.pairs_peers = calls.is_lazy or request.names[device] == "nccl-lazy"
+        else:
+            calls = StagedCalls(*places[library], rules, name)
+        calls.is_connected = is_connected
+        made[device] = library, calls
+    return dict(sorted(made.items()))
+
+
+def bind(group: SimulatedGroup, device: torch.device | None, claims: bool = True) -> None:
+    calls = group._get_backend("cuda").calls
+    if isinstance(calls, NcclCalls):
+        torch.cuda.init()
+        if (guess := gpus.describe_guess()) and (gpus.asked.lowest_guess or 0) < calls.size:
+            session.refuse(guess)
+    if device is None or device.type != "cuda":
+        return
+    group.bound_device_id = device
+    if isinstance(calls, NcclCalls):
+        calls.bind(device, claims)
