@@ -5,6 +5,7 @@ import importlib.abc
 import importlib.util
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 Replacement = Callable[..., Any]  # takes the original, and then its arguments
@@ -28,12 +29,18 @@ class StandIn:
         return self.__name__
 
 
+def _modules_beside(owner: object) -> list[ModuleType]:
+    package = getattr(owner, "__package__", None)
+    loaded = list(sys.modules.items()) if package else []
+    return [m for name, m in loaded if f"{name}.".startswith(f"{package}.") and isinstance(m, ModuleType)]
+
+
 def replace(
     owner: object, name: str, when: Callable[[], object] = lambda: True, may_lack: bool = False
 ) -> Callable[[Replacement], Replacement]:
     """A decorator. Only a function that some releases are known to lack may be missing.
 
-    The function is also replaced where its package passes it on, as torch.distributed does.
+    The function is also replaced wherever its own package has imported it.
     """
 
     def install(replacement: Replacement) -> Replacement:
@@ -47,9 +54,9 @@ def replace(
         def either(*args: Any, **kwargs: Any) -> Any:
             return replacement(original, *args, **kwargs) if when() else original(*args, **kwargs)
 
-        package = sys.modules.get(getattr(owner, "__package__", None) or "")
-        if getattr(package, name, None) is original:
-            setattr(package, name, either)
+        for module in _modules_beside(owner):
+            if vars(module).get(name) is original:
+                setattr(module, name, either)
         setattr(owner, name, either)
         return replacement
 

@@ -57,18 +57,29 @@ def _module_sharded_by(subject: object) -> Any:
 
 def _name_of(module: torch.nn.Module, running: list[torch.nn.Module]) -> str:
     for root in (*running[-1:], module):
-        if module not in _names:
+        if module not in _names and _is_built(root):
             _learn_names(root)
-    return _stacks.text_of(_names[module])
+    return _stacks.text_of(_names.get(module, type(module).__name__))
+
+
+def _wraps(module: torch.nn.Module) -> bool:
+    return type(module).__name__ in ("DistributedDataParallel", "FullyShardedDataParallel")
+
+
+def _is_built(module: torch.nn.Module) -> bool:
+    """FSDP1 makes calls for its inner modules before the outer ones exist."""
+    return not _wraps(module) or bool(vars(module).get("_modules"))
 
 
 def _learn_names(root: torch.nn.Module) -> None:
     inner = root
-    while type(inner).__module__.startswith(("torch.nn.parallel", "torch.distributed.fsdp.")) and (
-        wrapped := inner._modules.get("module", inner._modules.get(_WRAPPERS[0]))
-    ) is not None:
-        inner = wrapped
-    title = type(inner).__name__.removeprefix("FSDP")
-    for path, part in (("", root), *inner.named_modules(), *inner.named_parameters()):
-        steps = (step for step in path.split(".") if step and step not in _WRAPPERS)
-        _names.setdefault(part, ".".join((title, *steps)))
+    while _wraps(inner):
+        inner = next(inner.children())
+    title = type(inner).__name__.removeprefix("FSDP")  # FSDP2 renames the class
+    _names.setdefault(root, title)
+    for path, module in torch.nn.Module.named_modules(inner):
+        name = ".".join((title, *(step for step in path.split(".") if step and step not in _WRAPPERS)))
+        _names.setdefault(module, name)
+        for own_name, parameter in module._parameters.items():
+            if parameter is not None:
+                _names.setdefault(parameter, f"{name}.{own_name}")

@@ -12,7 +12,7 @@ from ranksim import _core, _stacks
 from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN
 from ranksim._rank import session
 from ranksim._rank.clues import generators
-from ranksim._rank.device import kernels, runtime, streams
+from ranksim._rank.device import registry, runtime, streams
 from ranksim._rank.patching import replace
 
 _RUNTIMES = ("12", "13")
@@ -164,7 +164,7 @@ def _start(original: Any) -> None:
     runtime.forget_allocator_settings()
     original()
     generators.seed_gpus()
-    kernels.install()
+    registry.install_kernels()
     streams.install()
 
 
@@ -182,4 +182,4 @@ def install() -> None:
     if (torch.version.cuda or "").partition(".")[0] in _RUNTIMES:
         replace(torch._C, "_cuda_init")(_start)
         streams.name_streams()
-        kernels.turn_off_gpu_libraries()
+        registry.turn_off_gpu_libraries()

@@ -7,9 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ranksim._rank.device import attention
+
 Kernel = Callable[..., Any]
 
-_WRITTEN: dict[str, Kernel] = {}  # each takes the operator first
+# Each takes the operator first.
+_WRITTEN: dict[str, Kernel] = {
+    "_scaled_dot_product_efficient_attention": attention.efficient,
+    "_scaled_dot_product_efficient_attention_backward": attention.efficient_backward,
+    "_scaled_dot_product_flash_attention": attention.flash,
+    "_scaled_dot_product_flash_attention_backward": attention.flash_backward,
+}
 
 
 def host_form_of(op: Any) -> Kernel | None:

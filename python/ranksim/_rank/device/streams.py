@@ -4,13 +4,14 @@ import contextlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from ranksim import _core, _stacks
-from ranksim._core import Mark, Uses, Waiter
+from ranksim._core import Uses, Waiter
 from ranksim._rank import pending, session
 from ranksim._rank.device import runtime
 from ranksim._rank.patching import replace
@@ -77,8 +78,10 @@ def own_line() -> tuple[_stacks.Frame, ...]:
     return ((found.f_code.co_filename, found.f_lineno or 0, found.f_code.co_name, True),)
 
 
-def launch(uses: Uses, origin: Origin, is_kernel: bool = True, syncs: bool = False) -> Mark:
-    """Returns once the memory holds what the work is to see."""
+def launch(uses: Uses, origin: Origin, is_kernel: bool = True, syncs: bool = False) -> Any:
+    """Returns the work's Mark, once the memory holds what the work is to see."""
+    if thread.is_unseen:
+        return None
     device, numbers = runtime.device(), _labels.numbers
     mark, needs, race = device.launch(
         uses, origin[1], numbers.setdefault(origin, len(numbers)), is_kernel
@@ -108,8 +111,7 @@ def _wait(tickets: list[int], polls: bool) -> bool:
 
 
 def _launch_copy(name: str, uses: Uses, stream: int) -> bool:
-    if not thread.is_unseen:
-        launch(uses, (name, stream, own_line()))
+    launch(uses, (name, stream, own_line()))
     return True
 
 
@@ -123,11 +125,19 @@ def _as_poll(original: Any, *args: Any) -> Any:
 
 def _make_stream(original: Any, *args: Any, **kwargs: Any) -> Any:
     stream = original(*args, **kwargs)
-    if "stream_id" not in kwargs and "stream_ptr" not in kwargs:
-        for file, line, _, _ in own_line():
-            place = _stacks.text_of(f"{os.path.basename(file)}:{line}")
-            _labels.streams[stream.cuda_stream] = f"the stream from {place}"
+    if "stream_id" in kwargs or "stream_ptr" in kwargs:  # only a new handle on an old one
+        return stream
+    for file, line, _, is_library in _stacks.call_and_caller(sys._getframe())[1]:
+        _labels.streams[stream.cuda_stream] = f"the stream from {os.path.basename(file)}:{line}"
+        if is_library:
+            weakref.finalize(stream, _join, stream.device.index, stream.cuda_stream).atexit = False
     return stream
+
+
+def _join(device: int, abandoned: int) -> None:
+    """A library that drops a stream counts on its work being long over, as Lightning does when it
+    sets up DDP. Nothing that the user can write could wait for it."""
+    runtime.device().mark(current(device), runtime.device().mark(abandoned))
 
 
 def _empty_cache(original: Any) -> None:

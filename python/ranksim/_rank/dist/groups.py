@@ -197,6 +197,7 @@ def split(original: Any, *args: Any, **kwargs: Any) -> Any:
 
     name = f"{parent.group_name}:split:{_world().splits[parent.group_name]}:{members}"
     backend, store = c10d._world.pg_map[parent]
+    backend = given.get("backend") or backend
     made = backends.open_all(Request.of(backend), name, members, "", is_connected=True)
     group = SimulatedGroup(made, name, given.get("group_desc") or "undefined")
     backends.bind(group, parent.bound_device_id)
