@@ -45,12 +45,31 @@ bool Streams::Work::comes_after(const Work& other) const { return covers(clock, 
 
 bool Streams::knows(const Work& work) const { return covers(known_, work); }
 
-bool Streams::Stream::touches(const Access& access) const {
+bool Streams::Stream::touches(const Access& access) {
+  for (; indexed < unknown.size(); ++indexed) {
+    for (const Access& each : unknown[indexed]->accesses) {
+      ++touched[{each.address, each.bytes}];
+      longest = std::max(longest, each.bytes);
+    }
+  }
   for (auto each = touched.lower_bound({access.address - std::min(access.address, longest), 0});
        each != touched.end() && each->first.first < access.address + access.bytes; ++each) {
     if (each->first.first + each->first.second > access.address) return true;
   }
   return false;
+}
+
+void Streams::Stream::retire_oldest() {
+  Work& oldest = *unknown.front();
+  for (const auto& action : std::exchange(oldest.on_retiring, {})) action();
+  if (indexed != 0) {
+    --indexed;
+    for (const Access& access : oldest.accesses) {
+      const std::pair range(access.address, access.bytes);
+      if (--touched.at(range) == 0) touched.erase(range);
+    }
+  }
+  unknown.pop_front();
 }
 
 std::vector<StreamId> Streams::busy_streams_on(Rank device) const {
@@ -92,30 +111,30 @@ std::optional<Streams::Race> Streams::enqueue(const Handle& work,
   work->stream = streams.front();
   work->clock[work->stream] = ++home.length;
   home.unknown.push_back(work);
-  for (const Access& access : work->accesses) {
-    ++home.touched[{access.address, access.bytes}];
-    home.longest = std::max(home.longest, access.bytes);
-  }
   for (const StreamId id : streams) streams_.at(id).last = work;
   busy_.insert(streams.begin(), streams.end());
   unfinished_.push_back(work);
   return {};
 }
 
-std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& excuses) const {
+std::optional<Streams::Race> Streams::find_race(const Work& work, const Excuse& excuses) {
   const auto races = [&](const Access& earlier, const Access& later) {
     return earlier.conflicts_with(later) && !excuses({earlier, later});
   };
+  std::vector<Stream*> unordered;
+  for (const StreamId id : busy_) {
+    Stream& stream = streams_.at(id);
+    if (!stream.unknown.empty() && !covers(work.clock, *stream.unknown.back()))
+      unordered.push_back(&stream);
+  }
   for (auto later = work.accesses.begin(); later != work.accesses.end(); ++later) {
     // Calls in one group run together.
-    for (auto earlier = work.accesses.begin(); earlier != later; ++earlier) {
+    for (auto earlier = work.accesses.begin(); later->by && earlier != later; ++earlier) {
       if (earlier->by != later->by && races(*earlier, *later)) return Race{*earlier, *later};
     }
-    for (const StreamId id : busy_) {
-      const Stream& stream = streams_.at(id);
-      if (stream.unknown.empty() || covers(work.clock, *stream.unknown.back()) ||
-          !stream.touches(*later))
-        continue;
+    for (Stream* const each : unordered) {
+      Stream& stream = *each;
+      if (!stream.touches(*later)) continue;
       for (auto other = stream.unknown.rbegin();
            other != stream.unknown.rend() && !covers(work.clock, **other); ++other) {
         for (const Access& earlier : (*other)->accesses) {
@@ -149,14 +168,8 @@ void Streams::learn(const Work& work) {
   merge(known_, work.clock);
   std::erase_if(busy_, [&](StreamId id) {
     Stream& stream = streams_.at(id);
-    for (; !stream.unknown.empty() && covers(known_, *stream.unknown.front());
-         stream.unknown.pop_front()) {
-      for (const auto& action : std::exchange(stream.unknown.front()->on_retiring, {})) action();
-      for (const Access& access : stream.unknown.front()->accesses) {
-        const std::pair range(access.address, access.bytes);
-        if (--stream.touched.at(range) == 0) stream.touched.erase(range);
-      }
-    }
+    while (!stream.unknown.empty() && covers(known_, *stream.unknown.front()))
+      stream.retire_oldest();
     return stream.last->done && covers(known_, *stream.last);
   });
 }

@@ -112,15 +112,18 @@ class Streams {
     Handle last{};
     std::deque<Handle> unknown{};  // to the host
 
-    // Of that work, how many use each address and length.
+    // Of the oldest `indexed` of that work, how many use each address and length. The rest is added
+    // only if another stream may race with it, which most work never sees.
+    std::size_t indexed = 0;
     std::map<std::pair<std::uintptr_t, std::size_t>, std::size_t> touched{};
     std::size_t longest = 0;
 
-    [[nodiscard]] bool touches(const Access& access) const;
+    [[nodiscard]] bool touches(const Access& access);
+    void retire_oldest();
   };
 
   void place_after(Work& work, const std::vector<StreamId>& streams) const;
-  [[nodiscard]] std::optional<Race> find_race(const Work& work, const Excuse& excuses) const;
+  [[nodiscard]] std::optional<Race> find_race(const Work& work, const Excuse& excuses);
 
   std::map<StreamId, Stream> streams_;
   std::set<StreamId> busy_;  // with work that the host has not seen end; the others order nothing

@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.utils import _pytree
 
 from ranksim import _core
+from ranksim._core import Operands
 from ranksim._rank import session
 from ranksim._rank.device import operators, runtime, streams
-from ranksim._rank.device.operands import HOST, Operands, make_copies
+from ranksim._rank.device.tensors import HOST
 
 # By operator, the arguments that may be on another device.
 _FROM_ANYWHERE = {
@@ -34,66 +35,69 @@ _NARROW = (torch.float16, torch.bfloat16)
 _drawing = threading.RLock()
 
 
-class Kernel:
+class Operator:
+    """python/module/kernel.cpp runs the plain cases by itself, and leaves the rest to `run`."""
+
     def __init__(self, name: str) -> None:
         """`name` is as "aten::add.Tensor"."""
         space, _, rest = name.partition("::")
-        self._name, _, overload = rest.partition(".")
-        self._op = op = getattr(getattr(getattr(torch.ops, space), self._name), overload or "default")
+        self.name, _, overload = rest.partition(".")
+        self._op = op = getattr(getattr(getattr(torch.ops, space), self.name), overload or "default")
         self._run = operators.host_form_of(op)
         arguments = op._schema.arguments
         self._names = [each.name for each in arguments]
-        self._writes = [bool(each.alias_info and each.alias_info.is_write) for each in arguments]
+        self.writes = [bool(each.alias_info and each.alias_info.is_write) for each in arguments]
         self._outs = {each.name for each in arguments if each.is_out}
-        self._from_anywhere = _FROM_ANYWHERE.get(self._name.rstrip("_"), ())
+        self._may_resize = any(self.writes) and not self.name.endswith("_")
+        self._from_anywhere = _FROM_ANYWHERE.get(self.name.rstrip("_"), ())
         self._draws = torch.Tag.nondeterministic_seeded in op.tags
         self._syncs = not _TELLS_THE_HOST.isdisjoint(op.tags) and not self._from_anywhere
-        takes_numbers = torch._C._should_allow_numbers_as_tensors(self._name)
-        self._needs_tensor_at = [
+        takes_numbers = torch._C._should_allow_numbers_as_tensors(self.name)
+        self.needs_tensor_at = [
             place
             for place, each in enumerate(arguments)
             if isinstance(each.type, torch.TensorType) and not takes_numbers
         ]
+        is_special = self._may_resize or self._draws or self._syncs or self._from_anywhere
+        self.plain_form = None if is_special else self._run
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        with torch._C.DisableTorchFunction():
-            operands = Operands()
-            lower, devices = operands.lower, operands.devices
-            host_args = [*map(lower, args, self._writes)]
-            host_kwargs = kwargs and {k: lower(v, k in self._outs) for k, v in kwargs.items()}
-            if len(devices) == 1 and not self._from_anywhere:
-                (device,), syncs = devices, self._syncs and kwargs.get("output_size") is None
-            elif self._name.startswith("_foreach_") and not self._from_anywhere:
-                return self._op.redispatch(_ONE_BY_ONE, *args, **kwargs)
-            else:
-                device, syncs = self._placement(devices, args, kwargs)
+        operands = Operands(self._may_resize)
+        host_args = [*map(operands.lower, args, self.writes)]
+        host_kwargs = kwargs and {k: operands.lower(v, k in self._outs) for k, v in kwargs.items()}
+        devices = operands.devices
+        if len(devices) == 1 and not self._from_anywhere:
+            (device,), syncs = devices, self._syncs and kwargs.get("output_size") is None
+        elif self.name.startswith("_foreach_") and not self._from_anywhere:
+            return self._op.redispatch(_ONE_BY_ONE, *args, **kwargs)
+        else:
+            device, syncs = self._placement(devices, args, kwargs)
 
-            origin = self._name, streams.current(device), streams.own_line()
-            if len(devices) == 1:
-                streams.launch(operands.uses, origin, True, syncs)
-            else:
-                _launch_across(operands, origin, syncs)
-            result = self._on_host(operands, host_args, host_kwargs, device)
-            for tensor, host in operands.written:
-                if tensor.shape != host.shape:
-                    resized = host.clone()
-                    tensor.resize_(resized.shape).copy_(resized, non_blocking=True)
-            copies: list[Any] = []
-            result = operands.lift(result, device, copies)
-            if copies:
-                streams.launch(operands.uses, origin)
-                make_copies(copies)
-            return result
+        origin = self.name, streams.current(device), streams.own_line()
+        if len(devices) == 1:
+            streams.launch(operands, origin, True, syncs)
+        else:
+            _launch_across(operands, origin, syncs)
+        result = self._on_host(operands, host_args, host_kwargs, device)
+        for tensor, host in operands.written if self._may_resize else ():
+            if tensor.shape != host.shape:
+                resized = host.clone()
+                tensor.resize_(resized.shape).copy_(resized, non_blocking=True)
+        result = operands.lift(result, device)
+        if operands.has_uses:
+            streams.launch(operands, origin)
+        operands.make_copies()
+        return result
 
-    def _placement(self, devices: dict[int, None], args: Any, kwargs: Any) -> tuple[int, bool]:
+    def _placement(self, devices: list[int], args: Any, kwargs: Any) -> tuple[int, bool]:
         """The device that it runs on, and whether the host waits for it there."""
         gpus = [index for index in devices if index != HOST]
-        if self._name == "copy_":
+        if self.name == "copy_":
             is_direct = args[2:3] == (True,) and (args[0].is_cuda or args[0].is_pinned())
             return gpus[-1], len(gpus) == 1 and not is_direct
         given = {**dict(zip(self._names, args, strict=False)), **kwargs}
         bound = Operands()
-        for name, writes in zip(self._names, self._writes, strict=True):
+        for name, writes in zip(self._names, self.writes, strict=True):
             if name not in self._from_anywhere:
                 bound.lower(given.get(name), writes)
         device, *others = bound.devices or gpus
@@ -106,12 +110,12 @@ class Kernel:
             first, second = ("cpu" if each == HOST else f"cuda:{each}" for each in (device, others[0]))
             raise RuntimeError(
                 "Expected all tensors to be on the same device, but found at least two devices, "
-                f"{first} and {second}! (in {self._name})"
+                f"{first} and {second}! (in {self.name})"
             )
         return (gpus[0], True) if device == HOST else (device, syncs)
 
     def _on_host(self, operands: Operands, args: list[Any], kwargs: Any, device: int) -> Any:
-        for place in self._needs_tensor_at:
+        for place in self.needs_tensor_at:
             if place < len(args) and type(args[place]) in (bool, int, float, complex):
                 args[place] = _as_tensor(args[place], args)
         if not self._draws:
@@ -131,11 +135,16 @@ class Kernel:
         try:
             return self._run(*args, **kwargs)
         except RuntimeError as error:
-            if self._outs and "not resizable" in str(error):
-                return self._run(*args, **operands.with_fresh_outputs(kwargs, self._outs))
-            narrow = [t for t in _pytree.tree_leaves((args, kwargs)) if _is_narrow(t)]
-            if not narrow or not ("not implemented for" in str(error) or type(error) is NotImplementedError):
-                raise
+            return self.recover(error, operands, args, kwargs)
+
+    def recover(self, error: BaseException, operands: Operands, args: Any, kwargs: Any) -> Any:
+        """Runs it again if only the CPU's kernel would raise that."""
+        assert self._run is not None
+        if self._outs and "not resizable" in str(error):
+            return self._run(*args, **_with_fresh_outputs(operands, kwargs))
+        narrow = [each for each in _pytree.tree_leaves((args, kwargs)) if _is_narrow(each)]
+        if not narrow or not (type(error) is NotImplementedError or "not implemented for" in str(error)):
+            raise error
         return self._in_float32(narrow, [host for _, host in operands.written], (args, kwargs))
 
     def _in_float32(self, narrow: list[Tensor], written: list[Tensor], given: Any) -> Any:
@@ -156,6 +165,13 @@ class Kernel:
             return tensor.to(narrow[0].dtype) if tensor.dtype is torch.float32 else tensor
 
         return _pytree.tree_map_only(Tensor, narrowed, result)
+
+
+def _with_fresh_outputs(operands: Operands, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """For `out` arguments that are too small."""
+    fresh = {id(host): host.new_empty(0) for _, host in operands.written}
+    operands.written = [(tensor, fresh[id(host)]) for tensor, host in operands.written]
+    return {name: fresh.get(id(value), value) for name, value in kwargs.items()}
 
 
 def _is_narrow(value: object) -> bool:
@@ -189,6 +205,6 @@ def _launch_across(operands: Operands, origin: streams.Origin, syncs: bool) -> N
     others = {streams.current(index) for index in operands.devices if index != HOST} - {own}
     for stream in others:
         device.mark(own, device.mark(stream))
-    streams.launch(operands.uses, origin, True, syncs)
+    streams.launch(operands, origin, True, syncs)
     for stream in others:
         device.mark(stream, device.mark(own))

@@ -1,13 +1,15 @@
 """Puts a Kernel in place of each of PyTorch's for CUDA, and turns off what would get past them."""
 
 import functools
+import types
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 
-from ranksim._rank.device.kernels import Kernel
+from ranksim import _core, _stacks
+from ranksim._rank.device import kernels, runtime, streams
 from ranksim._rank.patching import replace
 
 # Like the views, these launch nothing.
@@ -23,17 +25,25 @@ _LEFT_ALONE = frozenset(
 # Each serves all devices with one function, which picks a kernel by the device.
 _HIDDEN_LAUNCHES = "aten::convolution", "aten::convolution_backward", "aten::copy_"
 
-_kernel_for = functools.cache(Kernel)  # a program uses few of them
+
+@functools.cache
+def _setting() -> _core.KernelSetting:
+    needed = types.SimpleNamespace(
+        Operator=kernels.Operator,
+        is_own_file=lambda file: _stacks.owner_of(file) is _stacks.Owner.USER,
+        number_of=lambda name, stream: streams.number_of((name, stream, streams.own_line())),
+        raw_stream=torch._C._cuda_getCurrentRawStream,
+        settle=streams.settle,
+        thread=streams.thread,
+        without_overrides=torch._C.DisableTorchFunction,
+    )
+    return _core.KernelSetting(runtime.device(), needed)
 
 
 @functools.cache
 def _library_for(space: str) -> Any:
     """It is kept, since its end would take the kernels away."""
     return torch._C._dispatch_library("IMPL", space, "", __file__, 0)
-
-
-def _run(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return _kernel_for(name).run(args, kwargs)
 
 
 def _launches(name: str) -> bool:
@@ -59,7 +69,7 @@ def _cover(names: Iterable[str]) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is replaced
         for name in filter(_is_ours_to_run, names):
-            _library_for(name.partition("::")[0]).impl(name, "CUDA", functools.partial(_run, name))
+            _library_for(name.partition("::")[0]).impl(name, "CUDA", _core.Kernel(_setting(), name))
 
 
 def _on_cuda() -> set[str]:

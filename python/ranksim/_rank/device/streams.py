@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ranksim import _core, _stacks
-from ranksim._core import Uses, Waiter
+from ranksim._core import Operands, Waiter
 from ranksim._rank import pending, session
 from ranksim._rank.device import runtime
 from ranksim._rank.patching import replace
@@ -64,7 +64,7 @@ def create(device: int, name: str) -> int:
 
 def own_line() -> tuple[_stacks.Frame, ...]:
     """The innermost frame of the user's, or else of a library's. A whole stack would cost too much."""
-    frame: Any = sys._getframe(2)
+    frame: Any = sys._getframe()
     found = None
     while frame is not None:
         owner = _stacks.owner_of(frame.f_code.co_filename)
@@ -78,22 +78,29 @@ def own_line() -> tuple[_stacks.Frame, ...]:
     return ((found.f_code.co_filename, found.f_lineno or 0, found.f_code.co_name, True),)
 
 
-def launch(uses: Uses, origin: Origin, is_kernel: bool = True, syncs: bool = False) -> Any:
+def number_of(origin: Origin) -> int:
+    return _labels.numbers.setdefault(origin, len(_labels.numbers))
+
+
+def launch(operands: Operands, origin: Origin, is_kernel: bool = True, syncs: bool = False) -> Any:
     """Returns the work's Mark, once the memory holds what the work is to see."""
     if thread.is_unseen:
         return None
-    device, numbers = runtime.device(), _labels.numbers
-    mark, needs, race = device.launch(
-        uses, origin[1], numbers.setdefault(origin, len(numbers)), is_kernel
-    )
+    mark, needs, race = runtime.device().launch(operands, origin[1], number_of(origin), is_kernel)
+    if syncs:
+        settle([], race)
+        runtime.device().wait(mark, False)
+    settle(needs, None if syncs else race)
+    return mark
+
+
+def settle(needs: list[int], race: Any) -> None:
+    """What comes between a launch and the use of its memory."""
     if race and session.current is not None and session.current.rank is not None:
         session.flush_output()
         session.current.client.race(_labels.describe(*race[0]), _labels.describe(*race[1]), race[2])
-    if syncs:
-        device.wait(mark, False)
     for ticket in needs:
         pending.wait_for_kernel(ticket)
-    return mark
 
 
 def wait_for(call: Launch, blocks_host: bool = False) -> None:
@@ -110,7 +117,7 @@ def _wait(tickets: list[int], polls: bool) -> bool:
     return all(pending.wait(ticket, Waiter.POLL if polls else Waiter.HOST) for ticket in tickets)
 
 
-def _launch_copy(name: str, uses: Uses, stream: int) -> bool:
+def _launch_copy(name: str, uses: Operands, stream: int) -> bool:
     launch(uses, (name, stream, own_line()))
     return True
 

@@ -8,7 +8,8 @@ import torch
 
 from ranksim import _core, _stacks
 from ranksim._rank import pending, session
-from ranksim._rank.device import gpus, operands, runtime, streams
+from ranksim._rank.device import gpus, runtime, streams
+from ranksim._rank.device.tensors import borrowed
 from ranksim._rank.dist.calls import MESSAGES, Calls, Tensors
 from ranksim._rank.state import Launch, Loan
 
@@ -21,8 +22,8 @@ def _listed(tensors: Tensors) -> list[torch.Tensor]:
 
 def _borrowed(tensors: Tensors) -> Tensors:
     if isinstance(tensors, list):
-        return [operands.borrowed(each) for each in tensors]
-    return None if tensors is None else operands.borrowed(tensors)
+        return [borrowed(each) for each in tensors]
+    return None if tensors is None else borrowed(tensors)
 
 
 class StagedCalls(Calls):
@@ -59,11 +60,11 @@ class StagedCalls(Calls):
         writes = not (kind == "broadcast" and is_root) and not (
             kind == "reduce" and not is_root and self.rules.has_device_queue
         )
-        uses = _core.Uses()
+        uses = _core.Operands()
         for tensor in _listed(send):
-            operands.note_use(uses, tensor, False)
+            uses.note_use(tensor, False)
         for tensor in _listed(recv):
-            operands.note_use(uses, tensor, writes)
+            uses.note_use(tensor, writes)
         held = []
         if stream != (current := streams.current(device.index)):
             runtime.device().mark(stream, runtime.device().mark(current))
