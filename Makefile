@@ -41,9 +41,9 @@ test-full: test sanitize  ## Also the slow tests, an older torch, and every way 
 	scripts/check-trace-hashes build/ranksim build/asan/ranksim
 	RANKSIM_TEST_FULL=1 ctest --preset release -j $(JOBS) --timeout 3600 -R 'RoundingGauge|GeneratedPrograms|LongSearch'
 	@scripts/install-packages browser
-	scripts/python-env .venv evaluate lightning playwright
+	scripts/python-env .venv evaluate expecttest lightning playwright trl
 	.venv/bin/python -m pytest -m full
-	.venv/bin/python -m pytest -k "frameworks or evaluate"
+	.venv/bin/python -m pytest -k "frameworks or evaluate or hf_trainer or lightning"
 	scripts/python-env build/old-torch torch==2.6.0 torcheval
 	build/old-torch/bin/python -m pytest
 	tests/use_from_outside.sh fetched $(CURDIR) $(CURDIR)/build -GNinja

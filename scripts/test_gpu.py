@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""Runs every twin and generated programs on real NCCL, and lists where it and the model disagree.
+"""Runs every twin, generated programs and the correct GPU scripts on real NCCL, and lists where it and the model disagree.
 
 It builds the runner in build/gpu with no network. Exit codes: 0 they agree; 1 they do not; 3 it could not check.
 """
 
 import argparse
+import csv
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,10 +22,12 @@ from typing import Any, NoReturn
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "gpu"
 PACKAGES = ROOT / "offline"  # see `make offline`
+SCRIPTS = ROOT / "tests" / "python" / "scripts" / "gpu"
 
 DISAGREES, UNCHECKED = 1, 3
 LONGEST_S = 570
 LEAST_FOR_SETTING_S = 90
+LONGEST_SCRIPT_S = 90
 
 
 @dataclass
@@ -99,6 +103,30 @@ def validate(setting: Setting, given: argparse.Namespace, longest_s: float) -> d
     return written
 
 
+def run_scripts(gpus: int, stand_ins: bool) -> tuple[list[list[str]], list[list[str]]]:
+    """The rows of those that were skipped, and of those that failed. Each asserts its own results."""
+    launcher = ["ranksim", "run"] if stand_ins else ["torch.distributed.run", "--standalone"]
+    launcher += ["--local-addr", "127.0.0.1"]
+    skipped, failed = [], []
+    for row in csv.DictReader((SCRIPTS / "truth.tsv").read_text().splitlines(), delimiter="\t"):
+        script, starts_own = SCRIPTS / f"{row['name']}.py", row["ranks"] == "spawn"
+        ranks = 2 if starts_own else int(row["ranks"])
+        shown = [f"{ranks} GPU{'s' * (ranks > 1)}", script.name, "clean"]
+        needed = {*re.findall(r"^(?:from|import) (\w+)", script.read_text(), re.MULTILINE), launcher[0].partition(".")[0]}
+        lacks = sorted(name for name in needed if importlib.util.find_spec(name) is None)
+        if lacks or ranks > gpus:
+            skipped.append([*shown, f"needs {lacks[0] if lacks else 'more GPUs'}"])
+            continue
+        print(f"== {script.name}", flush=True)
+        words = ["-m", *launcher, *([] if starts_own else ["--nproc-per-node", str(ranks)])]
+        words = [sys.executable, *([] if starts_own and not stand_ins else words), script, "--fixed"]
+        # Unlike the timeout of `run`, this one lets torchrun end its ranks.
+        status = subprocess.run(["timeout", str(LONGEST_SCRIPT_S), *words]).returncode
+        if status:
+            failed.append([*shown, "hang" if status == 124 else f"status {status}"])
+    return skipped, failed
+
+
 def print_table(title: str, rows: list[list[str]]) -> None:
     print(f"\n{title}:{'' if rows else ' none'}")
     rows = [["setting", "case", "the model", "NCCL"], *rows] if rows else []
@@ -121,10 +149,9 @@ def main() -> int:
     parser.add_argument("--stand-ins", action="store_true", help="try this script with no GPU")
     given = parser.parse_args()
     began = time.monotonic()
-    if given.stand_ins:
-        settings = [Setting("one stand-in", 1), Setting("3 stand-ins", 3)]
-    else:
-        settings = settings_for(count_gpus())
+    gpus = 1 if given.stand_ins else count_gpus()
+    stand_ins = [Setting("one stand-in", 1), Setting("3 stand-ins", 3)]
+    settings = stand_ins if given.stand_ins else settings_for(gpus)
     given.runner = (given.runner or build()).resolve()
 
     reports = []
@@ -132,8 +159,10 @@ def main() -> int:
         left_s = began + LONGEST_S - time.monotonic() - LEAST_FOR_SETTING_S * (len(settings) - done)
         reports.append((setting, validate(setting, given, max(left_s, LEAST_FOR_SETTING_S))))
     runs = [(setting, run) for setting, report in reports for run in report.get("runs", ())]
-    failed = [row_of(*each) for each in runs if each[1]["status"] == "failed"]
-    print_table("Skipped", [row_of(*each) for each in runs if each[1]["status"] == "skipped"])
+    skipped, failed = run_scripts(gpus, given.stand_ins)
+    failed += [row_of(*each) for each in runs if each[1]["status"] == "failed"]
+    skipped += [row_of(*each) for each in runs if each[1]["status"] == "skipped"]
+    print_table("Skipped", skipped)
     print_table(
         "Faults that NCCL let pass, which refutes nothing",
         [row_of(*each) for each in runs if each[1]["real"]["outcome"] == "tolerated"],

@@ -1,6 +1,7 @@
 """Prints the Python package's tables for docs/benchmarks.md. The sides of a ratio take turns."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -94,7 +95,33 @@ def threaded_rate() -> float:
     return float(subprocess.check_output([sys.executable, HERE / "threaded_cases.py", str(CASES)]))
 
 
+def step_seconds(launcher: list[str], width: int, *devices: str) -> dict[str, float]:
+    with tempfile.NamedTemporaryFile("r") as result:
+        words = [str(HERE / "transformer_step.py"), result.name, str(width), *devices]
+        subprocess.run([*launcher, *words], check=True, stdout=subprocess.DEVNULL)
+        seconds: dict[str, float] = json.load(result)
+    return seconds
+
+
+def compare_virtual_gpus() -> None:
+    for width in 64, 128, 256:
+        cpu, gpu = step_seconds([*RANKSIM, "-n", "1"], width, "cpu", "cuda").values()
+        print(f"a step of width {width}: CPU {cpu * 1e3:.1f} ms, virtual GPU {gpu * 1e3:.1f} ms, {gpu / cpu:.2f}x")
+    shown, absent = medians(
+        command(*RANKSIM, "-n", "8", JOB), command(*RANKSIM, "-n", "8", "--gpus", "0", JOB)
+    )
+    start = "from ranksim._rank import spawned; spawned.prepare_gpus(); import torch; "
+    start += "from ranksim._rank import takeover; takeover.install()"
+    ours, plain = medians(
+        command(sys.executable, "-c", start),
+        command(sys.executable, "-c", start.replace("spawned.prepare_gpus(); ", "")),
+    )
+    print(f"a script for the CPU: {shown / absent:.2f}x its time with --gpus 0")
+    print(f"loading torch behind the stand-in: {ours / plain:.2f}x its time without", flush=True)
+
+
 def main() -> None:
+    compare_virtual_gpus()
     ours, hang, theirs = medians(
         command(*RANKSIM, "-n", "8", JOB),
         command(*RANKSIM, "-n", "8", JOB, "--hang", status=1),

@@ -1,6 +1,10 @@
-"""Prints the least processor time of a small transformer's training step, on each device in turn."""
+"""Writes the median time of a small transformer's training step on each device. They take turns.
+
+    transformer_step.py OUT WIDTH DEVICE ...
+"""
 
 import json
+import statistics
 import sys
 import time
 
@@ -8,8 +12,8 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-WORDS, WIDTH, BATCH, LENGTH = 256, 64, 8, 32
-ROUNDS, STEPS = 8, 5
+WORDS, WIDTH, BATCH, LENGTH = 256, int(sys.argv[2]), 8, 32
+ROUNDS, STEPS = 15, 5
 
 
 def make_step(device):
@@ -28,15 +32,14 @@ def make_step(device):
     return step
 
 
-if "--alone" not in sys.argv:
-    dist.init_process_group("gloo")
-steps = {device: make_step(device) for device in sys.argv[2].split(",")}
-least = dict.fromkeys(steps, float("inf"))
+dist.init_process_group("gloo")
+steps = {device: make_step(device) for device in sys.argv[3:]}
+seconds = {device: [] for device in steps}
 for _ in range(ROUNDS):
     for device, step in steps.items():
         start = time.process_time()
         for _ in range(STEPS):
             step()
-        least[device] = min(least[device], (time.process_time() - start) / STEPS)
+        seconds[device].append((time.process_time() - start) / STEPS)
 with open(sys.argv[1], "w") as file:
-    json.dump(least, file)
+    json.dump({device: statistics.median(each) for device, each in seconds.items()}, file)

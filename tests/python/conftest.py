@@ -17,6 +17,7 @@ import torch.distributed as dist
 JOINED = (
     PRELUDE + "dist.init_process_group({!r})\nrank, size = dist.get_rank(), dist.get_world_size()\n"
 )
+ON_GPU = "nccl, with the rank's GPU as the current one"
 
 
 @dataclass
@@ -70,6 +71,8 @@ def script(tmp_path):
 
     def write(body, backend="gloo"):
         head = JOINED.format(backend) if backend else PRELUDE + "\n\n"
+        if backend == ON_GPU:
+            head = JOINED.format("nccl").removesuffix("\n") + "; torch.cuda.set_device(rank)\n"
         (tmp_path / "job.py").write_text(head + textwrap.dedent(body).lstrip("\n"))
         return "job.py"
 

@@ -13,8 +13,10 @@ import cloudpickle
 
 from ranksim import _stacks
 from ranksim._pool import preload
+from ranksim._rank import session
 
 _LEAST_SHARED_BYTES = 1 << 16
+_OUTSIDE_AUTOCAST = "an autocast that was made outside the ranks; use `with torch.autocast(...)` in the function"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ def _tensor_of(array: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
     return sys.modules["torch"].from_numpy(array).view(dtype).view(shape)
 
 
+def _was_turned_off(value: Any) -> bool:
+    """An autocast for CUDA turns itself off if it is made where there is no GPU."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.autocast):
+        return False
+    return value.device == "cuda" and not value._enabled and not torch.cuda.is_available()
+
+
 class _Packer(cloudpickle.Pickler):
     """Notes which modules a pickle needs."""
 
@@ -67,6 +77,8 @@ class _Packer(cloudpickle.Pickler):
             value
         ):  # torch's own way takes all of a view's storage
             return _tensor_of, (bytes_of(value), value.dtype, tuple(value.shape))
+        if _was_turned_off(value):
+            return session.refuse, (_OUTSIDE_AUTOCAST,)
         if isinstance(value, types.ModuleType):
             self.modules[value.__name__] = None
         elif isinstance(value, type | types.FunctionType):

@@ -171,7 +171,7 @@ def test_a_function_that_returns_nothing_is_undecided():
     )
 
 
-def test_a_function_for_cuda_is_checked_on_the_cpu():
+def test_a_function_may_use_a_gpu_though_its_check_gives_it_none():
     def rows(batches):
         count = torch.tensor(sum(map(len, batches))).cuda()
         dist.all_reduce(count)

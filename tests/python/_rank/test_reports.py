@@ -284,7 +284,7 @@ def test_gradients_may_be_scattered_to_their_owners(simulate):
         for parameter in list(model.parameters())[rank::size]:
             dist.reduce_scatter(parameter.grad, [torch.ones(1, 1), torch.ones(1, 1)])
     """
-    simulate(body, backend="nccl").assert_clean()
+    simulate(body, "--rules", "nccl").assert_clean()
 
 
 def test_an_extra_call_through_a_helper_is_named_at_its_line(simulate):

@@ -1,13 +1,19 @@
 """Ordinary torchrun scripts with known answers. The kinds and lines are model-labelled."""
 
+import ast
 import csv
 from pathlib import Path
 
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "scripts"
-TRUTH = list(csv.DictReader((FOLDER / "truth.tsv").read_text().splitlines(), delimiter="\t"))
+TRUTH = [
+    {**row, "file": table.with_name(f"{row['name']}.py")}
+    for table in sorted(FOLDER.rglob("truth.tsv"))
+    for row in csv.DictReader(table.read_text().splitlines(), delimiter="\t")
+]
 FAULTY = [row for row in TRUTH if row["kinds"] != "clean"]
+HEAVY = {"evaluate": "evaluate", "hf_trainer": "transformers", "lightning": "lightning"}
 
 
 def name_of(row):
@@ -15,8 +21,11 @@ def name_of(row):
 
 
 def run(command, row, *arguments):
+    for word, package in HEAVY.items():
+        if word in row["name"]:
+            pytest.importorskip(package)
     ranks = () if row["ranks"] == "spawn" else ("-n", row["ranks"])
-    return command("run", *ranks, FOLDER / f"{row['name']}.py", *arguments)
+    return command("run", *ranks, row["file"], *arguments)
 
 
 @pytest.mark.parametrize("row", FAULTY, ids=name_of)
@@ -33,6 +42,24 @@ def test_a_faulty_script_gives_its_kind_and_line(command, row):
 
 @pytest.mark.parametrize("row", TRUTH, ids=name_of)
 def test_a_correct_script_is_clean(command, row):
-    if "evaluate" in row["name"]:
-        pytest.importorskip("evaluate")
     run(command, row, "--fixed").assert_clean()
+
+
+def respelled(source):
+    """With no comments or layout, and with each variable named after a device."""
+    tree = ast.parse(source)
+    stored = {n.id for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store) and hasattr(n, "id")}
+    kept = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    names = {name: f"cpu_or_cuda_{index}" for index, name in enumerate(sorted(stored - kept))}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    return ast.unparse(tree)
+
+
+@pytest.mark.parametrize("row", [row for row in FAULTY if row["file"].parent.name == "gpu"], ids=name_of)
+def test_no_verdict_depends_on_how_a_script_is_spelled(command, tmp_path, row):
+    copy = {**row, "file": tmp_path / "copy.py"}
+    copy["file"].write_text(respelled(row["file"].read_text()))
+    assert run(command, copy).kinds == run(command, row).kinds
+    run(command, copy, "--fixed").assert_clean()

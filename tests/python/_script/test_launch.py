@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from conftest import ON_GPU
 
 
 def test_virtual_nodes_get_torchruns_variables(simulate):
@@ -154,66 +155,6 @@ def test_a_script_that_starts_its_own_ranks_is_not_run_under_ranks(simulate):
     assert (ran.code, "without --ranks" in ran.text) == (3, True)
 
 
-def test_a_script_for_cuda_runs_on_the_cpu(simulate):
-    simulate(
-        """
-        assert torch.cuda.is_available()
-        rank = int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
-        torch.cuda.set_device(rank)
-        device = torch.device("cuda", torch.cuda.current_device())
-        dist.init_process_group("nccl", device_id=device)
-        layer = torch.nn.Linear(2, 1).to(rank).cuda()
-        model = torch.nn.parallel.DistributedDataParallel(layer, device_ids=[rank])
-        optimizer = torch.optim.Adam(model.parameters())
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        start.record()
-        with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.device(rank):
-            noise = torch.randn(3, 2, device="cuda", generator=torch.Generator(device))
-        model(noise.pin_memory().to(device, non_blocking=True)).sum().backward()
-        optimizer.step()
-        total = torch.ones(1, dtype=torch.int64).cuda(rank)
-        dist.all_reduce(total, dist.ReduceOp.AVG, async_op=True)
-        torch.cuda.synchronize()
-        assert total.is_cuda and total.item() == 1 and dist.get_backend() == "nccl"
-        assert start.elapsed_time(end.record()) >= 0
-        dist.monitored_barrier(dist.new_group(backend="gloo"))
-        dist.barrier(device_ids=[rank])
-        parts = [torch.zeros(1), torch.zeros(2)]
-        dist.all_gather(parts, torch.ones(rank + 1))
-        assert torch.cat(parts).sum() == 3
-    """,
-        backend=None,
-    ).assert_clean()
-
-
-def test_old_tensor_types_statistics_and_recomputation_run_on_the_cpu(simulate):
-    simulate(
-        """
-        from torch.utils.checkpoint import checkpoint
-        x = torch.cuda.FloatTensor([1, 2]).type("torch.cuda.DoubleTensor").requires_grad_()
-        with torch.random.fork_rng(devices=[rank]):
-            y = checkpoint(lambda x: x * torch.full((2,), 3, device="cuda"), x, use_reentrant=False)
-        y.sum().backward()
-        assert x.grad.tolist() == [3, 3]
-        print(torch.cuda.memory_summary(), torch.cuda.memory_stats()["allocated_bytes.all.peak"])
-    """,
-        backend="nccl",
-    ).assert_clean()
-
-
-def test_sync_batch_norm_equals_batch_norm_over_all_rows(simulate):
-    simulate("""
-        torch.manual_seed(0)
-        rows, weights = torch.rand(6, 2, 3, requires_grad=True), torch.rand(6, 2, 3)
-        plain, synced = torch.nn.BatchNorm1d(2), torch.nn.SyncBatchNorm(2)
-        own = rows.detach()[rank::size].requires_grad_()
-        (plain(rows) * weights).sum().backward()
-        (synced(own) * weights[rank::size]).sum().backward()
-        torch.testing.assert_close(own.grad, rows.grad[rank::size])
-        torch.testing.assert_close(synced.running_var, plain.running_var)
-    """).assert_clean()
-
-
 def test_a_futures_callback_runs_though_nobody_waits_for_it(simulate):
     simulate("""
         total = torch.ones(1)
@@ -232,14 +173,14 @@ def test_a_program_gets_the_rules_that_it_asks_for(simulate):
             work.wait()
     """
     simulate(exchange).assert_clean()
-    simulate(exchange, backend="nccl").assert_finds("deadlock")
+    simulate(exchange.replace("(1)", "(1).cuda()"), backend=ON_GPU).assert_finds("deadlock")
     simulate(exchange, "--rules", "nccl").assert_finds("deadlock")
-    simulate(batched, backend="nccl").assert_clean()
+    simulate(batched.replace("(1)", "(1).cuda()"), backend=ON_GPU).assert_clean()
 
 
 def test_the_real_library_is_watched_and_a_hang_shows_each_stack(simulate):
     ran = simulate(
-        "dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2, backend="nccl"
+        "dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2
     )
     real = ran.report["real"]
     assert (ran.kinds, real["outcome"], real["hardware"]) == (["deadlock"], "hang", False)
@@ -266,12 +207,12 @@ def test_nccl_without_gpus_is_undecided(simulate):
     assert (ran.code, "finds 0" in ran.report["reason"]) == (3, True)
 
 
-def test_real_cuda_is_undecided_after_a_library_has_probed_for_it(with_library):
+def test_a_library_that_asks_for_gpus_as_it_loads_gets_each_runs_answer(with_library):
+    library = "import torch\nHAS_GPUS, COUNT = torch.cuda.is_available(), torch.cuda.device_count()"
     code, text = with_library(
-        "import torch\ntorch.cuda.is_available()",
-        "import library, torch\ntorch.cuda.caching_allocator_alloc(1)",
+        library, "import library, torch\nassert (library.HAS_GPUS, library.COUNT) == (True, 2)\ntorch.ones(1).cuda()"
     )
-    assert (code, "not modelled" in text) == (3, True), text
+    assert code == 0, text
 
 
 def test_the_debugger_opens_at_the_failing_call(start, script):

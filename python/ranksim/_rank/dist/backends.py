@@ -19,10 +19,10 @@ _NCCL_NAMES = {"nccl", "nccl2", "nccl-lazy", "nccl-legacy"}
 
 
 @functools.cache
-def _names_in(text: str, has_gpus: bool) -> dict[str, str]:
+def _names_in(text: str) -> dict[str, str]:
+    """The back end for each type of device."""
     names = c10d.BackendConfig(text).get_device_backend_map()
-    is_usable = has_gpus or text != "undefined"
-    return {d: str(n) for d, n in names.items() if d == "cpu" or (d == "cuda" and is_usable)}
+    return {device: str(name) for device, name in names.items() if device in ("cpu", "cuda")}
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,26 @@ class Request:
     names: dict[str, str]  # by type of device
     is_deferred: bool  # the program asks that it connect on first use
 
+    # No back end is named and no GPU has been used, so the job may be meant for a machine with none.
+    is_tentative: bool
+
     @staticmethod
     def of(text: str, is_deferred: bool = False) -> "Request":
         words = {part.rpartition(":")[2] for part in text.split(",")}
         if not words <= {"undefined", "gloo", *_NCCL_NAMES}:
             session.refuse(f"the back end {text!r}")
-        names = _names_in(text, text == "undefined" and torch.cuda.is_available())
+        is_tentative = text == "undefined" and not session.active().run.world.began_on_gpu
+        names = _names_in("cpu:gloo,cuda:nccl" if is_tentative else text)
         if obstacle := names.get("cuda") in _NCCL_NAMES and gpus.obstacle():
             if "cpu" not in names:
                 session.refuse(obstacle)
             names = {"cpu": names["cpu"]}
-        return Request(text, names or {"cpu": "gloo"}, is_deferred)
+        return Request(text, names, is_deferred, is_tentative)
 
     @property
     def library(self) -> str:
-        return "nccl" if self.names.get("cuda") in _NCCL_NAMES else "gloo"
+        has_nccl = self.names.get("cuda") in _NCCL_NAMES and not self.is_tentative
+        return "nccl" if has_nccl else "gloo"
 
     def rules(self, library: str | None = None) -> _core.RuleSet:
         """--rules is for the library of the default group."""
@@ -56,6 +61,8 @@ class Request:
     def is_eager(self) -> bool:
         """Whether it is PyTorch's newer group for NCCL, which picks a GPU and connects when it is made."""
         name = self.names.get("cuda")
+        if self.is_tentative:
+            return False
         if name in ("nccl2", "nccl-lazy", "nccl-legacy"):
             return name != "nccl-legacy"
         is_wanted = os.environ.get("TORCH_DIST_USE_NCCL2") != "0"
@@ -69,7 +76,6 @@ class Request:
         """The one that it takes if it is given none."""
         if self.library != "nccl" or not self.is_eager():
             return None
-        torch.cuda.init()
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", rank)) % gpus.count())
 
 
@@ -89,9 +95,12 @@ def open_calls(key: str, members: list[int], rules: _core.RuleSet, shown: str) -
 def open_all(
     request: Request, key: str, members: list[int], shown: str, is_connected: bool
 ) -> Backends:
+    guess = gpus.describe_guess()
+    if guess and request.library == "nccl" and (gpus.asked.lowest_guess or 0) < len(members):
+        session.refuse(guess)
     made: Backends = {}
     places: dict[str, tuple[int, int, int]] = {}
-    for device in sorted(request.names, reverse=True):  # a report gives the first one's rules
+    for device in sorted(request.names, reverse=not request.is_tentative):  # a report gives the first one's rules
         library = "nccl" if request.names[device] in _NCCL_NAMES else "gloo"
         rules = request.rules(library)
         if library not in places:
@@ -99,8 +108,12 @@ def open_all(
         name = shown or _core.name_group(members)
         if device == "cpu":
             calls = Calls(*places[library], rules)
+            calls.gives_way_to_gpus = (
+                request.is_tentative and gpus.are_shown() and "cpu" not in _names_in("undefined")
+            )
         elif library == "nccl" and rules.has_device_queue:
             calls = NcclCalls(*places[library], rules, name)
+            calls.is_eager = request.is_eager()
             calls.is_lazy = not (is_connected or request.connects_at_once())
             calls.pairs_peers = calls.is_lazy or request.names[device] == "nccl-lazy"
         else:
@@ -112,10 +125,6 @@ def open_all(
 
 def bind(group: SimulatedGroup, device: torch.device | None, claims: bool = True) -> None:
     calls = group._get_backend("cuda").calls
-    if isinstance(calls, NcclCalls):
-        torch.cuda.init()
-        if (guess := gpus.describe_guess()) and (gpus.asked.lowest_guess or 0) < calls.size:
-            session.refuse(guess)
     if device is None or device.type != "cuda":
         return
     group.bound_device_id = device

@@ -20,11 +20,17 @@ Tensors: TypeAlias = torch.Tensor | list[torch.Tensor] | None  # a list stands f
 MESSAGES = ("send", "recv")
 
 
+def is_pickling() -> bool:
+    """Whether the call that is being made carries Python objects."""
+    return "object" in _stacks.call_and_caller(sys._getframe())[0]
+
+
 class Calls:
     def __init__(self, group: int, member: int, size: int, rules: _core.RuleSet) -> None:
         self.group, self.member, self.size, self.rules = group, member, size, rules
         self.is_connected = False  # known to have its communicator, under the nccl rules
         self.collectives = 0
+        self.gives_way_to_gpus = False  # on a machine with one, PyTorch would not have made it
 
     def connect(self) -> None:
         """For a call that makes the communicator if none has yet, though it is no collective."""

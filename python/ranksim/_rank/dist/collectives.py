@@ -100,7 +100,7 @@ class Collectives:
             return [self._reduce_joined(tensors, reduction)], tensors
         with self.calls.batch():
             sides = [self._in_place(each) for each in tensors]
-            post: Any = functools.partial(self.calls.post, "all_reduce", False, **reduction)
+            post: Any = functools.partial(self.calls.post, "all_reduce", _blocks(opts), **reduction)
             return [post(each, each, like=each) for each in sides], tensors
 
     def _reduce_joined(self, tensors: list[Tensor], reduction: dict[str, Any]) -> Loan:
@@ -133,7 +133,7 @@ class Collectives:
             loan = self.calls.post("all_gather", _blocks(opts), self._side(data), parts, like=data)
             return [loan], parts
         with self.calls.batch():  # NCCL has each rank broadcast its own part
-            post: Any = functools.partial(self.calls.post, "broadcast", False)
+            post: Any = functools.partial(self.calls.post, "broadcast", _blocks(opts))
             own = self._in_place(data)
             return [
                 post(own if root == self.calls.member else None, [part], like=part, peer=root)
@@ -154,7 +154,7 @@ class Collectives:
     def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         with self.calls.batch():
             pairs = zip(outputs, inputs, strict=True)
-            return [self._gather_into(output, data, False) for output, data in pairs], outputs
+            return [self._gather_into(output, data, _blocks(opts)) for output, data in pairs], outputs
 
     def allgather_coalesced(self, output_lists: Any, inputs: Any, opts: Any = None) -> Any:
         self.calls.require_host_calls(self.calls.rules)
@@ -201,7 +201,7 @@ class Collectives:
             landings = [[torch.empty_like(part)] for part in parts]
             landings[self.calls.member] = [data]
             return [
-                post("reduce", False, [part], landings[root], like=part, peer=root)
+                post("reduce", _blocks(opts), [part], landings[root], like=part, peer=root)
                 for root, part in enumerate(parts)
             ], [data]
 
@@ -218,7 +218,7 @@ class Collectives:
     def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         with self.calls.batch():
             pairs = zip(outputs, inputs, strict=True)
-            return [self._scatter_from(out, data, opts, False) for out, data in pairs], outputs
+            return [self._scatter_from(out, data, opts, _blocks(opts)) for out, data in pairs], outputs
 
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         outputs, inputs = _listed(outputs), _listed(inputs)

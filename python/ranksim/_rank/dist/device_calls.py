@@ -10,7 +10,7 @@ from ranksim import _core, _stacks
 from ranksim._rank import pending, session
 from ranksim._rank.device import gpus, runtime, streams
 from ranksim._rank.device.tensors import borrowed
-from ranksim._rank.dist.calls import MESSAGES, Calls, Tensors
+from ranksim._rank.dist.calls import MESSAGES, Calls, Tensors, is_pickling
 from ranksim._rank.state import Launch, Loan
 
 _BLOCKING_WAIT = ("TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT")
@@ -24,6 +24,13 @@ def _borrowed(tensors: Tensors) -> Tensors:
     if isinstance(tensors, list):
         return [borrowed(each) for each in tensors]
     return None if tensors is None else borrowed(tensors)
+
+
+def _waited_for(loan: Loan, launch: Launch) -> Loan:
+    if not session.active().run.open_batches:  # or else torch waits, at the batch's end
+        streams.wait_for(launch)
+        loan.blocked = True
+    return loan
 
 
 class StagedCalls(Calls):
@@ -43,10 +50,7 @@ class StagedCalls(Calls):
         self.require(self.rules.problem_with_device(str(device), is_message=kind in MESSAGES))
         launch = self._launch(kind, send, recv, arguments, device, self._own_stream(device, None))
         loan = self._post_borrowed(kind, send, recv, launch, arguments)
-        if blocks:
-            streams.wait_for(launch)
-            loan.blocked = True
-        return loan
+        return _waited_for(loan, launch) if blocks else loan
 
     def _own_stream(self, device: torch.device, peer: int | None) -> int:
         if (device, peer) not in self._streams:
@@ -88,6 +92,7 @@ class NcclCalls(StagedCalls):
 
     def __init__(self, group: int, member: int, size: int, rules: _core.RuleSet, name: str) -> None:
         super().__init__(group, member, size, rules, name)
+        self.is_eager = False  # as in Request
         self.is_lazy = False  # it makes its communicator on first use
         self.pairs_peers = False  # lone messages have a communicator and a stream for each peer
         self._bound: torch.device | None = None  # the only device that it takes
@@ -119,15 +124,13 @@ class NcclCalls(StagedCalls):
         if last is not None and last.stream != stream:  # NCCL runs a communicator's calls in turn
             runtime.device().mark(stream, last.mark)
         launch = self._last[communicator] = self._launch(kind, send, recv, arguments, device, stream)
-        launch.blocks_host = self._blocks_host or (send is None and recv is None)
+        is_barrier = send is None and recv is None and (blocks or not self.is_eager)
+        launch.blocks_host = self._blocks_host or is_barrier
         launch.follows = runtime.device().followed_by(launch.mark)
         loan = self._post_borrowed(kind, send, recv, launch, arguments)
         if (self.is_lazy or is_pair) and last is None and not session.active().run.open_batches:
             pending.wait(loan.ticket)  # for the peers, to make the communicator
-        if blocks:
-            streams.wait_for(launch)
-            loan.blocked = True
-        return loan
+        return _waited_for(loan, launch) if blocks else loan
 
     def wait_for_all(self) -> None:
         for launch in self._last.values():
@@ -135,12 +138,12 @@ class NcclCalls(StagedCalls):
 
     def _device_of(self, tensors: list[torch.Tensor]) -> torch.device:
         if not tensors:
+            torch.cuda.init()
             guess = torch.device("cuda", (session.active().rank or 0) % gpus.count())
             return self._bound or next(iter(self._claimed), guess)
         device = tensors[0].device
         if self._bound is not None and device != self._bound:
-            is_pickled = "object" in _stacks.call_and_stack(sys._getframe())[0]
             self.require(
-                self.rules.problem_with_device(str(device), str(self._bound), is_pickled=is_pickled)
+                self.rules.problem_with_device(str(device), str(self._bound), is_pickled=is_pickling())
             )
         return device

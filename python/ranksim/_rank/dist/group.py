@@ -9,7 +9,7 @@ import torch.distributed as dist
 from ranksim import _core
 from ranksim._rank import pending
 from ranksim._rank.dist.backend import SimulatedBackend
-from ranksim._rank.dist.calls import Calls
+from ranksim._rank.dist.calls import Calls, is_pickling
 from ranksim._rank.dist.collectives import Collectives
 from ranksim._rank.dist.work import FINISHED, Work
 
@@ -42,6 +42,8 @@ class SimulatedGroup(dist.ProcessGroup):
         if device.type not in ("cpu", "cuda"):
             return self._first
         backend = self._get_backend(device)
+        if backend.calls.gives_way_to_gpus and torch.cuda.is_initialized() and not is_pickling():
+            backend.calls.require(_core.rule_set("nccl").problem_with_device("cpu", "", False))
         if others or device.type not in self._backends:
             stray = next((each for each in (device, *others) if each.type not in self._backends), None)
             shown = (str(stray), "", False) if stray else (str(others[0]), str(device))

@@ -120,6 +120,8 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     members = list(given["global_ranks_in_group"])
     is_default = not members
     link = session.active()
+    if is_default:
+        _world().began_on_gpu = torch.cuda.is_initialized() and gpus.are_shown()
     request = Request.of(given["backend"], getattr(given.get("backend_options"), "lazy_init", False))
     if is_default:
         members = list(range(given["group_size"]))
