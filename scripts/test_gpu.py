@@ -107,12 +107,15 @@ def run_scripts(gpus: int, stand_ins: bool) -> tuple[list[list[str]], list[list[
     """The rows of those that were skipped, and of those that failed. Each asserts its own results."""
     launcher = ["ranksim", "run"] if stand_ins else ["torch.distributed.run", "--standalone"]
     launcher += ["--local-addr", "127.0.0.1"]
+    probe = "import ranksim, torch" if stand_ins else "import torch; torch.ones(1).cuda()"
+    if subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode:
+        return [["", "the PyTorch scripts", "clean", "this Python cannot run them"]], []
     skipped, failed = [], []
     for row in csv.DictReader((SCRIPTS / "truth.tsv").read_text().splitlines(), delimiter="\t"):
         script, starts_own = SCRIPTS / f"{row['name']}.py", row["ranks"] == "spawn"
         ranks = 2 if starts_own else int(row["ranks"])
         shown = [f"{ranks} GPU{'s' * (ranks > 1)}", script.name, "clean"]
-        needed = {*re.findall(r"^(?:from|import) (\w+)", script.read_text(), re.MULTILINE), launcher[0].partition(".")[0]}
+        needed = re.findall(r"^(?:from|import) (\w+)", script.read_text(), re.MULTILINE)
         lacks = sorted(name for name in needed if importlib.util.find_spec(name) is None)
         if lacks or ranks > gpus:
             skipped.append([*shown, f"needs {lacks[0] if lacks else 'more GPUs'}"])

@@ -84,6 +84,7 @@ def _load_library(original: Any, *args: Any) -> None:
 
 def install_kernels() -> None:
     _cover(_on_cuda().union(_HIDDEN_LAUNCHES))
+    torch.backends.mha.set_fastpath_enabled(False)  # which makes nested tensors
     replace(type(torch.ops), "load_library")(_load_library)
 
 

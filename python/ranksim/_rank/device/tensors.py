@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ranksim._core import Operands
+from ranksim._rank import session
 
 HOST = -1  # as a device index
 
@@ -19,6 +20,9 @@ _CPU = torch.device("cpu")
 
 
 def bytes_of(tensor: Tensor) -> Tensor:
+    """For one that DLPack has refused."""
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
+        session.refuse("a sparse, nested or quantized tensor on a GPU")
     return tensor.view(torch.uint8)
 
 

@@ -113,7 +113,6 @@ def open_all(
             )
         elif library == "nccl" and rules.has_device_queue:
             calls = NcclCalls(*places[library], rules, name)
-            calls.is_eager = request.is_eager()
             calls.is_lazy = not (is_connected or request.connects_at_once())
             calls.pairs_peers = calls.is_lazy or request.names[device] == "nccl-lazy"
         else:

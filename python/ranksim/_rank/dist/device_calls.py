@@ -10,6 +10,7 @@ from ranksim import _core, _stacks
 from ranksim._rank import pending, session
 from ranksim._rank.device import gpus, runtime, streams
 from ranksim._rank.device.tensors import borrowed
+from ranksim._rank.dist import versions
 from ranksim._rank.dist.calls import MESSAGES, Calls, Tensors, is_pickling
 from ranksim._rank.state import Launch, Loan
 
@@ -92,7 +93,6 @@ class NcclCalls(StagedCalls):
 
     def __init__(self, group: int, member: int, size: int, rules: _core.RuleSet, name: str) -> None:
         super().__init__(group, member, size, rules, name)
-        self.is_eager = False  # as in Request
         self.is_lazy = False  # it makes its communicator on first use
         self.pairs_peers = False  # lone messages have a communicator and a stream for each peer
         self._bound: torch.device | None = None  # the only device that it takes
@@ -124,7 +124,7 @@ class NcclCalls(StagedCalls):
         if last is not None and last.stream != stream:  # NCCL runs a communicator's calls in turn
             runtime.device().mark(stream, last.mark)
         launch = self._last[communicator] = self._launch(kind, send, recv, arguments, device, stream)
-        is_barrier = send is None and recv is None and (blocks or not self.is_eager)
+        is_barrier = send is None and recv is None and (blocks or not versions.TELLS_ASYNC_BARRIERS)
         launch.blocks_host = self._blocks_host or is_barrier
         launch.follows = runtime.device().followed_by(launch.mark)
         loan = self._post_borrowed(kind, send, recv, launch, arguments)

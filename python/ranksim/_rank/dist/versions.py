@@ -14,6 +14,9 @@ FIRST_WITH_EAGER_NCCL = (2, 16)
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
 
+# Where it does not, the host waits for each.
+TELLS_ASYNC_BARRIERS = hasattr(getattr(dist, "BarrierOptions", None), "asyncOp")
+
 _SUPPORTED = "ranksim supports torch {}.{} to {}.{}".format(*OLDEST, *NEWEST_TRIED)
 
 

@@ -75,7 +75,7 @@ def test_the_tools_of_a_training_script_work(simulate):
     [
         ("x = torch.ones(1, 1, 1, 1).cuda()\ntorch.cudnn_convolution(x, x, *[[1, 1]] * 3, 1, *[False] * 3)", "cudnn_convolution"),
         ("with torch.cuda.graph(torch.cuda.CUDAGraph()): pass", "cudaStreamBeginCapture"),
-        ("torch.ones(2).cuda().to_sparse().coalesce() * 2", "not modelled"),
+        ("(torch.ones(2).cuda().to_sparse() + torch.ones(2).cuda().to_sparse()).coalesce()", "sparse"),
         ("import triton\n@triton.jit\ndef double(x): pass\ndouble[(1,)](torch.ones(1).cuda())", "Triton kernel double"),
     ],
 )

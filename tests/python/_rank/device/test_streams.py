@@ -119,7 +119,7 @@ for work in filter(None, works): work.wait()
 assert torch.cat(parts).tolist() == [2, 2, 2]
 """
     on_gpus(body.format(True)).assert_clean()
-    on_gpus(body.format(False)).assert_finds("deadlock", "job.py:10")
+    on_gpus(body.format(False)).assert_finds("deadlock", "job.py:9")
 
 
 def test_a_call_that_nobody_meets_is_found_though_no_host_waits(on_gpus):
