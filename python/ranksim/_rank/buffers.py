@@ -16,11 +16,17 @@ def has_name(dtype: torch.dtype) -> bool:
     return dtype in _DTYPES
 
 
+def has_own_dispatch(value: object) -> bool:
+    """As a DTensor has, for which even a look at its elements may make a call."""
+    is_tensor = isinstance(value, torch.Tensor)
+    return is_tensor and type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
+
+
 def prepare(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor as the library would see it."""
     if tensor.layout is not torch.strided:
         session.active().unsupported("a call on a sparse tensor")
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ or tensor.is_meta:
+    if has_own_dispatch(tensor) or tensor.is_meta:
         if not hasattr(tensor, "trigger_wait"):  # the result of a functional collective
             kind = "meta tensor" if tensor.is_meta else type(tensor).__name__
             session.active().unsupported(f"a call on a {kind}")

@@ -50,7 +50,7 @@ class DefaultGroup:
     generation: int = 0  # how many came before it in this run
     backend: str = ""
     ranks: tuple[int, ...] = ()  # the simulator's, by rank
-    began_on_gpu: bool = False  # one had been used when it was made
+    began_on_gpu: bool = False  # one had been used or asked for when it was made
     has_device: bool = False  # from the user
     is_bound: bool = False  # to a device, so that NCCL makes each sub-group by splitting it
     splits: Counter[str] = field(default_factory=Counter)  # by parent

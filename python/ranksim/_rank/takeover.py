@@ -71,4 +71,5 @@ def install() -> None:
         gpus.install()
     for name in ("init_process_group", "new_group"):
         replace(c10d, name, _simulated)(groups.noting_device)
+    replace(dist.device_mesh.DeviceMesh, "__init__", _simulated)(groups.noting_mesh)
     generators.install()

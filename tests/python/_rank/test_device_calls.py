@@ -110,3 +110,20 @@ def test_a_job_that_names_no_back_end_has_gloo_until_it_uses_a_gpu(simulate):
     if HAS_TWO_GROUPS:
         ran = simulate(body + "    dist.all_reduce(torch.ones(1))", backend=None)
         ran.assert_finds("invalid_call", "job.py:12")
+
+
+@pytest.mark.parametrize("before", ["", "dist.init_process_group('nccl'); dist.barrier()"])
+def test_a_mesh_picks_the_gpu_and_its_shards_are_left_alone(simulate, before):
+    body = f"""
+        from torch.distributed import device_mesh, tensor
+        {before}
+        mesh = device_mesh.init_device_mesh("cuda", (2,))
+        state = {{"bias": tensor.distribute_tensor(torch.ones(4), mesh, [tensor.Shard(0)])}}
+        whole = {{}}
+        for name, shard in state.items():
+            whole[name] = shard.full_tensor()
+        assert whole["bias"].device.index == dist.get_rank()
+    """
+    ran = simulate(body, backend=None)
+    ran.assert_clean()
+    assert ran.report["rules"] == "nccl"

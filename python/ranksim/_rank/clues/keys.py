@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ranksim import _stacks
+from ranksim._rank import buffers
 from ranksim._rank.clues import bytecode, parameters
 
 
@@ -172,7 +173,8 @@ def _is_value(value: object, tensor: torch.Tensor) -> bool:
     """Whether the tensor is this value, or was plainly made from it. Zeros could be anything."""
     if value is None or value is tensor:
         return value is tensor
-    if tensor.numel() > _LARGEST_VALUE or isinstance(value, str) or not tensor.any():
+    is_opaque = isinstance(value, str) or buffers.has_own_dispatch(value)
+    if tensor.numel() > _LARGEST_VALUE or is_opaque or not tensor.any():
         return False
     try:
         made = torch.as_tensor(value).detach().to(tensor.dtype).flatten()
@@ -202,7 +204,7 @@ def _is_packed_in(values: list[Any], tensor: torch.Tensor) -> bool:
     """Whether the tensor is these values in their order. Equal ones would fit other orders."""
     elements = tensor.flatten()
     return len(set(elements.tolist())) == len(values) and all(
-        isinstance(value, numbers.Real | torch.Tensor) and _equals(value, element)
+        isinstance(value, numbers.Real | torch.Tensor) and not buffers.has_own_dispatch(value) and _equals(value, element)
         for value, element in zip(values, elements, strict=True)
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ranksim import _stacks
+from ranksim._rank import buffers
 
 _MOST_FRAMES = 24
 
@@ -65,6 +66,8 @@ def _is(state: object, tensor: torch.Tensor) -> bool:
 
 
 def _equals(state: object, tensor: torch.Tensor) -> bool:
+    if buffers.has_own_dispatch(state) or buffers.has_own_dispatch(tensor):
+        return False
     if isinstance(state, torch.Tensor):
         return state.dtype == tensor.dtype and state.layout is torch.strided and state.equal(tensor)
     return type(state) in (int, float) and tensor.numel() == 1 and tensor.item() == state

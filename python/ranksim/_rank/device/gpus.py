@@ -181,5 +181,5 @@ def install() -> None:
     replace(sys.modules["torch.multiprocessing.spawn"], "start_processes")(_start_processes)
     if (torch.version.cuda or "").partition(".")[0] in _RUNTIMES:
         replace(torch._C, "_cuda_init")(_start)
-        streams.name_streams()
+        streams.prepare()
         registry.turn_off_gpu_libraries()

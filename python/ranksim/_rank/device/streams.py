@@ -166,7 +166,6 @@ def _on_calling_thread(original: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def install() -> None:
-    runtime.host.wait, runtime.host.launch_copy = _wait, _launch_copy
     replace(torch.cuda.Event, "query")(_as_poll)
     replace(torch._C, "_cuda_emptyCache")(_empty_cache)
     replace(torch._C, "_cuda_synchronize")(_synchronize)
@@ -174,6 +173,7 @@ def install() -> None:
     replace(torch.autograd, "_engine_run_backward")(_on_calling_thread)
 
 
-def name_streams() -> None:
-    """Before the first use of a GPU, which may be the making of one."""
+def prepare() -> None:
+    """For what may come before torch starts on a GPU: the making of a stream, and a barrier."""
+    runtime.host.wait, runtime.host.launch_copy = _wait, _launch_copy
     replace(torch.cuda.Stream, "__new__")(_make_stream)

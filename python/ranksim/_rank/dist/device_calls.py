@@ -138,7 +138,6 @@ class NcclCalls(StagedCalls):
 
     def _device_of(self, tensors: list[torch.Tensor]) -> torch.device:
         if not tensors:
-            torch.cuda.init()
             guess = torch.device("cuda", (session.active().rank or 0) % gpus.count())
             return self._bound or next(iter(self._claimed), guess)
         device = tensors[0].device

@@ -92,6 +92,15 @@ def noting_device(original: Any, *args: Any, **kwargs: Any) -> Any:
         _world().device_is_given = False
 
 
+def noting_mesh(original: Any, mesh: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+    """A mesh makes the default group if there is none, and names no back end for it."""
+    if device_type == "cuda" and not dist.is_initialized():
+        if obstacle := gpus.obstacle():
+            session.refuse(obstacle)
+        _world().began_on_gpu = True
+    original(mesh, device_type, *args, **kwargs)
+
+
 def _enter_default_group(rank: int, size: int, request: Request) -> None:
     link = session.active()
     link.imports.are_over()
@@ -121,7 +130,7 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     is_default = not members
     link = session.active()
     if is_default:
-        _world().began_on_gpu = torch.cuda.is_initialized() and gpus.are_shown()
+        _world().began_on_gpu |= torch.cuda.is_initialized() and gpus.are_shown()
     request = Request.of(given["backend"], getattr(given.get("backend_options"), "lazy_init", False))
     if is_default:
         members = list(range(given["group_size"]))
