@@ -122,7 +122,12 @@ def run_scripts(gpus: int, stand_ins: bool) -> tuple[list[list[str]], list[list[
             continue
         print(f"== {script.name}", flush=True)
         words = ["-m", *launcher, *([] if starts_own else ["--nproc-per-node", str(ranks)])]
-        words = [sys.executable, *([] if starts_own and not stand_ins else words), script, "--fixed"]
+        words = [
+            sys.executable,
+            *([] if starts_own and not stand_ins else words),
+            script,
+            "--fixed",
+        ]
         # Unlike the timeout of `run`, this one lets torchrun end its ranks.
         status = subprocess.run(["timeout", str(LONGEST_SCRIPT_S), *words]).returncode
         if status:

@@ -106,7 +106,9 @@ def step_seconds(launcher: list[str], width: int, *devices: str) -> dict[str, fl
 def compare_virtual_gpus() -> None:
     for width in 64, 128, 256:
         cpu, gpu = step_seconds([*RANKSIM, "-n", "1"], width, "cpu", "cuda").values()
-        print(f"a step of width {width}: CPU {cpu * 1e3:.1f} ms, virtual GPU {gpu * 1e3:.1f} ms, {gpu / cpu:.2f}x")
+        print(
+            f"a step of width {width}: CPU {cpu * 1e3:.1f} ms, virtual GPU {gpu * 1e3:.1f} ms, {gpu / cpu:.2f}x"
+        )
     shown, absent = medians(
         command(*RANKSIM, "-n", "8", JOB), command(*RANKSIM, "-n", "8", "--gpus", "0", JOB)
     )

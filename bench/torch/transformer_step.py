@@ -1,6 +1,6 @@
 """Writes the median time of a small transformer's training step on each device. They take turns.
 
-    transformer_step.py OUT WIDTH DEVICE ...
+transformer_step.py OUT WIDTH DEVICE ...
 """
 
 import json

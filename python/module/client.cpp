@@ -15,8 +15,8 @@ using namespace server;
 using PyRange = std::optional<
     std::tuple<std::uintptr_t, std::size_t, std::uintptr_t, std::size_t, std::string_view>>;
 using PyKeys = std::vector<std::tuple<std::string, std::string, bool, bool, bool, bool>>;
-using PyCaller =
-    std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool, std::string, std::string>;
+using PyCaller = std::tuple<std::string, PyStack, PyKeys, std::string, std::string, bool,
+                            std::string, std::string>;
 using PyRemarks = std::tuple<PyStack, std::string, PyStack,
                              std::vector<std::tuple<std::string, std::string, std::string>>>;
 using PyStreamUse = std::tuple<std::string, std::string, PyStack, bool>;
@@ -31,7 +31,8 @@ Range range_from(const PyRange& given) {
 
 model::Caller caller_from(const PyCaller& given) {
   const auto& [name, stack, keys, dtype_origin, shape_origin, pickled, state, part] = given;
-  model::Caller caller{name, stack_from(stack), {}, dtype_origin, shape_origin, pickled, state, part};
+  model::Caller caller{name,         stack_from(stack), {},    dtype_origin,
+                       shape_origin, pickled,           state, part};
   for (const auto& [slot, text, selects, stores, packs, literal] : keys)
     caller.keys.push_back({slot, text, selects, stores, packs, literal});
   return caller;
@@ -76,9 +77,19 @@ class PyClient {
       const std::optional<Sizes>& shape, std::string_view op, double scale, std::optional<int> peer,
       int tag, const std::string& label, const std::optional<std::pair<Sizes, Sizes>>& splits,
       std::vector<int> members, const std::string& foreign_dtype,
-      const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator, model::Follows follows) {
-    Post request{{},     group,         member, tag, {}, range_from(send), range_from(recv),
-                 blocks, foreign_dtype, {}, std::move(follows)};
+      const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator,
+      model::Follows follows) {
+    Post request{{},
+                 group,
+                 member,
+                 tag,
+                 {},
+                 range_from(send),
+                 range_from(recv),
+                 blocks,
+                 foreign_dtype,
+                 {},
+                 std::move(follows)};
     request.signature = {count,
                          peer.value_or(model::kAnyMember),
                          named(kind, model::CallKind::check_rng_sync),
@@ -170,10 +181,11 @@ void bind_calls(nb::class_<PyClient>& type) {
               const PyStack& stack) {
              self.ask(ClaimGpu{group, std::move(gpu), std::move(call), stack_from(stack)});
            })
-      .def("race",
-           [](PyClient& self, const PyStreamUse& earlier, const PyStreamUse& later, bool is_reused) {
-             self.ask(model::StreamRace{use_from(earlier), use_from(later), is_reused});
-           })
+      .def(
+          "race",
+          [](PyClient& self, const PyStreamUse& earlier, const PyStreamUse& later, bool is_reused) {
+            self.ask(model::StreamRace{use_from(earlier), use_from(later), is_reused});
+          })
       .def("access",
            [](PyClient& self, const PyRange& range, model::Use use, const PyStack& stack) {
              self.ask(Access{range_from(range), use, stack_from(stack)});

@@ -72,11 +72,12 @@ void bind_device(nb::module_& module) {
       .def("set_count", &LocalDevice::set_count)
       .def("new_stream",
            [](LocalDevice& self, int device) {
-             return self.serve({.verb = DeviceStep::Verb::create_stream, .value = 1, .device = device});
+             return self.serve(
+                 {.verb = DeviceStep::Verb::create_stream, .value = 1, .device = device});
            })
-      .def("launch", [](LocalDevice& self, Operands& operands, model::StreamId stream,
-                        std::uint32_t origin,
-                        bool is_kernel) { return operands.launch(self, stream, origin, is_kernel); })
+      .def("launch",
+           [](LocalDevice& self, Operands& operands, model::StreamId stream, std::uint32_t origin,
+              bool is_kernel) { return operands.launch(self, stream, origin, is_kernel); })
       .def(
           "mark",
           [](LocalDevice& self, model::StreamId stream, const Mark* also) {

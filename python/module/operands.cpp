@@ -37,8 +37,9 @@ struct Torch {
 
   nb::object tensor_type, device_type, to_dlpack, from_dlpack, bytes_of, host_form, lower_device,
       current_device, made_here, made_on, packed;
-  nb::str get_device{"get_device"}, dim{"dim"}, dtype{"dtype"}, data_ptr{"data_ptr"}, is_conj{"is_conj"}, is_neg{"is_neg"},
-      untyped_storage{"untyped_storage"}, dict{"__dict__"}, number{"_number"};
+  nb::str get_device{"get_device"}, dim{"dim"}, dtype{"dtype"}, data_ptr{"data_ptr"},
+      is_conj{"is_conj"}, is_neg{"is_neg"}, untyped_storage{"untyped_storage"}, dict{"__dict__"},
+      number{"_number"};
 
   // Tensors on the host over a GPU's memory, by address and layout. The allocator gives out the
   // same blocks step after step, and their pages stay mapped.
@@ -78,7 +79,8 @@ std::size_t item_bytes_of(const dltensor& tensor) {
 // Exact for up to one level of gaps. Further ones count as used.
 Access access_to(const dltensor& tensor, bool writes) {
   const std::size_t item = item_bytes_of(tensor);
-  Access access{reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset, item, writes, {}};
+  Access access{
+      reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset, item, writes, {}};
   thread_local std::vector<std::pair<std::size_t, std::size_t>> steps;  // bytes, and how many
   steps.clear();
   for (int dim = 0; dim < tensor.ndim; ++dim) {
@@ -111,8 +113,8 @@ struct Borrowed {
 };
 
 nb::object new_alias(const dltensor& on_device) {
-  auto alias = std::make_unique<Borrowed>(
-      Borrowed{on_device, nullptr, [](Borrowed* self) { std::default_delete<Borrowed>()(self); }, {}});
+  auto alias = std::make_unique<Borrowed>(Borrowed{
+      on_device, nullptr, [](Borrowed* self) { std::default_delete<Borrowed>()(self); }, {}});
   for (const auto part : {shape_of(on_device), strides_of(on_device)})
     alias->layout.insert(alias->layout.end(), part.begin(), part.end());
   alias->tensor.device = {nb::device::cpu::value, 0};
@@ -141,7 +143,8 @@ nb::object alias_of(const dltensor& on_device) {
 }
 
 bool is_lazily_changed(nb::handle tensor) {
-  return tensor.attr(own_torch->is_conj)().is(Py_True) || tensor.attr(own_torch->is_neg)().is(Py_True);
+  return tensor.attr(own_torch->is_conj)().is(Py_True) ||
+         tensor.attr(own_torch->is_neg)().is(Py_True);
 }
 
 nb::tuple tuple_of(std::span<const std::int64_t> numbers) {
@@ -247,8 +250,9 @@ nb::object Operands::lift_tensor(nb::handle host, int device) {
 }
 
 std::tuple<Mark, LocalDevice::Tickets, PyRace> Operands::launch(LocalDevice& device,
-                                                      model::StreamId stream, std::uint32_t origin,
-                                                      bool is_kernel) {
+                                                                model::StreamId stream,
+                                                                std::uint32_t origin,
+                                                                bool is_kernel) {
   for (Access& access : accesses) {
     access.origin = origin;
     access.is_kernel = is_kernel;
@@ -256,10 +260,10 @@ std::tuple<Mark, LocalDevice::Tickets, PyRace> Operands::launch(LocalDevice& dev
   LocalDevice::Launched launched = device.launch(stream, std::exchange(accesses, {}));
   PyRace found;
   for (const auto& [earlier, later] : launched.races) {
-    found = {{earlier.origin, earlier.writes},
-             {later.origin, later.writes},
-             earlier.allocation != later.allocation && earlier.allocation != 0 &&
-                 later.allocation != 0};
+    found = {
+        {earlier.origin, earlier.writes},
+        {later.origin, later.writes},
+        earlier.allocation != later.allocation && earlier.allocation != 0 && later.allocation != 0};
   }
   return {{std::move(launched.work)}, std::move(launched.needs), found};
 }
@@ -275,8 +279,9 @@ void Operands::make_copies() {
 void bind_operands(nb::module_& module) {
   nb::class_<Operands>(module, "Operands")
       .def(nb::init<bool>(), "may_resize"_a = false)
-      .def_static("use_torch",
-                  [](const nb::object& from) { own_torch = std::make_unique<Torch>(from).release(); })
+      .def_static(
+          "use_torch",
+          [](const nb::object& from) { own_torch = std::make_unique<Torch>(from).release(); })
       .def_ro("devices", &Operands::devices)
       .def_rw("written", &Operands::written)
       .def_prop_ro("has_uses", [](const Operands& self) { return !self.accesses.empty(); })

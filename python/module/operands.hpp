@@ -12,7 +12,7 @@ struct Mark {
   model::Streams::Handle work;
 };
 
-using PyUse = std::pair<std::uint32_t, bool>;  // its origin, and whether it writes
+using PyUse = std::pair<std::uint32_t, bool>;                  // its origin, and whether it writes
 using PyRace = std::optional<std::tuple<PyUse, PyUse, bool>>;  // and whether a block was used again
 
 // The tensors of one kernel or call: the memory that it uses, its arguments as the CPU sees them,
@@ -36,7 +36,8 @@ class Operands {
   // Puts the uses so far on the stream. The tickets are those that must be settled first.
   std::tuple<Mark, torch::LocalDevice::Tickets, PyRace> launch(torch::LocalDevice& device,
                                                                model::StreamId stream,
-                                                               std::uint32_t origin, bool is_kernel);
+                                                               std::uint32_t origin,
+                                                               bool is_kernel);
 
   torch::LocalDevice::Accesses accesses;
   std::vector<int> devices;  // in the order of the arguments

@@ -28,7 +28,7 @@ struct Caller {
   std::string shape_origin;
   bool pickled = false;  // the data stands for Python objects
   std::string state{};   // the metric's state that is being synced: "BinaryAUROC.preds"
-  std::string part{};   // of a model, for which a framework made the call: "Net.head"
+  std::string part{};    // of a model, for which a framework made the call: "Net.head"
 
   friend bool operator==(const Caller&, const Caller&) = default;
 };

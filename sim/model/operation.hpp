@@ -66,7 +66,7 @@ struct Launch {
   std::size_t next_collective = 0;  // where to look for it in `calls`
   Launch* before = nullptr;         // its neighbours in the queue
   Launch* after = nullptr;
-  std::size_t awaited = 0;        // of the launches that its calls follow, those not yet done
+  std::size_t awaited = 0;         // of the launches that its calls follow, those not yet done
   std::vector<Launch*> followers;  // that wait for this one
 };
 

@@ -16,7 +16,9 @@ from ranksim._pool import preload
 from ranksim._rank import session
 
 _LEAST_SHARED_BYTES = 1 << 16
-_OUTSIDE_AUTOCAST = "an autocast that was made outside the ranks; use `with torch.autocast(...)` in the function"
+_OUTSIDE_AUTOCAST = (
+    "an autocast that was made outside the ranks; use `with torch.autocast(...)` in the function"
+)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,15 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from ranksim import _core
-from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork, RealSettings, ScriptTask, SimSettings, needs_hardware
+from ranksim._protocol import (
+    GPUS,
+    GPUS_ARE_HIDDEN,
+    Fork,
+    RealSettings,
+    ScriptTask,
+    SimSettings,
+    needs_hardware,
+)
 
 _CLEAN_UP_S = 30
 _MOST_IDLE_ZYGOTES = 4
@@ -50,7 +58,11 @@ class Zygote:
         self._start()
 
     def _start(self) -> None:
-        self._environment = {**_inherited(self._on_hardware), **_ONE_THREAD, "PYTHONHASHSEED": str(self._hash_seed)}
+        self._environment = {
+            **_inherited(self._on_hardware),
+            **_ONE_THREAD,
+            "PYTHONHASHSEED": str(self._hash_seed),
+        }
         self._has_forked = False
         gpus = "hardware" if self._on_hardware else "virtual"
         ours, theirs = socket.socketpair()
@@ -133,13 +145,17 @@ class Pool:
         self._zygotes: dict[int, Zygote] = {}
         atexit.register(self.trim, 0)
 
-    def prepare(self, hash_seeds: Iterable[int], modules: Sequence[str], gpus: dict[str, str]) -> None:
+    def prepare(
+        self, hash_seeds: Iterable[int], modules: Sequence[str], gpus: dict[str, str]
+    ) -> None:
         """Starts the zygotes that are missing, side by side."""
         seeds = list(dict.fromkeys(hash_seeds))
         for seed in seeds:
             if seed not in self._zygotes or not self._zygotes[seed].is_alive:
                 self._zygotes[seed] = Zygote(seed, self.path)
-        in_parallel([lambda seed=seed: self._zygotes[seed].preload(modules, gpus) for seed in seeds])
+        in_parallel(
+            [lambda seed=seed: self._zygotes[seed].preload(modules, gpus) for seed in seeds]
+        )
 
     def fork(
         self,

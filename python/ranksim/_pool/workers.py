@@ -34,7 +34,9 @@ def prepare(hash_seeds: Iterable[int], libraries: Sequence[str], on_gpus: bool) 
         own_pool().prepare(hash_seeds, libraries, gpu_variables(None, not on_gpus))
 
 
-def fork_workers(host: SimSettings | RealSettings, ranks: int, hash_seeds: Sequence[int], on_gpus: bool) -> None:
+def fork_workers(
+    host: SimSettings | RealSettings, ranks: int, hash_seeds: Sequence[int], on_gpus: bool
+) -> None:
     gpus = gpu_variables(min(ranks, _core.MOST_GPUS), not on_gpus)
     for rank in range(ranks):
         variables = {**_core.torchrun_variables(rank, ranks, 1, 0), **gpus}

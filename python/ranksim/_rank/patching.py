@@ -32,7 +32,11 @@ class StandIn:
 def _modules_beside(owner: object) -> list[ModuleType]:
     package = getattr(owner, "__package__", None)
     loaded = list(sys.modules.items()) if package else []
-    return [m for name, m in loaded if f"{name}.".startswith(f"{package}.") and isinstance(m, ModuleType)]
+    return [
+        m
+        for name, m in loaded
+        if f"{name}.".startswith(f"{package}.") and isinstance(m, ModuleType)
+    ]
 
 
 def replace(

@@ -45,7 +45,9 @@ def install(link: RealSession) -> None:
         if wants_gpus and link.settings.backend == "nccl":
             (link.folder / "used-gpus").touch()
         elif wants_gpus:
-            given.arguments.update(backend=dist.Backend("gloo"), backend_options=None, device_id=None)
+            given.arguments.update(
+                backend=dist.Backend("gloo"), backend_options=None, device_id=None
+            )
         return with_pulse(original, *given.args, **given.kwargs)
 
     replace(torch.autograd, "backward")(with_pulse)  # DDP makes its calls from C++

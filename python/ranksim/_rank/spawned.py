@@ -19,7 +19,7 @@ from typing import Any
 from ranksim import _core, _hash_seeds
 from ranksim._protocol import RealSettings, SimSettings, needs_hardware
 from ranksim._rank import clock, endings, polling, session
-from ranksim._rank.device import runtime, triton
+from ranksim._rank.device import custom_kernels, runtime
 from ranksim._rank.patching import after_import, replace
 from ranksim._rank.real_session import AnySession, RealSession
 
@@ -38,7 +38,7 @@ def start_session(host: SimSettings | RealSettings, seed: int) -> AnySession:
 def prepare_gpus() -> None:
     """Call it just before torch is imported."""
     runtime.device()
-    triton.hide()
+    custom_kernels.hide()
 
 
 def watch_torch(link: AnySession, seed: int) -> None:
@@ -123,7 +123,9 @@ def adopt() -> None:
     polling.install()
     link = start_session(host, seed)
     is_virtual = not needs_hardware(host)
-    after_import("torch", lambda: _take_over_torch(link, seed), prepare_gpus if is_virtual else None)
+    after_import(
+        "torch", lambda: _take_over_torch(link, seed), prepare_gpus if is_virtual else None
+    )
     atexit.register(link.finish)
 
     def report_if_rank(error: BaseException) -> None:

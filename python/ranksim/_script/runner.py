@@ -82,7 +82,11 @@ class ScriptRunner:
             self._pool.fork(hash_seed, host, rank, {**variables[rank], **self._gpus}, task)
         if not case.forked_ranks:
             self._pool.fork(
-                case.hash_seeds[0], host, NO_RANK, self._gpus, replace(task, launches=variables or ({},))
+                case.hash_seeds[0],
+                host,
+                NO_RANK,
+                self._gpus,
+                replace(task, launches=variables or ({},)),
             )
 
     @contextmanager

@@ -46,7 +46,9 @@ def add_rest(command: argparse.ArgumentParser) -> None:
         _add(command, name, help=argparse.SUPPRESS)
 
 
-def read_ranks(given: argparse.Namespace, counts: list[int], gpus: int | None) -> tuple[int, tuple[int, ...]]:
+def read_ranks(
+    given: argparse.Namespace, counts: list[int], gpus: int | None
+) -> tuple[int, tuple[int, ...]]:
     """The nodes and the rank counts, from these flags and the counts of --ranks."""
     ends = given.nnodes.split(":", 1)
     nodes = _core.parse_count("--nnodes", ends[0], 1, _core.MOST_RANKS)

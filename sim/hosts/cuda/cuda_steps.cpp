@@ -170,8 +170,8 @@ Response serve_cuda(Machine& machine, const Asked& asked) {
     case Verb::release: return release(machine, asked);
     case Verb::locate: {
       const AddressSpace::Allocation* const found = context.memory.find(step.to);
-      return Answer{
-          .number = found == nullptr ? 1 : DeviceStep::place_of(found->memory, found->device)};
+      return Answer{.number =
+                        found == nullptr ? 1 : DeviceStep::place_of(found->memory, found->device)};
     }
     case Verb::create_stream: {
       const std::uint64_t id = machine.new_handle();

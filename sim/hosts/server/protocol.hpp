@@ -194,9 +194,9 @@ struct Contents {
   std::vector<Piece> pieces;
 };
 
-using Request =
-    std::variant<Join, Output, Exited, Importing, Sleep, Fail, Unsupported, Finish, Remarks,
-                 Contents, OpenGroup, Connect, Post, Bracket, Wait, Access, StoreStep, DeviceStep, ClaimGpu, model::StreamRace>;
+using Request = std::variant<Join, Output, Exited, Importing, Sleep, Fail, Unsupported, Finish,
+                             Remarks, Contents, OpenGroup, Connect, Post, Bracket, Wait, Access,
+                             StoreStep, DeviceStep, ClaimGpu, model::StreamRace>;
 
 struct Answer {
   enum class Kind : std::uint8_t {

@@ -107,7 +107,7 @@ void drop_consequences(Outcome& outcome) {
 std::string describe_no_group(std::string_view ending) {
   return fmt::format(
       "no rank called init_process_group, so nothing was checked{}{}. See in the script's output "
-      "whether it wants GPUs, or a flag such as --local-rank",
+      "whether it wants more --gpus, or a flag such as --local-rank",
       ending.empty() ? "" : ": ", ending);
 }
 

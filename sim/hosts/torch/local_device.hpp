@@ -14,8 +14,8 @@
 namespace ranksim::torch {
 
 // The GPUs of one PyTorch rank, which live in its own process because its kernels are many. A
-// kernel runs when it is launched, so the only work that is ever unfinished is a call to the server.
-// Any thread may use it.
+// kernel runs when it is launched, so the only work that is ever unfinished is a call to the
+// server. Any thread may use it.
 class LocalDevice {
  public:
   using Streams = model::Streams;

@@ -156,7 +156,8 @@ Response TensorService::wait(const Wait& request, const Asker& asker) {
     if (request.by != Wait::By::kernel) return answer;
     const auto& queues = world_.state().of(asker.rank).queues;
     if (!answer && releases != releases_ && !queues->is_done(request.ticket)) {
-      lender(asker.rank).forgone.try_emplace(request.ticket, *queues->blockers(request.ticket).front()->call);
+      lender(asker.rank)
+          .forgone.try_emplace(request.ticket, *queues->blockers(request.ticket).front()->call);
       running_on_.insert(asker.rank);
       answer = Answer{};
     }
@@ -186,7 +187,8 @@ std::optional<std::string> TensorService::describe_running_on(Rank rank) const {
   if (!running_on_.contains(rank)) return {};
   const model::Call& call = lenders_[static_cast<std::size_t>(rank)].forgone.begin()->second;
   return fmt::format(
-      "a kernel on rank {} needs the result of {} at {}, which cannot come until that rank has gone "
+      "a kernel on rank {} needs the result of {} at {}, which cannot come until that rank has "
+      "gone "
       "on. A real GPU would queue the kernel, but a virtual one runs it at once",
       rank, call.name(), model::location_of(call.site));
 }
@@ -198,8 +200,9 @@ Response TensorService::claim_gpu(ClaimGpu& request, Rank rank) {
       .what = fmt::format("called {} on one GPU, {}, in group {}", request.call, request.gpu,
                           group.name),
       .at = std::move(request.stack),
-      .advice = "NCCL needs a GPU for each rank. Choose it by the local rank, and call "
-                "torch.cuda.set_device first."};
+      .advice =
+          "NCCL needs a GPU for each rank. Choose it by the local rank, and call "
+          "torch.cuda.set_device first."};
   const auto& [first, its_fault] =
       gpu_claims_.try_emplace({request.group, request.gpu}, rank, fault).first->second;
   if (first == rank) return Answer{};

@@ -112,19 +112,19 @@ Fault race_between_streams(const StreamRace& race, const Site& site) {
         fmt::format("{} {} it on {}", use.name, use.writes ? "writes" : "reads", use.stream),
         use.stack};
   };
-  return {.kind = FindingKind::buffer_race,
-          .what = fmt::format(
-              "used {} in {} on {}, and in {} on {}, with no wait between\n"
-              "On real hardware the two run at once, and the result depends on timing.",
-              race.is_reused ? "one block of memory" : "one tensor", race.earlier.name,
-              race.earlier.stream, race.later.name, race.later.stream),
-          .advice = race.is_reused
-                        ? "The first tensor was freed, and the second got its memory. Keep it until "
-                          "its stream is waited for, or call record_stream on it."
-                        : "Have the second stream wait for the first: call wait() on the work of an "
-                          "asynchronous call, or else wait_stream or wait_event.",
-          .places = {place(race.earlier), place(race.later)},
-          .site = site};
+  return {
+      .kind = FindingKind::buffer_race,
+      .what = fmt::format("used {} in {} on {}, and in {} on {}, with no wait between\n"
+                          "On real hardware the two run at once, and the result depends on timing.",
+                          race.is_reused ? "one block of memory" : "one tensor", race.earlier.name,
+                          race.earlier.stream, race.later.name, race.later.stream),
+      .advice = race.is_reused
+                    ? "The first tensor was freed, and the second got its memory. Keep it until "
+                      "its stream is waited for, or call record_stream on it."
+                    : "Have the second stream wait for the first: call wait() on the work of an "
+                      "asynchronous call, or else wait_stream or wait_event.",
+      .places = {place(race.earlier), place(race.later)},
+      .site = site};
 }
 
 Fault race_found_late(const Race& race) {

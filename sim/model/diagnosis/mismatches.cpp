@@ -211,6 +211,16 @@ Finding describe_mismatch(const State& state, const Group& group, FindingKind ki
                                         in_words(kind), group.round + 1, group.name),
       .sides = sides_of(state, group),
       .notes = advice_on(kind, group.rules, undetectable)};
+  const auto is_for_other_part = [&](const Call& call) {
+    const CallExtras& extras = call.extra();
+    return !extras.label.empty() && extras.label == extras.caller.part &&
+           extras.label != lowest.extra().label;
+  };
+  if (any_call(calls, is_for_other_part)) {
+    finding.notes.back() =
+        "Every rank must run the same sharded modules in one order, forward and backward, even "
+        "if it has no data for one.";
+  }
   Origins origins(kind);
   for (const Operation* seat : group.seats) {
     if (seat != nullptr) origins.add(*seat);

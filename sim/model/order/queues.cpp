@@ -22,7 +22,7 @@ void Queues::open(const Site& site) {
 }
 
 std::optional<Race> Queues::hold(const Call& call, const Buffers& buffers, Rules rules,
- const Follows& follows) {
+                                 const Follows& follows) {
   auto pending = std::make_unique<PendingCall>();
   pending->call = call;
   pending->buffers = buffers;

@@ -15,8 +15,12 @@ HAS_TWO_GROUPS = versions.RELEASE >= versions.FIRST_WITH_EAGER_NCCL
 
 # What NCCL is asked for, where the model keeps the call whole: the kind, and a count for each rank.
 LOWERED = {
-    "all_gather": lambda count, dtype, op: [["broadcast", count, dtype, op, root] for root in range(3)],
-    "reduce_scatter": lambda count, dtype, op: [["reduce", count, dtype, op, root] for root in range(3)],
+    "all_gather": lambda count, dtype, op: [
+        ["broadcast", count, dtype, op, root] for root in range(3)
+    ],
+    "reduce_scatter": lambda count, dtype, op: [
+        ["reduce", count, dtype, op, root] for root in range(3)
+    ],
     "all_to_all": lambda count, dtype, op: [["all_to_all", count // 3, dtype, op, 0]],
     "barrier": lambda count, dtype, op: [["all_reduce", 1, "float32", "sum", 0]],
 }
@@ -38,7 +42,9 @@ def test_pytorchs_group_asks_the_same_of_nccl(command, tmp_path, monkeypatch, is
     real = subprocess.run(words, capture_output=True, text=True, timeout=120)
     assert real.returncode == 0, real.stderr
     command("run", "-n", 3, PROGRAM, tmp_path / "simulated").assert_clean()
-    theirs, ours = (json.loads((tmp_path / f"{name}.0").read_text()) for name in ("real", "simulated"))
+    theirs, ours = (
+        json.loads((tmp_path / f"{name}.0").read_text()) for name in ("real", "simulated")
+    )
     for name, seen in ours.items():
         if "raises" in (seen, theirs[name]):
             assert seen == theirs[name], name
@@ -51,7 +57,9 @@ def test_pytorchs_group_asks_the_same_of_nccl(command, tmp_path, monkeypatch, is
 
 
 def test_ranks_that_reach_different_back_ends_are_told_so(simulate):
-    body = "torch.cuda.set_device(rank)\ndist.all_reduce(torch.ones(1, device=['cpu', 'cuda'][rank]))"
+    body = (
+        "torch.cuda.set_device(rank)\ndist.all_reduce(torch.ones(1, device=['cpu', 'cuda'][rank]))"
+    )
     simulate(body, backend="cpu:gloo,cuda:nccl").assert_finds("deadlock", "went to Gloo", "NCCL")
     body = "dist.init_process_group(['gloo', 'nccl'][int(os.environ['RANK'])])"
     simulate(body, backend=None).assert_finds("deadlock", "went to Gloo")
@@ -85,7 +93,9 @@ def test_shards_of_different_modules_do_not_mix_unseen(simulate):
         for part in *model, model: fully_shard(part)
         model(torch.ones(2).cuda())
     """
-    simulate(body.format("rank"), backend=ON_GPU).assert_finds("order_mismatch", "Experts.0", "Experts.1")
+    simulate(body.format("rank"), backend=ON_GPU).assert_finds(
+        "order_mismatch", "Experts.0", "Experts.1", "same sharded modules"
+    )
     simulate(body.format(1), backend=ON_GPU).assert_clean()
 
 

@@ -48,7 +48,11 @@ def test_a_correct_script_is_clean(command, row):
 def respelled(source):
     """With no comments or layout, and with each variable named after a device."""
     tree = ast.parse(source)
-    stored = {n.id for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store) and hasattr(n, "id")}
+    stored = {
+        n.id
+        for n in ast.walk(tree)
+        if isinstance(getattr(n, "ctx", None), ast.Store) and hasattr(n, "id")
+    }
     kept = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     names = {name: f"cpu_or_cuda_{index}" for index, name in enumerate(sorted(stored - kept))}
     for node in ast.walk(tree):
@@ -57,7 +61,9 @@ def respelled(source):
     return ast.unparse(tree)
 
 
-@pytest.mark.parametrize("row", [row for row in FAULTY if row["file"].parent.name == "gpu"], ids=name_of)
+@pytest.mark.parametrize(
+    "row", [row for row in FAULTY if row["file"].parent.name == "gpu"], ids=name_of
+)
 def test_no_verdict_depends_on_how_a_script_is_spelled(command, tmp_path, row):
     copy = {**row, "file": tmp_path / "copy.py"}
     copy["file"].write_text(respelled(row["file"].read_text()))

@@ -179,9 +179,7 @@ def test_a_program_gets_the_rules_that_it_asks_for(simulate):
 
 
 def test_the_real_library_is_watched_and_a_hang_shows_each_stack(simulate):
-    ran = simulate(
-        "dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2
-    )
+    ran = simulate("dist.recv(torch.ones(1), 1 - rank)", "--backend", "gloo", "--timeout", 2)
     real = ran.report["real"]
     assert (ran.kinds, real["outcome"], real["hardware"]) == (["deadlock"], "hang", False)
     assert [(s["ranks"], s["call"], s["stack"][0]["line"]) for s in real["sides"]] == [
@@ -210,7 +208,8 @@ def test_nccl_without_gpus_is_undecided(simulate):
 def test_a_library_that_asks_for_gpus_as_it_loads_gets_each_runs_answer(with_library):
     library = "import torch\nHAS_GPUS, COUNT = torch.cuda.is_available(), torch.cuda.device_count()"
     code, text = with_library(
-        library, "import library, torch\nassert (library.HAS_GPUS, library.COUNT) == (True, 2)\ntorch.ones(1).cuda()"
+        library,
+        "import library, torch\nassert (library.HAS_GPUS, library.COUNT) == (True, 2)\ntorch.ones(1).cuda()",
     )
     assert code == 0, text
 

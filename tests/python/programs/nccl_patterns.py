@@ -1,7 +1,7 @@
 """Notes what each pattern asks of NCCL on one rank of three, and what waits for it.
 
-    nccl_patterns.py OUT       under ranksim-torch, for the simulated group
-    nccl_patterns.py OUT RANK  by itself, for PyTorch's own group over the stand-in for NCCL
+nccl_patterns.py OUT       under ranksim-torch, for the simulated group
+nccl_patterns.py OUT RANK  by itself, for PyTorch's own group over the stand-in for NCCL
 """
 
 import json
@@ -73,7 +73,9 @@ PATTERNS = {
     "reduce": lambda **how: dist.reduce(ones(), 2, Op.MIN, **how),
     "gather to one tensor": lambda **how: dist.all_gather_into_tensor(ones(12), ones(), **how),
     "gather to a list": lambda **how: dist.all_gather(parts(), ones(), **how),
-    "gather unevenly": lambda **how: dist.all_gather([*map(ones, (1, 2, 3))], ones(RANK + 1), **how),
+    "gather unevenly": lambda **how: dist.all_gather(
+        [*map(ones, (1, 2, 3))], ones(RANK + 1), **how
+    ),
     "scatter sums": lambda **how: dist.reduce_scatter_tensor(ones(), ones(12), **how),
     "scatter sums of a list": lambda **how: dist.reduce_scatter(ones(), parts(), **how),
     "all_to_all": lambda **how: dist.all_to_all_single(ones(6), ones(6), **how),

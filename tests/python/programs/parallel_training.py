@@ -1,6 +1,6 @@
 """Trains on four GPUs in one of PyTorch's ways, and compares the loss with one GPU's.
 
-    parallel_training.py WAY FOLDER
+parallel_training.py WAY FOLDER
 """
 
 import copy
@@ -17,7 +17,9 @@ dist.init_process_group("nccl")
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 torch.cuda.set_device(RANK)
 torch.manual_seed(0)
-FIRST = nn.Sequential(*(nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8)) for _ in range(2)))
+FIRST = nn.Sequential(
+    *(nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8)) for _ in range(2))
+)
 BATCHES = torch.randn(3, 8, 8).cuda()
 
 
@@ -61,7 +63,9 @@ def ddp():
 
 def fsdp1(**settings):
     policy = fsdp.wrap.ModuleWrapPolicy({nn.Linear})
-    model = fsdp.FullyShardedDataParallel(fresh(), device_id=RANK, auto_wrap_policy=policy, **settings)
+    model = fsdp.FullyShardedDataParallel(
+        fresh(), device_id=RANK, auto_wrap_policy=policy, **settings
+    )
     optimizer = compare(model, 0.02 if "mixed_precision" in settings else 1e-4)
     assert model.state_dict()["0.0.weight"].shape == (16, 8)
     assert type(model).optim_state_dict(model, optimizer)["state"]
@@ -103,7 +107,9 @@ def tensor_parallel():
 
     heads = torch.randn(1, 2, 3, 8).cuda()
     split = tensor.distribute_tensor(heads, mesh["inner"], [tensor.Shard(1)])
-    attended = [F.scaled_dot_product_attention(each, each, each, is_causal=True) for each in (split, heads)]
+    attended = [
+        F.scaled_dot_product_attention(each, each, each, is_causal=True) for each in (split, heads)
+    ]
     torch.testing.assert_close(attended[0].full_tensor(), attended[1])
 
 
@@ -114,10 +120,15 @@ def pipelines():
     for schedule, each in schedules:
         whole = nn.Sequential(*(nn.Linear(8, 8) for _ in range(SIZE * each))).cuda()
         places, losses, batch = range(RANK, len(whole), SIZE), [], BATCHES[0]
-        stages = [pipelining.PipelineStage(whole[at], at, len(whole), batch.device) for at in places]
+        stages = [
+            pipelining.PipelineStage(whole[at], at, len(whole), batch.device) for at in places
+        ]
         expected = F.mse_loss(whole(batch), batch)
         step = schedule(stages if each > 1 else stages[0], SIZE, loss_fn=F.mse_loss).step
-        step(*[batch] * (RANK == 0), **{"target": batch, "losses": losses} if RANK == SIZE - 1 else {})
+        step(
+            *[batch] * (RANK == 0),
+            **{"target": batch, "losses": losses} if RANK == SIZE - 1 else {},
+        )
         if losses:
             torch.testing.assert_close(torch.stack(losses).mean(), expected)
             print("agrees")

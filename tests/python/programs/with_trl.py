@@ -11,7 +11,12 @@ from trl import SFTConfig, SFTTrainer
 words = Tokenizer(models.WordLevel({"<end>": 0, "one": 1, "two": 2}, "<end>"))
 words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
 tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>")
-sizes = {"hidden_size": 8, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+sizes = {
+    "hidden_size": 8,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
 model = LlamaForCausalLM(LlamaConfig(vocab_size=3, **sizes))
 rows = Dataset.from_list([{"text": "one two " * length} for length in range(1, 9)])
 with tempfile.TemporaryDirectory() as folder:

@@ -204,7 +204,9 @@ def _is_packed_in(values: list[Any], tensor: torch.Tensor) -> bool:
     """Whether the tensor is these values in their order. Equal ones would fit other orders."""
     elements = tensor.flatten()
     return len(set(elements.tolist())) == len(values) and all(
-        isinstance(value, numbers.Real | torch.Tensor) and not buffers.has_own_dispatch(value) and _equals(value, element)
+        isinstance(value, numbers.Real | torch.Tensor)
+        and not buffers.has_own_dispatch(value)
+        and _equals(value, element)
         for value, element in zip(values, elements, strict=True)
     )
 

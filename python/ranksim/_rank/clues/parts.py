@@ -33,7 +33,11 @@ def behind(frame: FrameType) -> Part:
             return Part(_name_of(sharded, running), is_carried=True)
     # DDP reduces a bucket when the last of its parameters has its gradient.
     parameter = getattr(torch._C._current_autograd_node(), "variable", None)
-    return Part(f"the bucket of {_names[parameter]}" if parameter is not None and parameter in _names else "")
+    return Part(
+        f"the bucket of {_names[parameter]}"
+        if parameter is not None and parameter in _names
+        else ""
+    )
 
 
 def _owner(frame: FrameType) -> _stacks.Owner:
@@ -78,7 +82,9 @@ def _learn_names(root: torch.nn.Module) -> None:
     title = type(inner).__name__.removeprefix("FSDP")  # FSDP2 renames the class
     _names.setdefault(root, title)
     for path, module in torch.nn.Module.named_modules(inner):
-        name = ".".join((title, *(step for step in path.split(".") if step and step not in _WRAPPERS)))
+        name = ".".join(
+            (title, *(step for step in path.split(".") if step and step not in _WRAPPERS))
+        )
         _names.setdefault(module, name)
         for own_name, parameter in module._parameters.items():
             if parameter is not None:

@@ -60,7 +60,9 @@ def _forward(given: _Problem) -> tuple[Tensor, Tensor]:
         )
     else:
         scores = given.scores()
-        sums = scores.logsumexp(-1).nan_to_num(torch.nan, torch.inf, 0)  # for a row that is all masked
+        sums = scores.logsumexp(-1).nan_to_num(
+            torch.nan, torch.inf, 0
+        )  # for a row that is all masked
         output = given.dropped((scores - sums[..., None]).exp()) @ given.for_each_head(given.value)
     return output.to(given.query.dtype).transpose(1, 2).contiguous().transpose(1, 2), sums
 
@@ -70,19 +72,32 @@ def _backward(given: _Problem, gradient: Tensor, output: Tensor, sums: Tensor) -
     sums = sums[..., : given.query.shape[2]]
     if given.suits_cpu_kernel:
         kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
-        return [*kernel(gradient, *given[:3], output, sums, 0, given.is_causal, scale=given.scale), None]
+        return [
+            *kernel(gradient, *given[:3], output, sums, 0, given.is_causal, scale=given.scale),
+            None,
+        ]
     gradient, weights = gradient.float(), (given.scores() - sums[..., None]).exp()
     of_weights = given.dropped(gradient @ given.for_each_head(given.value).mT)
     of_scores = weights * (of_weights - (gradient * output).sum(-1, keepdim=True))
     of_query = of_scores @ given.for_each_head(given.key) * given.scale
-    of_shared = of_scores.mT @ given.query.float() * given.scale, given.dropped(weights).mT @ gradient
+    of_shared = (
+        of_scores.mT @ given.query.float() * given.scale,
+        given.dropped(weights).mT @ gradient,
+    )
     of_key, of_value = (each.unflatten(1, (given.key.shape[1], -1)).sum(2) for each in of_shared)
     return [each.to(given.query.dtype) for each in (of_query, of_key, of_value, of_scores)]
 
 
 def flash(
-    _: Any, query: Tensor, key: Tensor, value: Tensor, dropout: float = 0, is_causal: bool = False,
-    _debugs: bool = False, *, scale: float | None = None,
+    _: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float = 0,
+    is_causal: bool = False,
+    _debugs: bool = False,
+    *,
+    scale: float | None = None,
 ) -> Any:
     seed = _seed_for(dropout)
     output, sums = _forward(_Problem(query, key, value, None, dropout, is_causal, scale, seed))
@@ -97,8 +112,16 @@ def flash_backward(_: Any, gradient: Tensor, *args: Any, scale: float | None = N
 
 
 def efficient(
-    _: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, _keeps_sums: bool,
-    dropout: float = 0, is_causal: bool = False, *, scale: float | None = None,
+    _: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    _keeps_sums: bool,
+    dropout: float = 0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
 ) -> Any:
     seed = _seed_for(dropout)
     output, sums = _forward(_Problem(query, key, value, bias, dropout, is_causal, scale, seed))

@@ -168,7 +168,9 @@ def _start(original: Any) -> None:
     streams.install()
 
 
-def _start_processes(original: Any, function: Any, args: Any = (), nprocs: int = 1, *rest: Any, **options: Any) -> Any:
+def _start_processes(
+    original: Any, function: Any, args: Any = (), nprocs: int = 1, *rest: Any, **options: Any
+) -> Any:
     note_ranks(nprocs)
     return original(function, args, nprocs, *rest, **options)
 

@@ -30,7 +30,9 @@ _FROM_ANYWHERE = {
 }
 
 _TELLS_THE_HOST = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
-_ONE_BY_ONE = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)  # which has no fused kernel for lists
+_ONE_BY_ONE = torch._C.DispatchKeySet(
+    torch._C.DispatchKey.CPU
+)  # which has no fused kernel for lists
 _NARROW = (torch.float16, torch.bfloat16)
 _drawing = threading.RLock()
 
@@ -42,7 +44,9 @@ class Operator:
         """`name` is as "aten::add.Tensor"."""
         space, _, rest = name.partition("::")
         self.name, _, overload = rest.partition(".")
-        self._op = op = getattr(getattr(getattr(torch.ops, space), self.name), overload or "default")
+        self._op = op = getattr(
+            getattr(getattr(torch.ops, space), self.name), overload or "default"
+        )
         self._run = operators.host_form_of(op)
         arguments = op._schema.arguments
         self._names = [each.name for each in arguments]
@@ -107,7 +111,9 @@ class Operator:
                 others += {index.get_device()} - {device, HOST}
                 syncs |= not index.is_cuda or index.dtype in (torch.bool, torch.uint8)
         if others and not streams.thread.is_unseen:
-            first, second = ("cpu" if each == HOST else f"cuda:{each}" for each in (device, others[0]))
+            first, second = (
+                "cpu" if each == HOST else f"cuda:{each}" for each in (device, others[0])
+            )
             raise RuntimeError(
                 "Expected all tensors to be on the same device, but found at least two devices, "
                 f"{first} and {second}! (in {self.name})"
@@ -143,7 +149,9 @@ class Operator:
         if self._outs and "not resizable" in str(error):
             return self._run(*args, **_with_fresh_outputs(operands, kwargs))
         narrow = [each for each in _pytree.tree_leaves((args, kwargs)) if _is_narrow(each)]
-        if not narrow or not (type(error) is NotImplementedError or "not implemented for" in str(error)):
+        if not narrow or not (
+            type(error) is NotImplementedError or "not implemented for" in str(error)
+        ):
             raise error
         return self._in_float32(narrow, [host for _, host in operands.written], (args, kwargs))
 
@@ -192,7 +200,9 @@ def _draws_from(generator: torch.Generator) -> Iterator[None]:
     with _drawing:
         saved, offset = torch.default_generator.get_state(), generator.get_offset()
         generator.set_offset(offset + 4)  # as any small kernel moves it
-        torch.default_generator.manual_seed(_core.derive_seed(generator.initial_seed(), offset) >> 1)
+        torch.default_generator.manual_seed(
+            _core.derive_seed(generator.initial_seed(), offset) >> 1
+        )
         try:
             yield
         finally:

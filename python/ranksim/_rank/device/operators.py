@@ -116,7 +116,13 @@ def _normalised(
 
 @_for("batch_norm_backward_reduce")
 def _gradient_sums(
-    _: Any, gradient: Tensor, batch: Tensor, mean: Tensor, scale: Tensor, weight: Any, *_wanted: bool
+    _: Any,
+    gradient: Tensor,
+    batch: Tensor,
+    mean: Tensor,
+    scale: Tensor,
+    weight: Any,
+    *_wanted: bool,
 ) -> Any:
     plain = _wide(gradient).sum(_other_dims(batch))
     centred = (gradient * (batch - _by_channel(mean, batch))).sum(_other_dims(batch))

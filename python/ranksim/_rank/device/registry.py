@@ -88,7 +88,9 @@ def install_kernels() -> None:
     replace(type(torch.ops), "load_library")(_load_library)
 
 
-def _on_host_alone(original: Any, config: Any, activities: set[Any], *args: Any, **kwargs: Any) -> Any:
+def _on_host_alone(
+    original: Any, config: Any, activities: set[Any], *args: Any, **kwargs: Any
+) -> Any:
     return original(config, {torch.profiler.ProfilerActivity.CPU}, *args, **kwargs)
 
 

@@ -55,7 +55,9 @@ def borrowed(tensor: Tensor) -> Tensor:
     if not tensor.numel():
         return torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
     storage = tensor.untyped_storage()
-    alias = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), _CPU, storage.nbytes())
+    alias = torch._C._construct_storage_from_data_pointer(
+        storage.data_ptr(), _CPU, storage.nbytes()
+    )
     host = torch.empty(0, dtype=tensor.dtype, device=_CPU)
     return host.set_(alias, tensor.storage_offset(), tensor.shape, tensor.stride())
 

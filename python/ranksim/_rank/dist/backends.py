@@ -100,7 +100,9 @@ def open_all(
         session.refuse(guess)
     made: Backends = {}
     places: dict[str, tuple[int, int, int]] = {}
-    for device in sorted(request.names, reverse=not request.is_tentative):  # a report gives the first one's rules
+    for device in sorted(
+        request.names, reverse=not request.is_tentative
+    ):  # a report gives the first one's rules
         library = "nccl" if request.names[device] in _NCCL_NAMES else "gloo"
         rules = request.rules(library)
         if library not in places:

@@ -154,7 +154,9 @@ class Collectives:
     def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         with self.calls.batch():
             pairs = zip(outputs, inputs, strict=True)
-            return [self._gather_into(output, data, _blocks(opts)) for output, data in pairs], outputs
+            return [
+                self._gather_into(output, data, _blocks(opts)) for output, data in pairs
+            ], outputs
 
     def allgather_coalesced(self, output_lists: Any, inputs: Any, opts: Any = None) -> Any:
         self.calls.require_host_calls(self.calls.rules)
@@ -218,7 +220,9 @@ class Collectives:
     def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         with self.calls.batch():
             pairs = zip(outputs, inputs, strict=True)
-            return [self._scatter_from(out, data, opts, _blocks(opts)) for out, data in pairs], outputs
+            return [
+                self._scatter_from(out, data, opts, _blocks(opts)) for out, data in pairs
+            ], outputs
 
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
         outputs, inputs = _listed(outputs), _listed(inputs)

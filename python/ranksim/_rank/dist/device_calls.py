@@ -55,11 +55,19 @@ class StagedCalls(Calls):
 
     def _own_stream(self, device: torch.device, peer: int | None) -> int:
         if (device, peer) not in self._streams:
-            self._streams[device, peer] = streams.create(device.index, f"the stream of group {self._name}")
+            self._streams[device, peer] = streams.create(
+                device.index, f"the stream of group {self._name}"
+            )
         return self._streams[device, peer]
 
     def _launch(
-        self, kind: str, send: Tensors, recv: Tensors, arguments: Any, device: torch.device, stream: int
+        self,
+        kind: str,
+        send: Tensors,
+        recv: Tensors,
+        arguments: Any,
+        device: torch.device,
+        stream: int,
     ) -> Launch:
         is_root = arguments.get("peer") == self.member
         writes = not (kind == "broadcast" and is_root) and not (
@@ -84,7 +92,12 @@ class StagedCalls(Calls):
         lent = _borrowed(send)
         with streams.unseen():
             return super().post(
-                kind, False, lent, lent if recv is send else _borrowed(recv), launch=launch, **arguments
+                kind,
+                False,
+                lent,
+                lent if recv is send else _borrowed(recv),
+                launch=launch,
+                **arguments,
             )
 
 
@@ -109,7 +122,9 @@ class NcclCalls(StagedCalls):
     def _claim(self, device: torch.device) -> None:
         if device not in self._claimed:
             name, stack = _stacks.call_and_stack(sys._getframe())
-            session.active().client.claim_gpu(self.group, gpus.name_of(device), name or "NCCL", stack)
+            session.active().client.claim_gpu(
+                self.group, gpus.name_of(device), name or "NCCL", stack
+            )
             self._claimed[device] = None
 
     def post(
@@ -123,7 +138,9 @@ class NcclCalls(StagedCalls):
         last = self._last.get(communicator)
         if last is not None and last.stream != stream:  # NCCL runs a communicator's calls in turn
             runtime.device().mark(stream, last.mark)
-        launch = self._last[communicator] = self._launch(kind, send, recv, arguments, device, stream)
+        launch = self._last[communicator] = self._launch(
+            kind, send, recv, arguments, device, stream
+        )
         is_barrier = send is None and recv is None and (blocks or not versions.TELLS_ASYNC_BARRIERS)
         launch.blocks_host = self._blocks_host or is_barrier
         launch.follows = runtime.device().followed_by(launch.mark)
@@ -143,6 +160,8 @@ class NcclCalls(StagedCalls):
         device = tensors[0].device
         if self._bound is not None and device != self._bound:
             self.require(
-                self.rules.problem_with_device(str(device), str(self._bound), is_pickled=is_pickling())
+                self.rules.problem_with_device(
+                    str(device), str(self._bound), is_pickled=is_pickling()
+                )
             )
         return device

@@ -45,7 +45,9 @@ class SimulatedGroup(dist.ProcessGroup):
         if backend.calls.gives_way_to_gpus and torch.cuda.is_initialized() and not is_pickling():
             backend.calls.require(_core.rule_set("nccl").problem_with_device("cpu", "", False))
         if others or device.type not in self._backends:
-            stray = next((each for each in (device, *others) if each.type not in self._backends), None)
+            stray = next(
+                (each for each in (device, *others) if each.type not in self._backends), None
+            )
             shown = (str(stray), "", False) if stray else (str(others[0]), str(device))
             backend.calls.require(backend.calls.rules.problem_with_device(*shown))
         return backend

@@ -82,7 +82,10 @@ def enter_ready_group() -> None:
 def noting_device(original: Any, *args: Any, **kwargs: Any) -> Any:
     """For the functions that take a device_id. They pass on the default group's if they get none."""
     given = inspect.signature(original).bind(*args, **kwargs).arguments
-    _world().device_is_given = getattr(given.get("device_id"), "type", "cuda") == "cuda" and given.get("device_id") is not None
+    _world().device_is_given = (
+        getattr(given.get("device_id"), "type", "cuda") == "cuda"
+        and given.get("device_id") is not None
+    )
     gpus.note_ranks(given.get("world_size", 0))
     if _world().device_is_given and (obstacle := gpus.obstacle()):
         session.refuse(obstacle)
@@ -131,7 +134,9 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     link = session.active()
     if is_default:
         _world().began_on_gpu |= torch.cuda.is_initialized() and gpus.are_shown()
-    request = Request.of(given["backend"], getattr(given.get("backend_options"), "lazy_init", False))
+    request = Request.of(
+        given["backend"], getattr(given.get("backend_options"), "lazy_init", False)
+    )
     if is_default:
         members = list(range(given["group_size"]))
         gpus.note_ranks(len(members))
@@ -159,7 +164,11 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         twin = backends.open_calls(name + "/", members, _ON_HOST, "")
         twin.post("new_group", True, members=list(range(len(members))))
     group = SimulatedGroup(made, name, given.get("group_desc") or "undefined")
-    backends.bind(group, given.get("device_id") or request.own_device(dist.get_rank() if not is_default else given["group_rank"]))
+    backends.bind(
+        group,
+        given.get("device_id")
+        or request.own_device(dist.get_rank() if not is_default else given["group_rank"]),
+    )
     store = dist.PrefixStore(f"{name}/", given["store"])
     _register(group, name, given["backend"], store, tag)
     return group, store

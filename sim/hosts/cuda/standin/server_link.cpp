@@ -1,6 +1,5 @@
 // Passes each step to the server of `ranksim exec`.
 
-
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
@@ -87,8 +86,9 @@ void run_callbacks() {
 }  // namespace
 
 const Advice kAdvice{
-    .kernel_launch = "a kernel launch. If its kernels only check results, turn that off, as -c 0 "
-                     "does in nccl-tests",
+    .kernel_launch =
+        "a kernel launch. If its kernels only check results, turn that off, as -c 0 "
+        "does in nccl-tests",
     .invalid_device = "no such virtual device: raise --ranks"};
 
 std::int64_t ask(DeviceStep step) {

@@ -20,7 +20,9 @@ ON_LOCAL_GPU = "dist.init_process_group('nccl')\ndist.all_reduce(torch.ones(1).c
     [("", "True 4"), ("--nnodes 2", "True 2"), ("--gpus 7", "True 7"), ("--gpus 0", "False 0")],
 )
 def test_a_script_sees_its_gpus_from_its_first_line(simulate, flags, answer):
-    ran = simulate(COUNT + "\ndist.init_process_group('gloo')", *flags.split(), ranks=4, backend=None)
+    ran = simulate(
+        COUNT + "\ndist.init_process_group('gloo')", *flags.split(), ranks=4, backend=None
+    )
     ran.assert_clean()
     assert ran.text.count(f"sees {answer}") == 4
 
@@ -38,7 +40,9 @@ def test_the_global_rank_is_no_device_on_a_second_node(simulate):
 
 def test_ranks_on_one_gpu_are_all_named(simulate):
     body = "dist.init_process_group('nccl', device_id=torch.device('cuda', 0))"
-    simulate(body, ranks=3, backend=None).assert_finds("invalid_call", "ranks 0-2", "GPU 0", "job.py:6")
+    simulate(body, ranks=3, backend=None).assert_finds(
+        "invalid_call", "ranks 0-2", "GPU 0", "job.py:6"
+    )
     simulate(ON_LOCAL_GPU, "--gpus", 1, backend=None).assert_finds("invalid_call", "on one GPU")
     simulate(ON_LOCAL_GPU, "--nnodes", 2, backend=None).assert_clean()
 

@@ -73,15 +73,28 @@ def test_the_tools_of_a_training_script_work(simulate):
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        ("x = torch.ones(1, 1, 1, 1).cuda()\ntorch.cudnn_convolution(x, x, *[[1, 1]] * 3, 1, *[False] * 3)", "cudnn_convolution"),
+        (
+            "x = torch.ones(1, 1, 1, 1).cuda()\ntorch.cudnn_convolution(x, x, *[[1, 1]] * 3, 1, *[False] * 3)",
+            "cudnn_convolution",
+        ),
         ("with torch.cuda.graph(torch.cuda.CUDAGraph()): pass", "cudaStreamBeginCapture"),
-        ("(torch.ones(2).cuda().to_sparse() + torch.ones(2).cuda().to_sparse()).coalesce()", "sparse"),
-        ("import triton\n@triton.jit\ndef double(x): pass\ndouble[(1,)](torch.ones(1).cuda())", "Triton kernel double"),
+        (
+            "(torch.ones(2).cuda().to_sparse() + torch.ones(2).cuda().to_sparse()).coalesce()",
+            "sparse",
+        ),
+        (
+            "import triton\n@triton.jit\ndef double(x): pass\ndouble[(1,)](torch.ones(1).cuda())",
+            "Triton kernel double",
+        ),
     ],
 )
 def test_what_needs_a_real_gpu_is_undecided_by_name(simulate, body, name):
     ran = simulate(body)
-    assert (ran.code, name in ran.report["reason"], "job.py" in ran.report["reason"]) == (3, True, True), ran.text
+    assert (ran.code, name in ran.report["reason"], "job.py" in ran.report["reason"]) == (
+        3,
+        True,
+        True,
+    ), ran.text
 
 
 @pytest.mark.full
@@ -89,3 +102,12 @@ def test_pytorchs_own_samples_of_every_operator(command):
     pytest.importorskip("expecttest")
     ran = command("run", "-n", 1, "--timeout", 600, PROGRAMS / "operator_samples.py")
     ran.assert_clean()
+
+
+def test_libraries_find_triton_absent_and_all_else_as_ever(simulate):
+    body = """
+        import importlib.machinery, torch.utils._triton
+        assert not torch.utils._triton.has_triton_package()
+        assert importlib.machinery.PathFinder().find_spec("numpy")
+    """
+    simulate(body).assert_clean()

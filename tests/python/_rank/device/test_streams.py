@@ -43,7 +43,10 @@ def test_an_allowed_race_lets_the_run_go_on(on_gpus):
         ("time.sleep(1)", True),
         ("side.wait_stream(torch.cuda.current_stream())", True),
         ("torch.cuda.current_stream().synchronize()", True),
-        ("spare = torch.empty(1).cuda(); spare.record_stream(side); del spare; torch.ones(9).cuda()", True),
+        (
+            "spare = torch.empty(1).cuda(); spare.record_stream(side); del spare; torch.ones(9).cuda()",
+            True,
+        ),
         ("torch.cuda.current_stream().wait_stream(side)", False),
         ("side.record_event().wait()", False),
         ("side.synchronize()", False),
@@ -89,11 +92,14 @@ torch.zeros(4, 4, device="cuda")
 """
     on_gpus(SIDE + body.format("")).assert_finds("buffer_race", "record_stream")
     on_gpus(SIDE + body.format("data.record_stream(side)")).assert_clean()
-    on_gpus("dist.all_reduce(torch.ones(4).cuda(), async_op=True)\ntorch.zeros(4, device='cuda')").assert_clean()
+    on_gpus(
+        "dist.all_reduce(torch.ones(4).cuda(), async_op=True)\ntorch.zeros(4, device='cuda')"
+    ).assert_clean()
 
 
 @pytest.mark.parametrize(
-    "step", ["data.item()", "data.cpu()", "data[data > 0]", "data.nonzero()", "torch.cuda.synchronize()"]
+    "step",
+    ["data.item()", "data.cpu()", "data[data > 0]", "data.nonzero()", "torch.cuda.synchronize()"],
 )
 def test_the_host_waits_at_a_sync(on_gpus, step):
     on_gpus(AHEAD.format(step)).assert_finds("deadlock", "barrier", "all_reduce")
@@ -123,7 +129,9 @@ assert torch.cat(parts).tolist() == [2, 2, 2]
 
 
 def test_a_call_that_nobody_meets_is_found_though_no_host_waits(on_gpus):
-    on_gpus("if rank: dist.all_reduce(torch.ones(1).cuda())").assert_finds("missing_rank", "job.py:6")
+    on_gpus("if rank: dist.all_reduce(torch.ones(1).cuda())").assert_finds(
+        "missing_rank", "job.py:6"
+    )
 
 
 def test_a_host_that_never_syncs_gets_right_results(on_gpus):

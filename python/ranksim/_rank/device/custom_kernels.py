@@ -1,6 +1,8 @@
-"""Triton's kernels need a real GPU. Libraries find it absent, and so take their plain paths."""
+"""Kernels from outside PyTorch need a real GPU. Libraries find them absent, and take their plain paths."""
 
+import functools
 import importlib.machinery
+import os
 import sys
 from typing import Any
 
@@ -15,8 +17,9 @@ def _is_wanted_by_user() -> bool:
     return next(filter(None, owners), None) is _stacks.Owner.USER
 
 
-def _find_spec(original: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    return None if name == "triton" and not _is_wanted_by_user() else original(name, *args, **kwargs)
+def _find_spec(original: Any, fullname: str, *args: Any, **kwargs: Any) -> Any:
+    is_hidden = fullname == "triton" and not _is_wanted_by_user()
+    return None if is_hidden else original(fullname, *args, **kwargs)
 
 
 def _refuse_launch(_original: object, kernel: Any, _grid: object) -> None:
@@ -31,5 +34,7 @@ def _refuse_launches() -> None:
 
 def hide() -> None:
     """Call it before torch is imported."""
-    replace(importlib.machinery.PathFinder, "find_spec")(_find_spec)
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # which Transformers would download
+    finder: Any = importlib.machinery.PathFinder
+    finder.find_spec = staticmethod(functools.partial(_find_spec, finder.find_spec))
     after_import("triton.runtime.jit", _refuse_launches)
