@@ -146,7 +146,8 @@ void bind_kernel(nb::module_& module) {
   nb::class_<Setting>(module, "KernelSetting").def(nb::init<LocalDevice&, const nb::object&>());
   nb::class_<Kernel>(module, "Kernel")
       .def(nb::init<Setting&, std::string>(), nb::keep_alive<1, 2>())
-      .def("__call__", &Kernel::call);
+      .def("__call__", &Kernel::call,
+           nb::sig("def __call__(self, *args: object, **kwargs: object) -> object"));
 }
 
 }  // namespace ranksim::python

@@ -283,7 +283,8 @@ void bind_operands(nb::module_& module) {
           "use_torch",
           [](const nb::object& from) { own_torch = std::make_unique<Torch>(from).release(); })
       .def_ro("devices", &Operands::devices)
-      .def_rw("written", &Operands::written)
+      .def_rw("written", &Operands::written,
+              nb::for_getter(nb::sig("def written(self) -> list[tuple[typing.Any, typing.Any]]")))
       .def_prop_ro("has_uses", [](const Operands& self) { return !self.accesses.empty(); })
       .def("note_use", nb::overload_cast<nb::handle, bool>(&Operands::note_use))
       .def("lower", &Operands::lower, "value"_a.none(), "writes"_a)

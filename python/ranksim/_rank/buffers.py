@@ -6,6 +6,7 @@ import torch
 
 from ranksim._rank import session
 from ranksim._rank.state import Range
+from ranksim._rank.subclasses import has_own_dispatch
 
 _PLAIN = "int8 uint8 int32 uint32 int64 uint64 float16 float32 float64 bfloat16 bool float8_e5m2"
 _DTYPES = {getattr(torch, name): name for name in _PLAIN.split()}
@@ -14,12 +15,6 @@ _DTYPES[torch.float8_e4m3fn] = "float8_e4m3"
 
 def has_name(dtype: torch.dtype) -> bool:
     return dtype in _DTYPES
-
-
-def has_own_dispatch(value: object) -> bool:
-    """As a DTensor has, for which even a look at its elements may make a call."""
-    is_tensor = isinstance(value, torch.Tensor)
-    return is_tensor and type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
 
 
 def prepare(tensor: torch.Tensor) -> torch.Tensor:

@@ -7,8 +7,7 @@ import torch
 
 from ranksim import _stacks
 from ranksim._core import Use, Waiter
-from ranksim._rank import buffers, session
-from ranksim._rank.device import runtime
+from ranksim._rank import buffers, runtime, session
 from ranksim._rank.state import Launch, Loan, Range
 
 

@@ -18,8 +18,8 @@ from typing import Any
 
 from ranksim import _core, _hash_seeds
 from ranksim._protocol import RealSettings, SimSettings, needs_hardware
-from ranksim._rank import clock, endings, polling, session
-from ranksim._rank.device import custom_kernels, runtime
+from ranksim._rank import clock, endings, polling, runtime, session
+from ranksim._rank.device import custom_kernels
 from ranksim._rank.patching import after_import, replace
 from ranksim._rank.real_session import AnySession, RealSession
 

@@ -6,9 +6,9 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim._rank import pending, session
+from ranksim._rank import pending, runtime, session
 from ranksim._rank.clues import generators
-from ranksim._rank.device import gpus, runtime
+from ranksim._rank.device import gpus
 from ranksim._rank.dist import groups, work
 from ranksim._rank.patching import replace
 

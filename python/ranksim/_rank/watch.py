@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ranksim._rank import buffers, pending, session
+from ranksim._rank import pending, session
 from ranksim._rank.clues import origins
 from ranksim._rank.patching import replace
+from ranksim._rank.subclasses import has_own_dispatch
 
 # These use no element of their tensors.
 _BLIND = frozenset(
@@ -118,7 +119,7 @@ class _Watch(TorchFunctionMode):
 
 def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
     if isinstance(values, torch.Tensor):
-        is_plain = not buffers.has_own_dispatch(values)
+        is_plain = not has_own_dispatch(values)
         if is_plain and values.layout is torch.strided and torch._C._has_storage(values):
             yield values
     elif isinstance(values, list | tuple):

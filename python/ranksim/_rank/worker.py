@@ -11,9 +11,9 @@ import torch.distributed as dist
 
 from ranksim import _core
 from ranksim._protocol import GPUS_ARE_HIDDEN, Answer, Job, RealSettings, SimSettings, load_payload
-from ranksim._rank import endings, real, session, watch
+from ranksim._rank import endings, real, runtime, session, watch
 from ranksim._rank.clues import generators, leftovers, set_order
-from ranksim._rank.device import gpus, runtime
+from ranksim._rank.device import gpus
 from ranksim._rank.dist import groups
 from ranksim._rank.real_session import RealSession
 

@@ -18,8 +18,11 @@ if IS_REAL:
 import torch  # noqa: E402
 import torch.distributed as dist  # noqa: E402
 
-from ranksim._rank import takeover  # noqa: E402
-from ranksim._rank.device import runtime, streams  # noqa: E402
+from ranksim._rank import (
+    runtime,
+    takeover,
+)
+from ranksim._rank.device import streams  # noqa: E402
 from ranksim._rank.dist.calls import Calls  # noqa: E402
 
 SIZE, RANK = 3, int(os.environ["LOCAL_RANK"])

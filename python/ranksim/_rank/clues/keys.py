@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from ranksim import _stacks
-from ranksim._rank import buffers
 from ranksim._rank.clues import bytecode, parameters
+from ranksim._rank.subclasses import has_own_dispatch
 
 
 class Key(NamedTuple):
@@ -173,7 +173,7 @@ def _is_value(value: object, tensor: torch.Tensor) -> bool:
     """Whether the tensor is this value, or was plainly made from it. Zeros could be anything."""
     if value is None or value is tensor:
         return value is tensor
-    is_opaque = isinstance(value, str) or buffers.has_own_dispatch(value)
+    is_opaque = isinstance(value, str) or has_own_dispatch(value)
     if tensor.numel() > _LARGEST_VALUE or is_opaque or not tensor.any():
         return False
     try:
@@ -205,7 +205,7 @@ def _is_packed_in(values: list[Any], tensor: torch.Tensor) -> bool:
     elements = tensor.flatten()
     return len(set(elements.tolist())) == len(values) and all(
         isinstance(value, numbers.Real | torch.Tensor)
-        and not buffers.has_own_dispatch(value)
+        and not has_own_dispatch(value)
         and _equals(value, element)
         for value, element in zip(values, elements, strict=True)
     )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ranksim import _stacks
-from ranksim._rank import buffers
+from ranksim._rank.subclasses import has_own_dispatch
 
 _MOST_FRAMES = 24
 
@@ -66,7 +66,7 @@ def _is(state: object, tensor: torch.Tensor) -> bool:
 
 
 def _equals(state: object, tensor: torch.Tensor) -> bool:
-    if buffers.has_own_dispatch(state) or buffers.has_own_dispatch(tensor):
+    if has_own_dispatch(state) or has_own_dispatch(tensor):
         return False
     if isinstance(state, torch.Tensor):
         return state.dtype == tensor.dtype and state.layout is torch.strided and state.equal(tensor)

@@ -10,9 +10,9 @@ import torch
 
 from ranksim import _core, _stacks
 from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN
-from ranksim._rank import session
+from ranksim._rank import runtime, session
 from ranksim._rank.clues import generators
-from ranksim._rank.device import registry, runtime, streams
+from ranksim._rank.device import registry, streams
 from ranksim._rank.patching import replace
 
 _RUNTIMES = ("12", "13")

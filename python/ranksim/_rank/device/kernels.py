@@ -11,8 +11,8 @@ from torch.utils import _pytree
 
 from ranksim import _core
 from ranksim._core import Operands
-from ranksim._rank import session
-from ranksim._rank.device import operators, runtime, streams
+from ranksim._rank import runtime, session
+from ranksim._rank.device import operators, streams
 from ranksim._rank.device.tensors import HOST
 
 # By operator, the arguments that may be on another device.

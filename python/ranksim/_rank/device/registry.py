@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from ranksim import _core, _stacks
-from ranksim._rank.device import kernels, runtime, streams
+from ranksim._rank import runtime
+from ranksim._rank.device import kernels, streams
 from ranksim._rank.patching import replace
 
 # Like the views, these launch nothing.

@@ -12,8 +12,7 @@ import torch
 
 from ranksim import _core, _stacks
 from ranksim._core import Operands, Waiter
-from ranksim._rank import pending, session
-from ranksim._rank.device import runtime
+from ranksim._rank import pending, runtime, session
 from ranksim._rank.patching import replace
 from ranksim._rank.state import Launch
 
@@ -35,7 +34,7 @@ class _Labels:
         name, stream, stack = list(self.numbers)[origin]
         unnamed = "the default stream" if stream < _core.MOST_GPUS else "a stream of PyTorch's"
         frames = [(_stacks.text_of(file), *rest) for file, *rest in stack]
-        return name, self.streams.get(stream, unnamed), frames, writes  # type: ignore[return-value]
+        return name, self.streams.get(stream, unnamed), frames, writes
 
 
 thread = _Thread()

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from ranksim import _core, _stacks
-from ranksim._rank import pending, session
-from ranksim._rank.device import gpus, runtime, streams
+from ranksim._rank import pending, runtime, session
+from ranksim._rank.device import gpus, streams
 from ranksim._rank.device.tensors import borrowed
 from ranksim._rank.dist import versions
 from ranksim._rank.dist.calls import MESSAGES, Calls, Tensors, is_pickling

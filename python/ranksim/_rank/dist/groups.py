@@ -11,8 +11,8 @@ import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _core
-from ranksim._rank import session
-from ranksim._rank.device import gpus, runtime
+from ranksim._rank import runtime, session
+from ranksim._rank.device import gpus
 from ranksim._rank.dist import backends, versions
 from ranksim._rank.dist.backends import Request
 from ranksim._rank.dist.calls import Calls

@@ -9,8 +9,8 @@ import torch.distributed as dist
 
 from ranksim import _stacks
 from ranksim._core import Waiter
-from ranksim._rank import pending, session
-from ranksim._rank.device import runtime, streams
+from ranksim._rank import pending, runtime, session
+from ranksim._rank.device import streams
 from ranksim._rank.state import Launch, Loan
 
 

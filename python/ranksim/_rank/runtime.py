@@ -15,7 +15,7 @@ _ALLOCATOR_SETTINGS = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
 # PyTorch asks once for the count of devices, and may do so before it is known.
 USUAL_MOST_GPUS = 16
 
-# What the runtime calls back. streams.py adds the rest.
+# What the runtime calls back. device/streams.py adds the rest.
 host = types.SimpleNamespace(serve_other=lambda step: session.refuse(step.name))
 
 
