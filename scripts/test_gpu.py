@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs every twin, generated programs and the correct GPU scripts on real NCCL, and lists where it and the model disagree.
+"""Runs twins, generated programs and GPU scripts on real NCCL, and lists where the model disagrees.
 
 It builds the runner in build/gpu with no network. Exit codes: 0 they agree; 1 they do not; 3 it could not check.
 """

@@ -28,7 +28,8 @@ def run(
     """Runs `body()` on each rank, and returns what each returned.
 
     Every rank is a fresh process in which the default group is ready, and with device="cuda" its
-    own virtual GPU is the current one. Raises Failure or Undecided. A warning of the simulator's becomes a Python warning.
+    own virtual GPU is the current one. Raises Failure or Undecided.
+    A warning of the simulator's becomes a Python warning.
     """
     __tracebackhide__ = True
     if not callable(body):

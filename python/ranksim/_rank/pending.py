@@ -23,7 +23,8 @@ def add(loan: Loan) -> None:
     _by_ticket().setdefault(loan.ticket, []).append(loan)
     if loan.launch is not None:  # its stream sees each use of its memory
         runtime.device().add_call(loan.ticket, loan.launch.mark)
-        return _hold_tensors(loan.launch)
+        _hold_tensors(loan.launch)
+        return
     for tensor, lent in loan.watched:
         storage = tensor.untyped_storage()
         loan.storages[storage.data_ptr()] = storage

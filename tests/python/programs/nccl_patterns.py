@@ -18,10 +18,7 @@ if IS_REAL:
 import torch  # noqa: E402
 import torch.distributed as dist  # noqa: E402
 
-from ranksim._rank import (
-    runtime,
-    takeover,
-)
+from ranksim._rank import runtime, takeover  # noqa: E402
 from ranksim._rank.device import streams  # noqa: E402
 from ranksim._rank.dist.calls import Calls  # noqa: E402
 

@@ -33,7 +33,7 @@ class _Labels:
     def describe(self, origin: int, writes: bool) -> tuple[str, str, _stacks.Stack, bool]:
         name, stream, stack = list(self.numbers)[origin]
         unnamed = "the default stream" if stream < _core.MOST_GPUS else "a stream of PyTorch's"
-        frames = [(_stacks.text_of(file), *rest) for file, *rest in stack]
+        frames = [(_stacks.text_of(each[0]), *each[1:]) for each in stack]
         return name, self.streams.get(stream, unnamed), frames, writes
 
 
@@ -52,7 +52,7 @@ def unseen() -> Iterator[None]:
 
 
 def current(device: int) -> int:
-    return torch._C._cuda_getCurrentRawStream(device) or device  # type: ignore[no-any-return]
+    return torch._C._cuda_getCurrentRawStream(device) or device
 
 
 def create(device: int, name: str) -> int:
