@@ -14,19 +14,24 @@ namespace {
 using server::DeviceStep;
 using torch::LocalDevice;
 
-// Python's errors must get through PyTorch, which knows only its own kind of them.
 template <class Result, class... Arguments>
 Result call_host(const nb::object& host, const char* name, Arguments&&... arguments) {
   const nb::gil_scoped_acquire held;
-  try {
-    return nb::cast<Result>(host.attr(name)(std::forward<Arguments>(arguments)...));
-  } catch (const nb::python_error& error) {
-    throw std::runtime_error(nb::str(error.value()).c_str());
-  }
+  return nb::cast<Result>(host.attr(name)(std::forward<Arguments>(arguments)...));
 }
 
 // It is never destroyed, since PyTorch calls the runtime from its static destructors.
 LocalDevice* own_device = nullptr;
+
+// Python's errors must get through PyTorch, which does not know nanobind's form of them.
+std::int64_t serve(const DeviceStep& step) {
+  try {
+    return own_device->serve(step);
+  } catch (const nb::python_error& error) {
+    const nb::gil_scoped_acquire held;
+    throw std::runtime_error(nb::str(error.value()).c_str());
+  }
+}
 
 // Puts the stand-in in front of the CUDA runtime, for all that is loaded from now on.
 LocalDevice* load_device(const std::string& standin, const nb::object& given) {
@@ -46,8 +51,7 @@ LocalDevice* load_device(const std::string& standin, const nb::object& given) {
     return call_host<std::int64_t>(*host, "serve_other", step);
   };
   own_device = std::make_unique<LocalDevice>(LocalDevice::Host{wait, copy, other}).release();
-  reinterpret_cast<void (*)(server::ServeStep)>(dlsym(library, "ranksim_serve_with"))(
-      [](const DeviceStep& step) { return own_device->serve(step); });
+  reinterpret_cast<void (*)(server::ServeStep)>(dlsym(library, "ranksim_serve_with"))(&serve);
   return own_device;
 }
 

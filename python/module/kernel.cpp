@@ -11,7 +11,7 @@ namespace {
 
 using torch::LocalDevice;
 
-// Finds the innermost frame of the user's own.
+// Finds the innermost frame of the user's own, or else the innermost function.
 class OwnLines {
  public:
   using Line = std::pair<const PyObject*, int>;  // a code object and an instruction
@@ -19,6 +19,7 @@ class OwnLines {
   explicit OwnLines(nb::object is_own_file) : is_own_file_(std::move(is_own_file)) {}
 
   Line find() {
+    Line innermost{};
     for (auto frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
          frame.is_valid() && !frame.is_none(); frame = frame.attr(back_)) {
       const nb::object code = nb::steal(reinterpret_cast<PyObject*>(
@@ -29,8 +30,9 @@ class OwnLines {
         known = codes_.try_emplace(code.ptr(), code, is_own).first;
       }
       if (known->second.second) return {code.ptr(), nb::cast<int>(frame.attr(instruction_))};
+      if (innermost.first == nullptr) innermost = {code.ptr(), -1};
     }
-    return {};
+    return innermost;
   }
 
  private:
@@ -48,12 +50,13 @@ struct Setting {
         raw_stream(from.attr("raw_stream")),
         number_of(from.attr("number_of")),
         settle(from.attr("settle")),
+        narrows_on_host(from.attr("narrows_on_host")),
         thread(from.attr("thread")),
         without_overrides(from.attr("without_overrides")) {}
 
   LocalDevice& device;
   OwnLines lines;
-  nb::object describe, raw_stream, number_of, settle, thread, without_overrides;
+  nb::object describe, raw_stream, number_of, settle, narrows_on_host, thread, without_overrides;
   nb::str enter{"__enter__"}, exit{"__exit__"}, is_unseen{"is_unseen"};
 };
 
@@ -89,7 +92,9 @@ class Kernel {
 
   // Null if it is not, and then nothing has happened.
   nb::object run_if_plain(const nb::args& args, const nb::kwargs& kwargs) {
-    if (on_host_.is_none() || setting_.thread.attr(setting_.is_unseen).is(Py_True)) return {};
+    if (on_host_.is_none() || setting_.thread.attr(setting_.is_unseen).is(Py_True) ||
+        setting_.narrows_on_host().is(Py_True))
+      return {};
     for (const std::size_t place : needs_tensor_at_) {
       if (place < args.size() && !args[place].is_none() && !Operands::is_tensor(args[place]))
         return {};

@@ -14,7 +14,7 @@ NO_RANK = -1
 
 # Variables, so that they reach the processes that a script starts.
 GPUS = "RANKSIM_GPUS"  # how many virtual ones a node has, if not one for each of its ranks
-GPUS_ARE_HIDDEN = "RANKSIM_HIDES_GPUS"  # until the program uses one all the same
+GPUS_ARE_HIDDEN = "RANKSIM_HIDES_GPUS"  # from a program that asks, though it may use them
 
 
 class Form(enum.Enum):

@@ -58,7 +58,8 @@ Problem problem_with_device(const RuleSet& set, const Placement& given) {
   }
   return fmt::format(
       "with a tensor on {}, where the call is on {}\nEach rank needs a GPU of its own. Call "
-      "torch.cuda.set_device first, and make its tensors there.",
+      "torch.cuda.set_device first, and make its tensors there. If that is not the local rank's "
+      "GPU, also give init_process_group its device_id.",
       given.tensor, given.expected);
 }
 

@@ -95,8 +95,8 @@ std::vector<fs::path> list_json_files(const fs::path& folder) {
        entry.increment(error)) {
     if (entry->path().extension() == ".json") paths.push_back(entry->path());
   }
-  const bool absent =
-      error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
+  // By number, since torch 2.6 brings a second copy of the categories into the process.
+  const bool absent = error.value() == ENOENT || error.value() == ENOTDIR;
   if (error && !absent)
     throw InputError(fmt::format("cannot read {}: {}", folder.string(), error.message()));
   std::sort(paths.begin(), paths.end());

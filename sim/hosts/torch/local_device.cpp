@@ -23,8 +23,10 @@ constexpr std::size_t kLongestBacklog = 4096;
 constexpr std::size_t kMostPendingCalls = 256;
 
 // PyTorch's allocator asks about events all the time. If it were told that they are done, its luck
-// would hide races. So an event is done when the host has waited for it, or has asked this often.
+// would hide races. So an event is done only when the host has waited for it, or plainly polls: it
+// has asked this often, or this often with no launch between.
 constexpr std::size_t kQueriesToBePolling = 4096;
+constexpr std::size_t kIdleQueriesToBePolling = 32;
 
 bool share_memory(const model::Streams::Work& one, const model::Streams::Work& other) {
   return std::ranges::any_of(one.accesses, [&](const auto& access) {
@@ -49,6 +51,7 @@ void LocalDevice::ensure_stream(model::StreamId stream) {
 LocalDevice::Launched LocalDevice::launch(model::StreamId stream, Accesses accesses) {
   limit_backlog(stream);
   const std::lock_guard lock(mutex_);
+  ++launches_;
   Launched launched{std::make_shared<Streams::Work>(Streams::Work{std::move(accesses)}), {}, {}};
   static_cast<void>(streams_.enqueue(launched.work, {stream}, [&](const Streams::Race& race) {
     // Only between kernels is a block that the allocator has given out again left alone.
@@ -189,7 +192,10 @@ bool LocalDevice::await_event(const DeviceStep& step) {
   Event& event = events_[step.handle];
   const Streams::Handle work = event.recorded;
   if (!work || streams_.knows(*work)) return true;
-  if (step.is_poll() && !is_polling && ++event.queries < kQueriesToBePolling) return false;
+  if (std::exchange(event.asked_at_launch, launches_) != launches_) event.idle_queries = 0;
+  if (step.is_poll() && !is_polling && ++event.queries < kQueriesToBePolling &&
+      ++event.idle_queries < kIdleQueriesToBePolling)
+    return false;
   lock.unlock();
   return await(work, step.is_poll());
 }

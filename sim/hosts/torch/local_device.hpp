@@ -81,6 +81,8 @@ class LocalDevice {
   struct Event {
     Streams::Handle recorded;
     std::size_t queries = 0;
+    std::size_t idle_queries = 0;
+    std::uint64_t asked_at_launch = 0;
   };
 
   struct Allocation {
@@ -105,6 +107,7 @@ class LocalDevice {
   std::map<std::uint64_t, Event> events_;
   std::map<std::uintptr_t, Allocation, std::greater<>> allocations_;
   std::uint64_t handles_ = 0;
+  std::uint64_t launches_ = 0;
 };
 
 }  // namespace ranksim::torch

@@ -137,3 +137,9 @@ def test_a_mesh_picks_the_gpu_and_its_shards_are_left_alone(simulate, before):
     ran = simulate(body, backend=None)
     ran.assert_clean()
     assert ran.report["rules"] == "nccl"
+
+
+def test_a_lazy_groups_barrier_is_on_the_gpu_that_it_names(simulate, monkeypatch):
+    monkeypatch.setenv("TORCH_DIST_USE_NCCL2", "0")
+    body = "dist.barrier(device_ids=[rank + 1])\ndist.all_reduce(torch.ones(1).cuda(rank + 1))"
+    simulate(body, "--gpus", 3, backend="nccl").assert_clean()

@@ -15,7 +15,7 @@ from ranksim._rank.clues import generators
 from ranksim._rank.device import registry, streams
 from ranksim._rank.patching import replace
 
-_RUNTIMES = ("12", "13")
+_FITS_STAND_IN = (torch.version.cuda or "").startswith(("12.", "13."))
 _FEWEST_GUESSED = 2
 
 # Holds the most ranks that a script without a launcher has been seen to start.
@@ -35,7 +35,7 @@ asked = Questions()
 
 def obstacle() -> str | None:
     """Why a program can have no virtual GPU, if it cannot."""
-    if (torch.version.cuda or "").partition(".")[0] not in _RUNTIMES:
+    if not _FITS_STAND_IN:
         return (
             f"CUDA, with torch {torch.__version__}. Virtual GPUs need a build of torch for CUDA 12 or "
             "13, though no GPU: pip install --force-reinstall torch"
@@ -76,14 +76,14 @@ class _Visible:
     """The numbers of the GPUs on the node, by device index. CUDA reads the list once."""
 
     def __init__(self) -> None:
-        self._frozen = False
+        self.frozen = False
         self._listed: list[int] | None = None
 
     def freeze(self) -> None:
-        self._listed, self._frozen = _listed(), True
+        self._listed, self.frozen = _listed(), True
 
     def listed(self) -> list[int] | None:
-        return self._listed if self._frozen else _listed()
+        return self._listed if self.frozen else _listed()
 
     def known_count(self) -> int | None:
         listed = self.listed()
@@ -96,6 +96,13 @@ _visible = _Visible()
 def count() -> int:
     known = _visible.known_count()
     return min(_guessed_count() if known is None else known, _core.MOST_GPUS)
+
+
+def for_rank(rank: int) -> torch.device:
+    """The one that PyTorch takes for a group that is given none."""
+    if not count():
+        raise RuntimeError("NCCL needs a GPU, and CUDA_VISIBLE_DEVICES shows none")
+    return torch.device("cuda", rank % count())
 
 
 def name_of(device: torch.device) -> str:
@@ -119,7 +126,8 @@ def _is_from_outside_torch() -> bool:
 
 
 def _are_hidden() -> bool:
-    return GPUS_ARE_HIDDEN in os.environ
+    """Once a program has used one all the same, torch needs the truth. The program's answer stays."""
+    return GPUS_ARE_HIDDEN in os.environ and (not _visible.frozen or _is_from_outside_torch())
 
 
 def are_shown() -> bool:
@@ -154,7 +162,6 @@ def enter_process() -> None:
 
 
 def _start(original: Any) -> None:
-    os.environ.pop(GPUS_ARE_HIDDEN, None)
     _visible.freeze()
     if (_visible.known_count() or 0) > _core.MOST_GPUS:
         session.refuse(
@@ -181,7 +188,7 @@ def install() -> None:
     replace(torch.cuda, "device_count")(_device_count)
     replace(torch._C, "_cuda_getDeviceCount", may_lack=True)(_device_count)
     replace(sys.modules["torch.multiprocessing.spawn"], "start_processes")(_start_processes)
-    if (torch.version.cuda or "").partition(".")[0] in _RUNTIMES:
+    if _FITS_STAND_IN:
         replace(torch._C, "_cuda_init")(_start)
         streams.prepare()
         registry.turn_off_gpu_libraries()

@@ -1,6 +1,7 @@
 """Runs a CUDA operator as the CPU's kernel, on the same memory and at once."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -34,6 +35,7 @@ _ONE_BY_ONE = torch._C.DispatchKeySet(
     torch._C.DispatchKey.CPU
 )  # which has no fused kernel for lists
 _NARROW = (torch.float16, torch.bfloat16)
+narrows_on_host = functools.partial(torch.is_autocast_enabled, "cpu")
 _drawing = threading.RLock()
 
 
@@ -66,6 +68,9 @@ class Operator:
         self.plain_form = None if is_special else self._run
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if narrows_on_host():  # which must not reach a GPU's tensors
+            with torch.autocast("cpu", enabled=False):
+                return self.run(args, kwargs)
         operands = Operands(self._may_resize)
         host_args = [*map(operands.lower, args, self.writes)]
         host_kwargs = kwargs and {k: operands.lower(v, k in self._outs) for k, v in kwargs.items()}

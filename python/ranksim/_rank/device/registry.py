@@ -35,6 +35,7 @@ def _setting() -> _core.KernelSetting:
         number_of=lambda name, stream: streams.number_of((name, stream, streams.own_line())),
         raw_stream=torch._C._cuda_getCurrentRawStream,
         settle=streams.settle,
+        narrows_on_host=kernels.narrows_on_host,
         thread=streams.thread,
         without_overrides=torch._C.DisableTorchFunction,
     )

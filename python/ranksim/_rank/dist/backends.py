@@ -76,7 +76,7 @@ class Request:
         """The one that it takes if it is given none."""
         if self.library != "nccl" or not self.is_eager():
             return None
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", rank)) % gpus.count())
+        return gpus.for_rank(int(os.environ.get("LOCAL_RANK", rank)))
 
 
 def _open(key: str, members: list[int], rules: _core.RuleSet, shown: str) -> tuple[int, int, int]:

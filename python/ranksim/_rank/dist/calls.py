@@ -41,6 +41,9 @@ class Calls:
             )
             self.is_connected = True
 
+    def barrier(self, blocks: bool, device_ids: list[int]) -> Loan:
+        return self.post("barrier", blocks)
+
     def wait_for_all(self) -> None:
         """For the calls that are on streams."""
 

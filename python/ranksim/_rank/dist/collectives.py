@@ -255,7 +255,7 @@ class Collectives:
     alltoall_base = all_to_all_single
 
     def barrier(self, opts: Any = None, **_: Any) -> Any:
-        return [self.calls.post("barrier", _blocks(opts))], []
+        return [self.calls.barrier(_blocks(opts), getattr(opts, "device_ids", []))], []
 
     # ---- Messages ----
 

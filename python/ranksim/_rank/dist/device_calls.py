@@ -131,6 +131,17 @@ class NcclCalls(StagedCalls):
         self, kind: str, blocks: bool, send: Tensors = None, recv: Tensors = None, **arguments: Any
     ) -> Loan:
         device = self._device_of(_listed(send) + _listed(recv))
+        return self._post_on(device, kind, blocks, send, recv, arguments)
+
+    def _post_on(
+        self,
+        device: torch.device,
+        kind: str,
+        blocks: bool,
+        send: Tensors,
+        recv: Tensors,
+        arguments: Any,
+    ) -> Loan:
         self._claim(device)
         is_pair = self.pairs_peers and kind in MESSAGES and not session.active().run.open_batches
         communicator = device, arguments.get("peer") if is_pair else None
@@ -153,10 +164,15 @@ class NcclCalls(StagedCalls):
         for launch in self._last.values():
             runtime.device().wait(launch.mark, False)
 
+    def barrier(self, blocks: bool, device_ids: list[int]) -> Loan:
+        named = [torch.device("cuda", index) for index in device_ids]
+        known = self._bound or next(iter([*named, *self._claimed]), None)
+        device = known or gpus.for_rank(session.active().rank or 0)
+        return self._post_on(device, "barrier", blocks, None, None, {})
+
     def _device_of(self, tensors: list[torch.Tensor]) -> torch.device:
         if not tensors:
-            guess = torch.device("cuda", (session.active().rank or 0) % gpus.count())
-            return self._bound or next(iter(self._claimed), guess)
+            return self._bound or torch.device("cuda", torch.cuda.current_device())
         device = tensors[0].device
         if self._bound is not None and device != self._bound:
             self.require(

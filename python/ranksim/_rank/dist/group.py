@@ -1,5 +1,6 @@
 """A ProcessGroup on the simulator, which hands each call to the back end for its tensors' device."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -102,7 +103,7 @@ class SimulatedGroup(dist.ProcessGroup):
         self.calls.bracket(starts=True)
 
     def _end_coalescing(self, device: object) -> Work:
-        return Work(pending.loans_of(self.calls.bracket(starts=False)), [])
+        return Work(pending.loans_of(self.calls.bracket(starts=False)), []).kept_for_torch()
 
 
 def _entry(method: Callable[..., Any]) -> Callable[..., Work]:
@@ -112,7 +113,10 @@ def _entry(method: Callable[..., Any]) -> Callable[..., Work]:
         with torch._C.DisableTorchFunction():
             backend = group.backend_for([*args, *kwargs.values()])
             loans, outputs = method(backend.collectives, *args, **kwargs)
-            return FINISHED if len(loans) == 1 and loans[0].blocked else Work(loans, outputs)
+        if len(loans) == 1 and loans[0].blocked:
+            return FINISHED
+        is_from_python = sys._getframe(1).f_globals is vars(dist.distributed_c10d)
+        return Work(loans, outputs) if is_from_python else Work(loans, outputs).kept_for_torch()
 
     return enter
 

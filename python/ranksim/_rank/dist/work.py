@@ -18,13 +18,14 @@ class Work(dist.Work):
     def __init__(self, loans: list[Loan], outputs: list[torch.Tensor]) -> None:
         super().__init__()
         self._loans, self._outputs = loans, outputs
-        if not all(loan.settled and loan.launch is None for loan in loans):
-            session.active().works.append(self)
+
+    def kept_for_torch(self) -> "Work":
+        """For a caller in C++, which holds only that half of it."""
+        session.active().works.append(self)
+        return self
 
     @staticmethod
     def of_all(works: list["Work"]) -> "Work":
-        for each in works:
-            each._let_go()
         loans = [loan for each in works for loan in each._loans]
         return Work(loans, [output for each in works for output in each._outputs])
 

@@ -105,6 +105,7 @@ def test_functions_get_gpus_only_if_they_ask():
         return torch.cuda.is_available() and (torch.ones(1).cuda().device.index, dist.get_backend())
 
     assert ranksim.run(place) == [False, False]
+    assert ranksim.run(lambda: torch.ones(1).cuda().item() and place()) == [False, False]
     assert ranksim.run(place, device="cuda") == [(0, "nccl"), (1, "nccl")]
     with pytest.raises(ValueError, match="cpu or cuda"):
         ranksim.run(place, device="tpu")

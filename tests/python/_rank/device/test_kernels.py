@@ -25,6 +25,8 @@ def test_awkward_operands_give_what_the_cpu_gives(simulate):
             torch.testing.assert_close(step(rows.cuda()), step(rows), check_device=False)
         narrow = rows.cuda().half()
         assert torch.nn.functional.avg_pool3d(narrow[None, None], 1).equal(narrow[None, None])
+        with torch.autocast("cpu"):
+            assert (rows.cuda() @ rows.cuda().T).dtype is torch.float32
         with torch.inference_mode():
             narrow.add_(1)
         assert narrow.add_(1).sum() == 27

@@ -142,3 +142,22 @@ def test_a_host_that_never_syncs_gets_right_results(on_gpus):
         assert parts.eq(9002).all()
     """
     on_gpus(body).assert_clean()
+
+
+def test_a_poll_of_the_generic_event_comes_true(on_gpus):
+    body = """
+        dist.all_reduce(torch.ones(1).cuda())
+        (event := torch.Event("cuda")).record()
+        assert any(event.query() or time.sleep(0.1) for _ in range(100))
+    """
+    on_gpus(body).assert_clean()
+
+
+def test_a_call_lets_go_of_its_tensors_once_the_host_has_seen_it_end(on_gpus):
+    body = """
+        for _ in range(20):
+            dist.all_reduce(torch.ones(1024).cuda(), async_op=True)
+            torch.cuda.synchronize()
+        assert torch.cuda.memory_allocated() <= 2 * 4096
+    """
+    on_gpus(body).assert_clean()
