@@ -24,6 +24,8 @@ def run(command, row, *arguments):
     for word, package in HEAVY.items():
         if word in row["name"]:
             pytest.importorskip(package)
+    if row["name"] == "ok_pipeline":
+        pytest.importorskip("torch", "2.7", "older schedules do not scale their gradients")
     ranks = () if row["ranks"] == "spawn" else ("-n", row["ranks"])
     return command("run", *ranks, row["file"], *arguments)
 

@@ -145,14 +145,15 @@ class NcclCalls(StagedCalls):
         self._claim(device)
         is_pair = self.pairs_peers and kind in MESSAGES and not session.active().run.open_batches
         communicator = device, arguments.get("peer") if is_pair else None
-        stream = streams.current(device.index) if blocks else self._own_stream(*communicator)
+        is_inline = blocks and versions.TELLS_BLOCKING_CALLS
+        stream = streams.current(device.index) if is_inline else self._own_stream(*communicator)
         last = self._last.get(communicator)
         if last is not None and last.stream != stream:  # NCCL runs a communicator's calls in turn
             runtime.device().mark(stream, last.mark)
         launch = self._last[communicator] = self._launch(
             kind, send, recv, arguments, device, stream
         )
-        is_barrier = send is None and recv is None and (blocks or not versions.TELLS_ASYNC_BARRIERS)
+        is_barrier = send is None and recv is None and (blocks or not versions.TELLS_BLOCKING_CALLS)
         launch.blocks_host = self._blocks_host or is_barrier
         launch.follows = runtime.device().followed_by(launch.mark)
         loan = self._post_borrowed(kind, send, recv, launch, arguments)

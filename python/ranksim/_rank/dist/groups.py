@@ -95,13 +95,13 @@ def noting_device(original: Any, *args: Any, **kwargs: Any) -> Any:
         _world().device_is_given = False
 
 
-def noting_mesh(original: Any, mesh: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+def noting_mesh(original: Any, made: Any, /, device_type: str, *args: Any, **kwargs: Any) -> None:
     """A mesh makes the default group if there is none, and names no back end for it."""
     if device_type == "cuda" and not dist.is_initialized():
         if obstacle := gpus.obstacle():
             session.refuse(obstacle)
         _world().began_on_gpu = True
-    original(mesh, device_type, *args, **kwargs)
+    original(made, device_type, *args, **kwargs)
 
 
 def _enter_default_group(rank: int, size: int, request: Request) -> None:

@@ -14,8 +14,8 @@ FIRST_WITH_EAGER_NCCL = (2, 16)
 
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
 
-# Where it does not, the host waits for each.
-TELLS_ASYNC_BARRIERS = hasattr(getattr(dist, "BarrierOptions", None), "asyncOp")
+# In older releases every call on NCCL joins its group's stream, and the host waits for every barrier.
+TELLS_BLOCKING_CALLS = hasattr(getattr(dist, "BarrierOptions", None), "asyncOp")
 
 _SUPPORTED = "ranksim supports torch {}.{} to {}.{}".format(*OLDEST, *NEWEST_TRIED)
 
