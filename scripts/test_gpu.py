@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "gpu"
 PACKAGES = ROOT / "offline"  # see `make offline`
 SCRIPTS = ROOT / "tests" / "python" / "scripts" / "gpu"
+TORCHRUN = ["torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
 
 DISAGREES, UNCHECKED = 1, 3
 LONGEST_S = 570
@@ -103,13 +104,13 @@ def validate(setting: Setting, given: argparse.Namespace, longest_s: float) -> d
     return written
 
 
-def run_scripts(gpus: int, stand_ins: bool) -> tuple[list[list[str]], list[list[str]]]:
+def torch_has_gpu() -> bool:
+    probe = [sys.executable, "-c", "import torch; torch.ones(1).cuda()"]
+    return subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def run_scripts(gpus: int, launcher: list[str]) -> tuple[list[list[str]], list[list[str]]]:
     """The rows of those that were skipped, and of those that failed. Each asserts its own results."""
-    launcher = ["ranksim", "run"] if stand_ins else ["torch.distributed.run", "--standalone"]
-    launcher += ["--local-addr", "127.0.0.1"]
-    probe = "import ranksim, torch" if stand_ins else "import torch; torch.ones(1).cuda()"
-    if subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode:
-        return [["", "the PyTorch scripts", "clean", "this Python cannot run them"]], []
     skipped, failed = [], []
     for row in csv.DictReader((SCRIPTS / "truth.tsv").read_text().splitlines(), delimiter="\t"):
         script, starts_own = SCRIPTS / f"{row['name']}.py", row["ranks"] == "spawn"
@@ -121,13 +122,8 @@ def run_scripts(gpus: int, stand_ins: bool) -> tuple[list[list[str]], list[list[
             skipped.append([*shown, f"needs {lacks[0] if lacks else 'more GPUs'}"])
             continue
         print(f"== {script.name}", flush=True)
-        words = ["-m", *launcher, *([] if starts_own else ["--nproc-per-node", str(ranks)])]
-        words = [
-            sys.executable,
-            *([] if starts_own and not stand_ins else words),
-            script,
-            "--fixed",
-        ]
+        start = [] if starts_own else ["-m", *launcher, "--nproc-per-node", str(ranks)]
+        words = [sys.executable, *start, script, "--fixed"]
         # Unlike the timeout of `run`, this one lets torchrun end its ranks.
         status = subprocess.run(["timeout", str(LONGEST_SCRIPT_S), *words]).returncode
         if status:
@@ -157,7 +153,7 @@ def main() -> int:
     parser.add_argument("--stand-ins", action="store_true", help="try this script with no GPU")
     given = parser.parse_args()
     began = time.monotonic()
-    gpus = 1 if given.stand_ins else count_gpus()
+    gpus = 0 if given.stand_ins else count_gpus()
     stand_ins = [Setting("one stand-in", 1), Setting("3 stand-ins", 3)]
     settings = stand_ins if given.stand_ins else settings_for(gpus)
     given.runner = (given.runner or build()).resolve()
@@ -167,7 +163,12 @@ def main() -> int:
         left_s = began + LONGEST_S - time.monotonic() - LEAST_FOR_SETTING_S * (len(settings) - done)
         reports.append((setting, validate(setting, given, max(left_s, LEAST_FOR_SETTING_S))))
     runs = [(setting, run) for setting, report in reports for run in report.get("runs", ())]
-    skipped, failed = run_scripts(gpus, given.stand_ins)
+    skipped: list[list[str]] = []
+    failed: list[list[str]] = []
+    if not given.stand_ins and torch_has_gpu():
+        skipped, failed = run_scripts(gpus, TORCHRUN)
+    elif not given.stand_ins:
+        skipped = [["", "the PyTorch scripts", "clean", "this Python has no torch that sees a GPU"]]
     failed += [row_of(*each) for each in runs if each[1]["status"] == "failed"]
     skipped += [row_of(*each) for each in runs if each[1]["status"] == "skipped"]
     print_table("Skipped", skipped)

@@ -96,6 +96,7 @@ void bind_device(nb::module_& module) {
       .def("add_call", [](LocalDevice& self, model::Ticket ticket,
                           const Mark& point) { self.add_call(ticket, point.work); })
       .def("settle", &LocalDevice::settle)
+      .def("watch_reuse_on", &LocalDevice::watch_reuse_on)
       .def("forgo", &LocalDevice::forgo)
       .def("reset", &LocalDevice::reset);
 }

@@ -255,7 +255,7 @@ std::tuple<Mark, LocalDevice::Tickets, PyRace> Operands::launch(LocalDevice& dev
                                                                 bool is_kernel) {
   for (Access& access : accesses) {
     access.origin = origin;
-    access.is_kernel = is_kernel;
+    access.excuses_reuse = is_kernel;
   }
   LocalDevice::Launched launched = device.launch(stream, std::exchange(accesses, {}));
   PyRace found;

@@ -23,12 +23,12 @@ void bind_rules(nb::module_& module) {
       .def(
           "problem_with_device",
           [](const RuleSet& self, std::string_view tensor, std::string_view expected,
-             bool is_carried, bool is_message, bool is_pickled) {
+             bool is_carried, bool is_message, bool is_pickled, bool is_bound) {
             return model::torch::problem_with_device(
-                self, {tensor, expected, is_carried, is_message, is_pickled});
+                self, {tensor, expected, is_carried, is_message, is_pickled, is_bound});
           },
           "tensor"_a, "expected"_a = "", "is_carried"_a = true, "is_message"_a = false,
-          "is_pickled"_a = false);
+          "is_pickled"_a = false, "is_bound"_a = false);
   module.def("rule_set",
              [](std::string_view name) { return model::rule_set(named(name, Rules::gloo)); });
   module.def("name_group",

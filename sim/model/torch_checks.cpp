@@ -56,10 +56,13 @@ Problem problem_with_device(const RuleSet& set, const Placement& given) {
         "current device. Call torch.cuda.set_device first.",
         given.tensor, given.expected);
   }
+  if (!given.is_bound)
+    return fmt::format("with tensors on both {} and {}", given.expected, given.tensor);
   return fmt::format(
-      "with a tensor on {}, where the call is on {}\nEach rank needs a GPU of its own. Call "
-      "torch.cuda.set_device first, and make its tensors there. If that is not the local rank's "
-      "GPU, also give init_process_group its device_id.",
+      "with a tensor on {}, in a group that is bound to {}\nEach rank needs a GPU of its own. Call "
+      "torch.cuda.set_device first, and make its tensors there.\nA group takes the local rank's "
+      "GPU, "
+      "unless init_process_group is given a device_id.",
       given.tensor, given.expected);
 }
 

@@ -29,6 +29,7 @@ struct Placement {
   bool is_carried;            // the group has a back end for that type of device
   bool is_message;
   bool is_pickled;
+  bool is_bound;  // `expected` is the group's
 };
 
 [[nodiscard]] Problem problem_with_device(const RuleSet& set, const Placement& given);

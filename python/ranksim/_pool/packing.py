@@ -141,6 +141,14 @@ def pack(value: object, is_data: bool = False) -> Packed:
     return Packed(file.getvalue(), packer.buffers, libraries)
 
 
+class _ResultPacker(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, sys.modules["torch"].Tensor) and value.is_cuda:
+            return value.detach().cpu().__reduce_ex__(self.proto)  # the caller has no such GPU
+        return super().reducer_override(value)
+
+
 def pickled_result_of(function: Callable[[], object]) -> bytes:
     """For a result that may hold anything, such as an object of a test's own class."""
-    return bytes(cloudpickle.dumps(function()))
+    _ResultPacker(file := io.BytesIO()).dump(function())
+    return file.getvalue()

@@ -3,6 +3,7 @@
 import functools
 import os
 import types
+from typing import NoReturn
 
 from ranksim import _core
 from ranksim._rank import session
@@ -15,8 +16,23 @@ _ALLOCATOR_SETTINGS = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
 # PyTorch asks once for the count of devices, and may do so before it is known.
 USUAL_MOST_GPUS = 16
 
+# What the functions of the runtime are for, by the start of their names.
+_PURPOSES = {
+    ("cudaIpc",): "sharing a GPU's memory between processes",
+    ("cudaFunc", "cudaOccupancy"): "a CUDA kernel that has no form for the CPU",
+    ("cudaStreamBeginCapture", "cudaGraph"): "a CUDA graph",
+    ("nccl",): "NCCL outside torch.distributed, as DataParallel uses it",
+}
+
+
+def _refuse(step: _core.DeviceStep) -> NoReturn:
+    name = step.name or "ncclGetUniqueId"  # the one such step that has none
+    purpose = next((text for starts, text in _PURPOSES.items() if name.startswith(starts)), None)
+    session.refuse(f"{purpose} ({name})" if purpose else name)
+
+
 # What the runtime calls back. device/streams.py adds the rest.
-host = types.SimpleNamespace(serve_other=lambda step: session.refuse(step.name))
+host = types.SimpleNamespace(serve_other=_refuse)
 
 
 @functools.cache

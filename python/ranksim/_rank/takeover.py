@@ -1,5 +1,6 @@
 """Puts the simulator behind torch.distributed, in processes that have a session."""
 
+import functools
 from typing import Any
 
 import torch
@@ -42,9 +43,14 @@ def _wait_for_futures(original: Any, futures: list[Any]) -> Any:
     return original(futures)
 
 
-def _leave_uncompiled(_original: object, model: Any = None, **_: object) -> Any:
-    """Compiled code would hide its calls."""
-    return (lambda decorated: decorated) if model is None else model
+def _leave_uncompiled(original: Any, model: Any = None, **_: object) -> Any:
+    """Compiled code would hide its calls. A module still gets its wrapper, which renames its state."""
+    if model is None:
+        return functools.partial(_leave_uncompiled, original)
+    if not isinstance(model, torch.nn.Module):
+        return model
+    torch.compiler.set_stance("force_eager")
+    return original(model, backend="eager")
 
 
 def _refuse(owner: object, name: str) -> None:

@@ -52,13 +52,15 @@ LocalDevice::Launched LocalDevice::launch(model::StreamId stream, Accesses acces
   limit_backlog(stream);
   const std::lock_guard lock(mutex_);
   ++launches_;
+  if (watched_.contains(stream)) {
+    for (Streams::Access& access : accesses) access.excuses_reuse = false;
+  }
   Launched launched{std::make_shared<Streams::Work>(Streams::Work{std::move(accesses)}), {}, {}};
   static_cast<void>(streams_.enqueue(launched.work, {stream}, [&](const Streams::Race& race) {
-    // Only between kernels is a block that the allocator has given out again left alone.
     const bool is_one_tensor =
         race.earlier.allocation != 0 && race.earlier.allocation == race.later.allocation;
     if (launched.races.empty() &&
-        (is_one_tensor || !race.earlier.is_kernel || !race.later.is_kernel))
+        (is_one_tensor || !race.earlier.excuses_reuse || !race.later.excuses_reuse))
       launched.races.push_back(race);
     return true;
   }));
@@ -70,6 +72,11 @@ LocalDevice::Launched LocalDevice::launch(model::StreamId stream, Accesses acces
       launched.needs.push_back(ticket);
   }
   return launched;
+}
+
+void LocalDevice::watch_reuse_on(model::StreamId stream) {
+  const std::lock_guard lock(mutex_);
+  watched_.insert(stream);
 }
 
 void LocalDevice::limit_backlog(model::StreamId stream) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "sim/hosts/server/device_step.hpp"
@@ -50,6 +51,10 @@ class LocalDevice {
   std::int64_t serve(const server::DeviceStep& step);
 
   [[nodiscard]] Launched launch(model::StreamId stream, Accesses accesses);
+
+  // For a stream of the user's own. Between PyTorch's, kernels that meet in a block which the
+  // allocator has given out again are left alone, since the user could do nothing about it.
+  void watch_reuse_on(model::StreamId stream);
 
   // A point in the stream, which also waits for `also`.
   Streams::Handle mark(model::StreamId stream, Streams::Handle also = {});
@@ -106,6 +111,7 @@ class LocalDevice {
   std::multimap<model::Ticket, Pending> pending_;
   std::map<std::uint64_t, Event> events_;
   std::map<std::uintptr_t, Allocation, std::greater<>> allocations_;
+  std::set<model::StreamId> watched_;
   std::uint64_t handles_ = 0;
   std::uint64_t launches_ = 0;
 };

@@ -109,7 +109,7 @@ Fault race_with_use(const Race& race, Use use, const Site& site) {
 Fault race_between_streams(const StreamRace& race, const Site& site) {
   const auto place = [](const StreamUse& use) {
     return Fault::Place{
-        fmt::format("{} {} it on {}", use.name, use.writes ? "writes" : "reads", use.stream),
+        fmt::format("{} on {}, by {}", use.writes ? "written" : "read", use.stream, use.name),
         use.stack};
   };
   return {

@@ -32,7 +32,7 @@ class Streams {
     // For a host that numbers these. 0 is unknown.
     std::uint64_t allocation = 0;
     std::uint32_t origin = 0;
-    bool is_kernel = false;
+    bool excuses_reuse = false;  // of its memory by another allocation, if that access does too
 
     // Whether they share a byte that at least one of them writes.
     [[nodiscard]] bool conflicts_with(const Access& other) const;

@@ -24,7 +24,7 @@ class LocalDeviceTest : public ::testing::Test {
                                     .writes = true,
                                     .by = {},
                                     .allocation = allocation,
-                                    .is_kernel = is_kernel}});
+                                    .excuses_reuse = is_kernel}});
   }
 
   LocalDevice::Tickets waited_;
@@ -46,12 +46,17 @@ TEST_F(LocalDeviceTest, AKernelNeedsOnlyTheCallsOnItsMemory) {
   EXPECT_THAT(write(kDefault, 1, true).needs, IsEmpty());
 }
 
-TEST_F(LocalDeviceTest, ABlockThatIsGivenOutAgainRacesOnlyWithACall) {
+TEST_F(LocalDeviceTest, ABlockThatIsGivenOutAgainRacesOnlyWithACallOrOnTheUsersStream) {
   const std::uint64_t side = make(Step::create_stream);
   static_cast<void>(write(side, 1, true));
   EXPECT_THAT(write(kDefault, 2, true).races, IsEmpty());
   EXPECT_EQ(write(kDefault, 1, true).races.size(), 1);
   EXPECT_EQ(write(kDefault, 3, false).races.size(), 1);
+  const std::uint64_t own = make(Step::create_stream);
+  device_.serve({.verb = Step::sync_device});
+  device_.watch_reuse_on(own);
+  static_cast<void>(write(own, 4, true));
+  EXPECT_EQ(write(kDefault, 5, true).races.size(), 1);
 }
 
 TEST_F(LocalDeviceTest, AnEventStaysPendingUntilTheHostWaitsForIt) {

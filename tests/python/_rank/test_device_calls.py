@@ -13,17 +13,19 @@ from ranksim._rank.dist import versions
 PROGRAM = Path(__file__).parents[1] / "programs" / "nccl_patterns.py"
 HAS_TWO_GROUPS = versions.RELEASE >= versions.FIRST_WITH_EAGER_NCCL
 
-# What NCCL is asked for, where the model keeps the call whole: the kind, and a count for each rank.
-LOWERED = {
-    "all_gather": lambda count, dtype, op: [
-        ["broadcast", count, dtype, op, root] for root in range(3)
-    ],
-    "reduce_scatter": lambda count, dtype, op: [
-        ["reduce", count, dtype, op, root] for root in range(3)
-    ],
-    "all_to_all": lambda count, dtype, op: [["all_to_all", count // 3, dtype, op, 0]],
-    "barrier": lambda count, dtype, op: [["all_reduce", 1, "float32", "sum", 0]],
-}
+
+def forms_of(calls):
+    """What rank 0 may ask of NCCL for these. The model keeps a call whole that PyTorch may split."""
+    kind, count, dtype, op, _ = calls[0]
+    rooted = {"all_gather": "broadcast", "reduce_scatter": "reduce"}
+    yield calls
+    if kind in rooted:
+        yield [[rooted[kind], count, dtype, op, root] for root in range(3)]
+    elif kind == "all_to_all":
+        yield [[kind, count // 3, dtype, op, 0]]
+        yield [[way, count // 3, dtype, op, peer] for peer in range(3) for way in ("send", "recv")]
+    elif kind == "barrier":
+        yield [["all_reduce", 1, "float32", "sum", 0]]
 
 
 def as_moved(calls):
@@ -50,8 +52,7 @@ def test_pytorchs_group_asks_the_same_of_nccl(command, tmp_path, monkeypatch, is
             assert seen == theirs[name], name
             continue
         calls, real_calls = seen.pop("calls"), as_moved(theirs[name].pop("calls"))
-        lowered = LOWERED.get(calls[0][0], lambda *_, calls=calls: calls)(*calls[0][1:4])
-        assert real_calls in (as_moved(calls), as_moved(lowered)), name
+        assert real_calls in map(as_moved, forms_of(calls)), name
         assert seen == theirs[name], name
     assert 15 <= sum(seen == "raises" for seen in ours.values()) < len(ours) / 3
 
@@ -86,10 +87,10 @@ def test_a_lazy_group_puts_ranks_that_never_chose_a_gpu_on_one(simulate, monkeyp
 def test_shards_of_different_modules_do_not_mix_unseen(simulate):
     body = """
         from torch.distributed.fsdp import fully_shard
-        class Experts(torch.nn.ModuleList):
+        class Experts(torch.nn.Sequential):
             def forward(self, batch):
                 return self[{}](batch)
-        model = Experts(torch.nn.Linear(2, 2) for _ in range(2))
+        model = Experts(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
         for part in *model, model: fully_shard(part)
         model(torch.ones(2).cuda())
     """
@@ -122,7 +123,9 @@ def test_a_job_that_names_no_back_end_has_gloo_until_it_uses_a_gpu(simulate):
         ran.assert_finds("invalid_call", "job.py:12")
 
 
-@pytest.mark.parametrize("before", ["", "dist.init_process_group('nccl'); dist.barrier()"])
+@pytest.mark.parametrize(
+    "before", ["", "dist.init_process_group('nccl'); dist.barrier()"][: 1 + HAS_TWO_GROUPS]
+)
 def test_a_mesh_picks_the_gpu_and_its_shards_are_left_alone(simulate, before):
     body = f"""
         from torch.distributed import device_mesh, tensor

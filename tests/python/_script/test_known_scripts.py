@@ -2,6 +2,7 @@
 
 import ast
 import csv
+import runpy
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,14 @@ def test_no_verdict_depends_on_how_a_script_is_spelled(command, tmp_path, row):
     copy["file"].write_text(respelled(row["file"].read_text()))
     assert run(command, copy).kinds == run(command, row).kinds
     run(command, copy, "--fixed").assert_clean()
+
+
+@pytest.mark.full
+def test_make_test_gpu_runs_the_scripts_that_one_gpu_can(capfd):
+    run_scripts = runpy.run_path(FOLDER.parents[2] / "scripts" / "test_gpu.py")["run_scripts"]
+    skipped, failed = run_scripts(1, ["ranksim", "run"])
+    assert (failed, capfd.readouterr().out.count("clean:")) == ([], 1)
+    assert ["2 GPUs", "ok_ddp_amp.py", "clean", "needs more GPUs"] in skipped
+    assert run_scripts(1, ["ranksim", "run", "--gpus", "0"])[1] == [
+        ["1 GPU", "ok_device_facts.py", "clean", "status 3"]
+    ]

@@ -88,6 +88,17 @@ def _backward(given: _Problem, gradient: Tensor, output: Tensor, sums: Tensor) -
     return [each.to(given.query.dtype) for each in (of_query, of_key, of_value, of_scores)]
 
 
+def _for_flash(
+    query: Tensor, key: Tensor, value: Tensor, dropout: float, is_causal: bool, *rest: Any
+) -> _Problem:
+    """Its causal mask lines up the last query with the last key, and not the first with the first."""
+    lengths = query.shape[2], key.shape[2]
+    if not is_causal or lengths[0] == lengths[1]:
+        return _Problem(query, key, value, None, dropout, is_causal, *rest)
+    bias = torch.full(lengths, -torch.inf).triu_(1 + lengths[1] - lengths[0])
+    return _Problem(query, key, value, bias, dropout, False, *rest)
+
+
 def flash(
     _: Any,
     query: Tensor,
@@ -100,14 +111,14 @@ def flash(
     scale: float | None = None,
 ) -> Any:
     seed = _seed_for(dropout)
-    output, sums = _forward(_Problem(query, key, value, None, dropout, is_causal, scale, seed))
+    output, sums = _forward(_for_flash(query, key, value, dropout, is_causal, scale, seed))
     lengths = query.shape[2], key.shape[2]
     return output, sums, None, None, *lengths, seed, torch.zeros_like(seed), query.new_empty(0)
 
 
 def flash_backward(_: Any, gradient: Tensor, *args: Any, scale: float | None = None) -> Any:
     query, key, value, output, sums, *_lengths, dropout, is_causal, seed, _offset = args
-    given = _Problem(query, key, value, None, dropout, is_causal, scale, seed)
+    given = _for_flash(query, key, value, dropout, is_causal, scale, seed)
     return tuple(_backward(given, gradient, output, sums)[:3])
 
 

@@ -76,14 +76,14 @@ class _Visible:
     """The numbers of the GPUs on the node, by device index. CUDA reads the list once."""
 
     def __init__(self) -> None:
-        self.frozen = False
+        self.is_frozen = self.is_in_use = False
         self._listed: list[int] | None = None
 
     def freeze(self) -> None:
-        self._listed, self.frozen = _listed(), True
+        self._listed, self.is_frozen = self.listed(), True
 
     def listed(self) -> list[int] | None:
-        return self._listed if self.frozen else _listed()
+        return self._listed if self.is_frozen else _listed()
 
     def known_count(self) -> int | None:
         listed = self.listed()
@@ -127,7 +127,7 @@ def _is_from_outside_torch() -> bool:
 
 def _are_hidden() -> bool:
     """Once a program has used one all the same, torch needs the truth. The program's answer stays."""
-    return GPUS_ARE_HIDDEN in os.environ and (not _visible.frozen or _is_from_outside_torch())
+    return GPUS_ARE_HIDDEN in os.environ and (not _visible.is_in_use or _is_from_outside_torch())
 
 
 def are_shown() -> bool:
@@ -135,7 +135,10 @@ def are_shown() -> bool:
 
 
 def _is_available(_original: object) -> bool:
-    asked.about_presence = asked.about_presence or _is_from_outside_torch()
+    if _is_from_outside_torch():
+        asked.about_presence = True
+        if os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") != "1":  # or else it starts no driver
+            _visible.freeze()
     return are_shown()
 
 
@@ -156,13 +159,14 @@ def _tell_runtime(most: int) -> None:
 
 def enter_process() -> None:
     """Torch starts a thread for each device at its first backward pass, even on the CPU."""
-    asked.lowest_guess = None
+    asked.lowest_guess, _visible.is_frozen = None, False
     if runtime.is_loaded():
         _tell_runtime(runtime.USUAL_MOST_GPUS)
 
 
 def _start(original: Any) -> None:
     _visible.freeze()
+    _visible.is_in_use = True
     if (_visible.known_count() or 0) > _core.MOST_GPUS:
         session.refuse(
             f"more than the {_core.MOST_GPUS} GPUs that PyTorch takes on a node; give --nnodes"

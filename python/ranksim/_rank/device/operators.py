@@ -42,7 +42,7 @@ def _wide(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
-# ---- Narrow inputs with a wide result ----
+# ---- Dtypes that only GPUs take ----
 
 
 @_for("_softmax", "_log_softmax")
@@ -64,6 +64,12 @@ def _product(op: Any, *args: Any, **scales: Any) -> Any:
 def _product_into(op: Any, *args: Any, out: Tensor, **scales: Any) -> Any:
     product = _product(op, *args, **scales)
     return out.resize_as_(product).copy_(product)
+
+
+@_for("histc")
+def _histogram(op: Any, values: Tensor, *args: Any) -> Any:
+    """Mixtures of experts count integers with it."""
+    return op(values if values.is_floating_point() else values.double(), *args).to(values.dtype)
 
 
 # ---- The steps of SyncBatchNorm ----

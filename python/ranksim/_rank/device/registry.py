@@ -101,6 +101,7 @@ def turn_off_gpu_libraries() -> None:
     for switch in "_set_cudnn_enabled", "_set_sdp_use_cudnn":
         getattr(torch._C, switch)(False)
         replace(torch._C, switch)(lambda *_: None)
+    replace(torch._C, "_set_sdp_use_math")(lambda *_: None)  # it stands in for cuDNN's attention
     type(torch.backends.cudnn).enabled = True
     for name in "_prepare_profiler", "_enable_profiler":
         replace(torch.autograd.profiler, name)(_on_host_alone)

@@ -32,7 +32,7 @@ class _Labels:
 
     def describe(self, origin: int, writes: bool) -> tuple[str, str, _stacks.Stack, bool]:
         name, stream, stack = list(self.numbers)[origin]
-        unnamed = "the default stream" if stream < _core.MOST_GPUS else "a stream of PyTorch's"
+        unnamed = "the default stream" if stream < _core.MOST_GPUS else "a side stream"
         frames = [(_stacks.text_of(each[0]), *each[1:]) for each in stack]
         return name, self.streams.get(stream, unnamed), frames, writes
 
@@ -137,6 +137,8 @@ def _make_stream(original: Any, *args: Any, **kwargs: Any) -> Any:
         _labels.streams[stream.cuda_stream] = f"the stream from {os.path.basename(file)}:{line}"
         if is_library:
             weakref.finalize(stream, _join, stream.device.index, stream.cuda_stream).atexit = False
+        else:
+            runtime.device().watch_reuse_on(stream.cuda_stream)
     return stream
 
 

@@ -49,7 +49,7 @@ class Calls:
 
     def refuse(self, problem: str, name: str = "") -> NoReturn:
         written = _stacks.call_and_stack(sys._getframe())[0]
-        raise session.InvalidCall(f"called {written or name} {problem}")
+        raise session.InvalidCall(f"called {written or name or 'a collective'} {problem}")
 
     def require(self, problem: str | None) -> None:
         if problem:

@@ -178,7 +178,7 @@ class NcclCalls(StagedCalls):
         if self._bound is not None and device != self._bound:
             self.require(
                 self.rules.problem_with_device(
-                    str(device), str(self._bound), is_pickled=is_pickling()
+                    str(device), str(self._bound), is_pickled=is_pickling(), is_bound=True
                 )
             )
         return device

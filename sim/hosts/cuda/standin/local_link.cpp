@@ -13,7 +13,8 @@ server::ServeStep serve = nullptr;
 
 const Advice kAdvice{
     .kernel_launch = "a CUDA kernel that has no form for the CPU",
-    .invalid_device = "invalid device ordinal (--gpus sets how many virtual GPUs a node has)"};
+    .invalid_device =
+        "invalid device ordinal (a node has a GPU for each LOCAL_RANK, unless --gpus gives more)"};
 
 RANKSIM_EXPORT void ranksim_serve_with(server::ServeStep function) { serve = function; }
 

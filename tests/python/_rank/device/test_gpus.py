@@ -52,6 +52,8 @@ def test_a_script_may_show_each_rank_one_gpu(simulate, monkeypatch):
     body = "os.environ['CUDA_VISIBLE_DEVICES'] = {}\n" + ON_LOCAL_GPU
     simulate(body.format("os.environ['LOCAL_RANK']"), backend=None).assert_clean()
     simulate(body.format("'1'"), backend=None).assert_finds("invalid_call", "GPU 1")
+    too_late = "torch.cuda.is_available()\n" + body.format("os.environ['LOCAL_RANK']")
+    simulate(too_late, backend=None).assert_finds("invalid_call")
 
 
 def test_a_script_that_spawns_its_ranks_has_a_gpu_for_each(simulate):
@@ -107,6 +109,7 @@ def test_functions_get_gpus_only_if_they_ask():
     assert ranksim.run(place) == [False, False]
     assert ranksim.run(lambda: torch.ones(1).cuda().item() and place()) == [False, False]
     assert ranksim.run(place, device="cuda") == [(0, "nccl"), (1, "nccl")]
+    assert ranksim.run(lambda: {"sum": torch.ones(1).cuda()}, device="cuda")[1]["sum"].is_cpu
     with pytest.raises(ValueError, match="cpu or cuda"):
         ranksim.run(place, device="tpu")
 

@@ -113,3 +113,13 @@ def test_libraries_find_triton_absent_and_all_else_as_ever(simulate):
         assert importlib.machinery.PathFinder().find_spec("numpy")
     """
     simulate(body).assert_clean()
+
+
+def test_a_compiled_module_keeps_its_wrapper(simulate):
+    body = """
+        model = torch.compile(torch.nn.Linear(1, 1).cuda(), mode="max-autotune")
+        model(torch.ones(1).cuda()).backward()
+        torch.nn.Linear(1, 1).load_state_dict(model{}.state_dict())
+    """
+    simulate(body.format("")).assert_finds("rank_error", "_orig_mod")
+    simulate(body.format("._orig_mod")).assert_clean()

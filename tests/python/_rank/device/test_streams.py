@@ -161,3 +161,15 @@ def test_a_call_lets_go_of_its_tensors_once_the_host_has_seen_it_end(on_gpus):
         assert torch.cuda.memory_allocated() <= 2 * 4096
     """
     on_gpus(body).assert_clean()
+
+
+def test_a_prefetcher_needs_record_stream(on_gpus):
+    body = """
+for _ in range(3):
+    with torch.cuda.stream(side): batch = torch.ones(4).pin_memory().cuda(non_blocking=True)
+    torch.cuda.current_stream().wait_stream(side)
+    {}
+    data += batch
+"""
+    on_gpus(SIDE + body.format("")).assert_finds("buffer_race", "record_stream")
+    on_gpus(SIDE + body.format("batch.record_stream(torch.cuda.current_stream())")).assert_clean()

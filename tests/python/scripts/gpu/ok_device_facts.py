@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.attention.bias import causal_lower_right
 
 dist.init_process_group("nccl", device_id=torch.device("cuda", 0))
 torch.backends.cudnn.allow_tf32 = False
@@ -60,6 +61,11 @@ for dtype in torch.float32, torch.float16:
     agrees_with_host(attend, query, key, value, torch.randn(2, 4, 6, 6), dtype=dtype)
     agrees_with_host(lambda *qkv: attend(*qkv, enable_gqa=True), query, key[:, :2], value[:, :2], dtype=dtype)
     agrees_with_host(lambda x: x.log_softmax(-1, dtype=torch.float32), query, dtype=dtype)
+
+late = [each.cuda().half() for each in (query[:, :, :2], key, value)]
+allowed = torch.ones(2, 6, dtype=torch.bool, device="cuda").tril(4)
+torch.testing.assert_close(attend(*late, causal_lower_right(2, 6)), attend(*late, allowed), rtol=1e-2, atol=1e-2)
+assert torch.histc(torch.tensor([0, 1, 1]).cuda(), 2, 0, 1).tolist() == [1, 2]
 
 # The output is linear in the values, so this holds only if both passes drop the same weights.
 values = value.cuda().requires_grad_()
