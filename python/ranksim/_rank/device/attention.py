@@ -144,4 +144,4 @@ def efficient_backward(_: Any, gradient: Tensor, *args: Any, scale: float | None
     query, key, value, bias, output, sums, seed, _offset, dropout, wanted, *is_causal = args
     given = _Problem(query, key, value, bias, dropout, any(is_causal), scale, seed)
     gradients = _backward(given, gradient, output, sums)
-    return tuple(each if wants else None for each, wants in zip(gradients, wanted, strict=True))
+    return *gradients[:3], gradients[3] if wanted[3] else None
