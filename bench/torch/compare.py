@@ -98,7 +98,8 @@ def threaded_rate() -> float:
 def step_seconds(launcher: list[str], width: int, *devices: str) -> dict[str, float]:
     with tempfile.NamedTemporaryFile("r") as result:
         words = [str(HERE / "transformer_step.py"), result.name, str(width), *devices]
-        subprocess.run([*launcher, *words], check=True, stdout=subprocess.DEVNULL)
+        settings = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        subprocess.run([*launcher, *words], check=True, stdout=subprocess.DEVNULL, env=settings)
         seconds: dict[str, float] = json.load(result)
     return seconds
 
@@ -106,8 +107,10 @@ def step_seconds(launcher: list[str], width: int, *devices: str) -> dict[str, fl
 def compare_virtual_gpus() -> None:
     for width in 64, 128, 256:
         cpu, gpu = step_seconds([*RANKSIM, "-n", "1"], width, "cpu", "cuda").values()
+        (plain,) = step_seconds([*TORCHRUN, "--nproc-per-node", "1"], width, "cpu").values()
         print(
-            f"a step of width {width}: CPU {cpu * 1e3:.1f} ms, virtual GPU {gpu * 1e3:.1f} ms, {gpu / cpu:.2f}x"
+            f"a step of width {width}: virtual GPU {gpu * 1e3:.1f} ms, CPU {cpu * 1e3:.1f} ms "
+            f"({gpu / cpu:.2f}x), CPU under torchrun {plain * 1e3:.1f} ms ({gpu / plain:.2f}x)"
         )
     shown, absent = medians(
         command(*RANKSIM, "-n", "8", JOB), command(*RANKSIM, "-n", "8", "--gpus", "0", JOB)
