@@ -1,8 +1,11 @@
 #include "python/module/module.hpp"
 
+#include <sys/mman.h>
+
 #include "ranksim/rng.hpp"
 #include "sim/hosts/server/torchrun.hpp"
 #include "sim/os/child.hpp"
+#include "sim/os/descriptor.hpp"
 #include "sim/os/files.hpp"
 #include "sim/os/interrupts.hpp"
 #include "sim/report/printable.hpp"
@@ -22,6 +25,11 @@ NB_MODULE(_core, module) {  // NOLINT
       .def_static("end", &os::Descendants::end);
   module.def("write_file",
              [](const std::string& path, std::string_view text) { os::write_file(path, text); });
+  module.def("memory_file", [] {  // conda's Python has no os.memfd_create
+    const int descriptor = memfd_create("ranksim", MFD_CLOEXEC);
+    os::check_call(descriptor >= 0, "cannot make a file in memory");
+    return descriptor;
+  });
   module.def("shell_word", &os::shell_word);
   module.def("torchrun_variables", &server::torchrun_variables);
   module.def("outer_launcher_variables", &server::outer_launcher_variables);

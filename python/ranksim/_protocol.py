@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ranksim import _core
+
 NO_RANK = -1
 
 # Variables, so that they reach the processes that a script starts.
@@ -100,7 +102,7 @@ class MemoryFile:
     """Other processes can open it by its path, for as long as this object lives."""
 
     def __init__(self) -> None:
-        descriptor = os.memfd_create("ranksim")
+        descriptor = _core.memory_file()
         weakref.finalize(self, os.close, descriptor)
         self.path = f"/proc/{os.getpid()}/fd/{descriptor}"
 

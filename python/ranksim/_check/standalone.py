@@ -69,6 +69,8 @@ def _text(
     finding: tuple[str, str],
     expected: Any,
 ) -> str:
+    if settings.options.on_gpus:
+        raise Unwritable("the case needs a GPU for each rank")
     writer = Writer()
     writer.imports.add("import datetime")
     for name in ("FINDING", "SHARDS", "ONE_RANK_GETS", "own_rank", "own_result"):

@@ -8,6 +8,7 @@ import traceback
 from typing import NoReturn
 
 from ranksim import _core, _stacks
+from ranksim._protocol import GPUS_ARE_HIDDEN
 from ranksim._rank import session
 from ranksim._rank.real_session import AnySession, RealSession
 
@@ -94,4 +95,11 @@ def _lack_behind(link: session.Session, error: BaseException) -> str | None:
     is_from_cuda = any("/torch/cuda/" in file for file in files)
     if (obstacle := gpus.obstacle()) and (is_from_cuda or "CUDA" in text):
         return obstacle
+    if (
+        obstacle
+        and gpus.asked.about_presence
+        and not link.run.world.generation
+        and GPUS_ARE_HIDDEN not in os.environ
+    ):
+        return f"{obstacle}. The script asked for a GPU, and then {describe(error).partition(chr(10))[0]}"
     return text if _NEEDS_HARDWARE.search(text) else None

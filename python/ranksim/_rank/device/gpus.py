@@ -159,7 +159,7 @@ def _tell_runtime(most: int) -> None:
 
 def enter_process() -> None:
     """Torch starts a thread for each device at its first backward pass, even on the CPU."""
-    asked.lowest_guess, _visible.is_frozen = None, False
+    asked.about_presence, asked.lowest_guess, _visible.is_frozen = False, None, False
     if runtime.is_loaded():
         _tell_runtime(runtime.USUAL_MOST_GPUS)
 

@@ -31,6 +31,8 @@ def test_with_no_gpus_a_script_that_needs_one_is_undecided(simulate):
     for body in "torch.ones(1).cuda()", "dist.new_group(backend='nccl')":
         ran = simulate(body, "--gpus", 0)
         assert (ran.code, "--gpus 0" in ran.report["reason"]) == (3, True), ran.text
+    assert simulate("assert torch.cuda.is_available()", "--gpus", 0, backend=None).code == 3
+    simulate("torch.cuda.is_available()\nassert rank", "--gpus", 0).assert_finds("rank_error")
 
 
 def test_the_global_rank_is_no_device_on_a_second_node(simulate):
@@ -121,7 +123,7 @@ def test_a_check_on_gpus_finds_the_sum_that_an_idle_rank_leaves_on_the_host():
         return summed
 
     rows = torch.arange(6.0)
-    with pytest.raises(ranksim.Failure, match="a tensor on cpu"):
+    with pytest.raises(ranksim.Failure, match=r"(?s)a tensor on cpu.*no standalone script"):
         ranksim.check(lambda batches: total(batches, torch.tensor(0.0)), rows, device="cuda")
     fixed = ranksim.check(
         lambda batches: total(batches, torch.tensor(0.0).cuda()), rows, device="cuda", cases=20
