@@ -89,17 +89,14 @@ def _lack_behind(link: session.Session, error: BaseException) -> str | None:
         return None
     from ranksim._rank.device import gpus
 
-    if not link.has_been_rank and (guess := gpus.describe_guess()):
-        return f"{guess}. It then {describe(error).partition(chr(10))[0]}"
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:]]
-    is_from_cuda = any("/torch/cuda/" in file for file in files)
-    if (obstacle := gpus.obstacle()) and (is_from_cuda or "CUDA" in text):
-        return obstacle
-    if (
-        obstacle
-        and gpus.asked.about_presence
-        and not link.run.world.generation
-        and GPUS_ARE_HIDDEN not in os.environ
-    ):
-        return f"{obstacle}. The script asked for a GPU, and then {describe(error).partition(chr(10))[0]}"
+    ending = describe(error).partition("\n")[0]
+    if not link.has_been_rank and not gpus.has_started_ranks() and (guess := gpus.describe_guess()):
+        return f"{guess}. It then {ending}"
+    if obstacle := gpus.obstacle():
+        files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:]]
+        if "CUDA" in text or any("/torch/cuda/" in file for file in files):
+            return obstacle
+        is_script_before_group = GPUS_ARE_HIDDEN not in os.environ and not link.run.world.generation
+        if is_script_before_group and gpus.asked.about_presence:
+            return f"{obstacle}. The script asked for a GPU, and then {ending}"
     return text if _NEEDS_HARDWARE.search(text) else None

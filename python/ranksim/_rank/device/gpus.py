@@ -62,6 +62,10 @@ def note_ranks(count: int) -> None:
         os.environ[_STARTED] = str(max(count, int(os.environ.get(_STARTED, 0))))
 
 
+def has_started_ranks() -> bool:
+    return int(os.environ.get(_STARTED, 0)) > 0
+
+
 def _listed() -> list[int] | None:
     """CUDA ignores a list from its first entry that names no GPU. Without --gpus, all exist."""
     text = os.environ.get("CUDA_VISIBLE_DEVICES")

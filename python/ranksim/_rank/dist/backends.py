@@ -100,9 +100,8 @@ def open_all(
         session.refuse(guess)
     made: Backends = {}
     places: dict[str, tuple[int, int, int]] = {}
-    for device in sorted(
-        request.names, reverse=not request.is_tentative
-    ):  # a report gives the first one's rules
+    # A report gives the rules of the first that is opened.
+    for device in sorted(request.names, reverse=not request.is_tentative):
         library = "nccl" if request.names[device] in _NCCL_NAMES else "gloo"
         rules = request.rules(library)
         if library not in places:
@@ -125,9 +124,8 @@ def open_all(
 
 
 def bind(group: SimulatedGroup, device: torch.device | None, claims: bool = True) -> None:
-    calls = group._get_backend("cuda").calls
     if device is None or device.type != "cuda":
         return
     group.bound_device_id = device
-    if isinstance(calls, NcclCalls):
+    if isinstance(calls := group._get_backend(device).calls, NcclCalls):
         calls.bind(device, claims)

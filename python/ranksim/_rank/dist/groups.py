@@ -82,11 +82,9 @@ def enter_ready_group() -> None:
 def noting_device(original: Any, *args: Any, **kwargs: Any) -> Any:
     """For the functions that take a device_id. They pass on the default group's if they get none."""
     given = inspect.signature(original).bind(*args, **kwargs).arguments
-    _world().device_is_given = (
-        getattr(given.get("device_id"), "type", "cuda") == "cuda"
-        and given.get("device_id") is not None
-    )
-    gpus.note_ranks(given.get("world_size", 0))
+    device = given.get("device_id")
+    _world().device_is_given = device is not None and getattr(device, "type", "cuda") == "cuda"
+    gpus.note_ranks(given.get("world_size") or 0)
     if _world().device_is_given and (obstacle := gpus.obstacle()):
         session.refuse(obstacle)
     try:

@@ -68,6 +68,8 @@ def test_a_script_that_spawns_its_ranks_has_a_gpu_for_each(simulate):
             torch.multiprocessing.start_processes(main, nprocs=3, start_method="fork")
     """
     simulate(body, ranks=None, backend=None).assert_clean()
+    failing_later = body + "        assert torch.cuda.device_count() == 0"
+    simulate(failing_later, ranks=None, backend=None).assert_finds("rank_error")
 
 
 def test_a_failure_after_a_guessed_count_is_no_finding(simulate):
