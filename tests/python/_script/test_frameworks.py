@@ -12,7 +12,7 @@ PROGRAMS = Path(__file__).parents[1] / "programs"
     [
         ("torchmetrics", "-n 2", ""),
         pytest.param("ignite", "", "nccl", marks=pytest.mark.full),
-        ("accelerate", "-n 2", "cpu"),
+        pytest.param("accelerate", "-n 2", "cpu", marks=pytest.mark.full),
         ("accelerate", "-n 2", "cuda"),
         ("trl", "-n 2", ""),
         ("lightning", "-n 2", ""),
@@ -31,7 +31,7 @@ def test_a_program_runs_clean(command, package, flags, arguments):
     [
         "ddp",
         "fsdp1",
-        "tensor_parallel",
+        pytest.param("tensor_parallel", marks=pytest.mark.full),
         pytest.param("fsdp1_variants", marks=pytest.mark.full),
         pytest.param("fsdp2_variants", marks=pytest.mark.full),
         pytest.param("pipelines", marks=pytest.mark.full),

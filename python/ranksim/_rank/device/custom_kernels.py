@@ -2,6 +2,7 @@
 
 import functools
 import importlib.machinery
+import logging
 import os
 import sys
 from typing import Any
@@ -35,6 +36,9 @@ def _refuse_launches() -> None:
 def hide() -> None:
     """Call it before torch is imported."""
     os.environ.setdefault("USE_HUB_KERNELS", "NO")  # which Transformers would download
+    logging.getLogger(
+        "torch.utils.flop_counter"
+    ).disabled = True  # it would say that Triton is absent
     finder: Any = importlib.machinery.PathFinder
     finder.find_spec = staticmethod(functools.partial(_find_spec, finder.find_spec))
     after_import("triton.runtime.jit", _refuse_launches)

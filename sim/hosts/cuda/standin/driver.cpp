@@ -18,6 +18,7 @@ int refuse_driver_call() { return 801; }  // CUDA_ERROR_NOT_SUPPORTED
 
 // NOLINTBEGIN(readability-identifier-naming)
 
+// NOLINTNEXTLINE(readability-redundant-declaration): it is not, but in a unity build.
 RANKSIM_EXPORT CudaError cudaGetDeviceProperties(DeviceProperties* out, int device);
 
 RANKSIM_EXPORT CudaError cudaGetDeviceProperties_v2(DeviceProperties12* out, int device) {
