@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 #include <rapidjson/encodedstream.h>
-#include <rapidjson/stringbuffer.h>
+#include <rapidjson/ostreamwrapper.h>
 
 #include <algorithm>
 #include <array>
 #include <set>
+#include <sstream>
 #include <string_view>
 #include <utility>
 
@@ -25,7 +26,8 @@ constexpr std::string_view kBeforeByte = "\\udbff";
 std::string decoded(const std::string& bytes) {
   rapidjson::MemoryStream memory(bytes.data(), bytes.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(memory);
-  rapidjson::StringBuffer text;
+  std::stringstream written;  // RapidJSON's own buffer fails UBSan
+  rapidjson::OStreamWrapper text(written);
   using ToUtf8 = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
   while (input.Peek() != 0) {
     // The parser checks UTF-8 where it matters, and so not in comments.
@@ -36,7 +38,7 @@ std::string decoded(const std::string& bytes) {
     }
   }
   if (input.Tell() < bytes.size()) throw InputError("it holds a NUL byte, so it is not text");
-  return text.GetString();
+  return std::move(written).str();
 }
 
 // Copies the string at the front of `rest`, and returns its length.
