@@ -265,7 +265,7 @@ std::tuple<Mark, LocalDevice::Tickets, PyRace> Operands::launch(LocalDevice& dev
         {later.origin, later.writes},
         earlier.allocation != later.allocation && earlier.allocation != 0 && later.allocation != 0};
   }
-  return {{launched.work}, std::move(launched.needs), found};
+  return {Mark{std::move(launched.work)}, std::move(launched.needs), found};
 }
 
 void Operands::make_copies() {
