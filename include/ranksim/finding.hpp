@@ -28,6 +28,10 @@ enum class FindingKind : std::uint8_t {
   deadlock,
   wrong_result,
   numeric_loss,
+  replica_drift,
+  bad_sampling,
+  file_race,
+  timed_out,
   nondeterminism,
 };
 

@@ -67,6 +67,25 @@ struct RealRun {
 
 [[nodiscard]] std::string_view name_of(RealRun::Ending ending);
 
+// How far each gradient was from the one rank's, as a share of its norm, in some of the steps.
+struct GradientErrors {
+  struct Row {
+    std::string parameter;
+    std::vector<std::optional<double>> errors;  // by step; none if it was not stepped
+  };
+
+  std::vector<std::uint64_t> steps;
+  std::vector<Row> rows;
+  double tolerance = 0;
+};
+
+// How much of a script was compared with its run on one rank.
+struct ScriptComparison {
+  std::uint64_t steps = 0;
+  std::uint64_t numbers = 0;  // that agreed
+  GradientErrors gradients;
+};
+
 }  // namespace detail
 
 // What a search that found nothing has tried. Cases that were discarded, or stopped by an allowed
@@ -121,6 +140,7 @@ struct [[nodiscard]] Outcome {
   std::vector<std::string> notices;
 
   std::optional<detail::RealRun> real;
+  std::optional<detail::ScriptComparison> comparison;
 };
 
 // The report, as the runner prints it without colour and as `--json` writes it.

@@ -4,7 +4,7 @@
 
 #include <tuple>
 
-#include "python/module/module.hpp"
+#include "python/module/observe.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -78,7 +78,7 @@ class PyClient {
       int tag, const std::string& label, const std::optional<std::pair<Sizes, Sizes>>& splits,
       std::vector<int> members, const std::string& foreign_dtype,
       const std::optional<std::tuple<std::uint64_t, std::uint64_t, bool, std::string>>& generator,
-      model::Follows follows) {
+      model::Follows follows, double timeout_s) {
     Post request{{},
                  group,
                  member,
@@ -89,7 +89,8 @@ class PyClient {
                  blocks,
                  foreign_dtype,
                  {},
-                 std::move(follows)};
+                 std::move(follows),
+                 timeout_s};
     request.signature = {count,
                          peer.value_or(model::kAnyMember),
                          named(kind, model::CallKind::check_rng_sync),
@@ -132,6 +133,10 @@ void bind_life(nb::class_<PyClient>& type) {
       .def("sleep", [](PyClient& self, double seconds) { self.ask(Sleep{seconds}); })
       .def("give_way", [](PyClient& self) { self.ask(Sleep{.polls = true}); })
       .def("importing", [](PyClient& self, bool is_on) { self.plain().tell(Importing{is_on}); })
+      .def("observe",
+           [](PyClient& self, std::size_t index, nb::handle given) {
+             self.plain().tell(Observed{observation_from(index, given)});
+           })
       .def("remark",
            [](PyClient& self, const PyRemarks& remarks) { self.ask(remarks_from(remarks)); })
       .def(
@@ -167,7 +172,7 @@ void bind_calls(nb::class_<PyClient>& type) {
            "send"_a = nb::none(), "recv"_a = nb::none(), "count"_a = 0, "shape"_a = nb::none(),
            "op"_a = "sum", "scale"_a = 1.0, "peer"_a.none() = 0, "tag"_a = 0, "label"_a = "",
            "splits"_a = nb::none(), "members"_a = nb::list(), "foreign_dtype"_a = "",
-           "generator"_a = nb::none(), "follows"_a = nb::none())
+           "generator"_a = nb::none(), "follows"_a = nb::none(), "timeout_s"_a = 0.0)
       .def("bracket",
            [](PyClient& self, bool starts, const PyStack& stack) {
              return self.ask(Bracket{starts, stack_from(stack)}).number;

@@ -31,9 +31,11 @@ using namespace nb::literals;
 using options::Options;
 
 void bind_client(nb::module_& module);
+void bind_compare(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_heap(nb::module_& module);
 void bind_judge(nb::module_& module);
+void bind_observe(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_outcome(nb::module_& module);
 void bind_rules(nb::module_& module);

@@ -15,6 +15,7 @@ void bind_options(nb::module_& module) {
              });
   nb::enum_<Command>(module, "Command")
       .value("RUN", Command::script_run)
+      .value("COMPARE", Command::script_compare)
       .value("FUZZ", Command::script_fuzz)
       .value("REPLAY", Command::script_replay)
       .value("KEYWORDS", Command::keywords);
@@ -33,6 +34,10 @@ void bind_options(nb::module_& module) {
       .def_ro("out", &Options::out)
       .def_ro("jobs", &Options::jobs)
       .def_ro("gpus", &Options::gpus)
+      .def_ro("compares", &Options::compares)
+      .def_ro("expected", &Options::expected)
+      .def_ro("skipped", &Options::skipped)
+      .def_ro("in_place", &Options::in_place)
       .def_ro("on_gpus", &Options::on_gpus)
       .def_ro("debugged_rank", &Options::debugged_rank)
       .def_prop_ro("layouts", [](const Options& self) { return name_of(self.layouts); })

@@ -82,6 +82,11 @@ void bind_outcome(nb::module_& module) {
              std::vector<std::string>& notes = outcome.findings.at(0).notes;
              notes.insert(notes.begin(), std::move(note));
            })
+      .def("leave_undecided",
+           [](Outcome& outcome, std::string reason, detail::Grounds grounds) {
+             judge::leave_undecided(outcome, std::move(reason));
+             outcome.grounds = grounds;
+           })
       .def("withhold_verdict", &judge::withhold_verdict)
       .def("compare_with_real", &compare_with_real)
       .def("compare_with_saved", &judge::compare_with_saved)

@@ -26,7 +26,8 @@ void make_server(Server* self, const nb::object& cancelled) {
 
 Trial run_ranks(Server& server, const Options& options, int ranks, std::uint64_t seed, bool strict,
                 const std::vector<nb::bytes>& jobs, std::uint64_t sum_order,
-                std::pair<int, std::uint64_t> rounding, bool keeps_contributions) {
+                std::pair<int, std::uint64_t> rounding, bool keeps_contributions,
+                bool keeps_transcript) {
   const torch::Plan plan{
       .ranks = ranks,
       .seed = seed,
@@ -36,7 +37,8 @@ Trial run_ranks(Server& server, const Options& options, int ranks, std::uint64_t
       .timeout_s = options.timeout_s,
       .allowances = options::parse_allowances(options.allow),
       .jobs = from_bytes(jobs),
-      .keeps_contributions = keeps_contributions};
+      .keeps_contributions = keeps_contributions,
+      .keeps_transcript = keeps_transcript};
   const nb::gil_scoped_release released;
   return torch::run_processes(server, plan);
 }
@@ -82,7 +84,8 @@ void bind_server(nb::module_& module) {
       .def("__init__", &make_server, "cancelled"_a = nb::none())
       .def_prop_ro("address", &Server::address)
       .def("run", &run_ranks, "options"_a, "ranks"_a, "seed"_a, "strict"_a, "jobs"_a = nb::list(),
-           "sum_order"_a = 0, "rounding"_a = std::pair(0, 0), "keeps_contributions"_a = false)
+           "sum_order"_a = 0, "rounding"_a = std::pair(0, 0), "keeps_contributions"_a = false,
+           "keeps_transcript"_a = false)
       .def("next_exit", &next_exit)
       .def("limit_time", &Server::limit_time)
       .def("reason_to_stop", &Server::reason_to_stop)

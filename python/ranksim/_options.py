@@ -1,6 +1,7 @@
 """Reads flags and keywords, by the one table in sim/options/flags.cpp."""
 
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -20,6 +21,13 @@ def from_flags(command: Command, given: Iterable[tuple[str, str]]) -> Options:
     """Raises InputError, which is a ValueError."""
     dashes = "" if command is Command.KEYWORDS else "--"
     options = _core.read_flags(command, [(n, check_utf8(dashes + n, text)) for n, text in given])
+    for flag, patterns in (("--expect", options.expected), ("--skip", options.skipped)):
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                problem = f"{flag}: {pattern!r} is no regular expression: {error}"
+                raise _core.InputError(problem) from None
     options.allow = [*options.allow, *_allowed_by_project()]
     return options
 

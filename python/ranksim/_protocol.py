@@ -41,12 +41,58 @@ class Script:
 
 
 @dataclass(frozen=True)
+class Dataset:
+    """One of a script's, and the size that it is cut to."""
+
+    type: str
+    variables: tuple[str, ...]  # that hold it, as "main:examples"; none for one of torch's Datasets
+    samples: int
+    size: int
+
+    @property
+    def name(self) -> str:
+        return (
+            self.variables[0].partition(":")[2] if self.variables else self.type.rpartition(".")[2]
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} cut from {self.samples} samples to {self.size}"
+
+
+class Role(enum.Enum):
+    """What a run of a script is for."""
+
+    PLAIN = enum.auto()
+    LEARNING = enum.auto()  # which datasets it has
+
+    # The runs of a comparison.
+    MANY = enum.auto()
+    ONE = enum.auto()
+    RECLOCKED = enum.auto()  # the many, with a clock that runs fast
+    PERTURBED = enum.auto()  # the many, with the results of their calls changed
+    GENTLY_PERTURBED = enum.auto()
+
+    @property
+    def is_compared(self) -> bool:
+        return self not in (Role.PLAIN, Role.LEARNING)
+
+
+@dataclass(frozen=True)
 class SimSettings:
     address: str
     rules: str | None = None  # in place of those of the back end that the program asks for
     prints: bool = True
     debugged_rank: int | None = None
     on_gpus: bool = False  # for functions: their group is NCCL's, and takes no tensor of the host
+
+    # For scripts.
+    layer: int | None = None  # the process that holds the run's scratch layer
+    datasets: tuple[Dataset, ...] = ()
+    role: Role = Role.PLAIN
+    spool: str = ""  # a folder that the runs share
+    compared_ranks: int = 0  # for the one rank: how many the many were
+    expected: Sequence[str] = ()
+    skipped: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +101,7 @@ class RealSettings:
     backend: str
     folder: str  # where the ranks meet, and leave word for the watchdog
     prints: bool = True
+    datasets: tuple[Dataset, ...] = ()
 
 
 def needs_hardware(host: SimSettings | RealSettings) -> bool:

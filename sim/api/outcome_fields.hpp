@@ -13,6 +13,9 @@ namespace detail {
 RANKSIM_FIELDS(Lane::Step, call, times, meeting, finished)
 RANKSIM_FIELDS(Lane, ranks, steps)
 RANKSIM_FIELDS(RealRun, backend, ending, simulated, hardware, message, sides)
+RANKSIM_FIELDS(GradientErrors::Row, parameter, errors)
+RANKSIM_FIELDS(GradientErrors, steps, rows, tolerance)
+RANKSIM_FIELDS(ScriptComparison, steps, numbers, gradients)
 
 }  // namespace detail
 
@@ -25,6 +28,6 @@ RANKSIM_FIELDS(Finding, kind, severity, message, sides, notes, deed)
 RANKSIM_FIELDS(Outcome, verdict, reason, grounds, nan_path, findings, findings_omitted, allowed,
                blocked, recent_calls, scenario, fixed_twin, rules, seed, ranks, shards, results,
                calls, trace_hash, cases, coverage, also_with, case_text, case_file, replay_command,
-               notices, real)
+               notices, real, comparison)
 
 }  // namespace ranksim

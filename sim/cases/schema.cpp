@@ -149,6 +149,16 @@ Json row_shards(const Field& field) {
   return list_of<list_of<row_batch>>(field);
 }
 
+Json shortened_dataset(const Field& field) {
+  field.allow_only({"type", "variables", "samples", "size"});
+  const auto variables = field.find("variables");
+  const std::uint64_t samples = field.at("samples").count(1);
+  return {{"type", field.at("type").text()},
+          {"variables", variables ? list_of<text>(*variables) : Json::array()},
+          {"samples", samples},
+          {"size", field.at("size").count(1, samples)}};
+}
+
 struct Entry {
   const char* name;
   model::SetOf<CaseKind> kinds;
@@ -181,6 +191,10 @@ constexpr Entry kSchema[]{
     {"nodes", {script}, "1", processes},
     {"gpus", {script}, "null", gpus},
     {"compare_hash_seeds", {script}, "false", flag},
+    {"compare", {script}, "false", flag},
+    {"expect", {script}, "[]", list_of<text>},
+    {"skip", {script}, "[]", list_of<text>},
+    {"datasets", {script}, "[]", list_of<shortened_dataset>},
     {"hash_seeds", {script, function}, "[]", hash_seeds},
 
     {"function", {function}, "null", text},

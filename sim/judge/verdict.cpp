@@ -78,6 +78,20 @@ void lead_with(Outcome& outcome, Finding finding, std::span<const model::Allowan
   decide(outcome);
 }
 
+void add_findings(Outcome& outcome, std::vector<Finding> findings,
+                  std::span<const model::Allowance> allowances) {
+  std::ptrdiff_t errors = 0;
+  for (Finding& finding : findings) {
+    if (is_allowed(allowances, finding)) {
+      model::note_allowed(outcome, finding);
+    } else if (finding.severity == Severity::error) {
+      outcome.findings.insert(outcome.findings.begin() + errors++, std::move(finding));
+    } else {
+      outcome.findings.push_back(std::move(finding));
+    }
+  }
+}
+
 void follow(Outcome& later, const Outcome& earlier) {
   const auto is_new = [&](FindingKind kind) {
     return std::ranges::count(later.allowed, kind) == 0;

@@ -28,6 +28,11 @@ void withhold_verdict(Outcome& outcome, std::string reason);
 void lead_with(Outcome& outcome, Finding finding,
                std::span<const model::Allowance> allowances = {});
 
+// Before the verdict is settled: errors go ahead of the other findings, warnings behind them, and
+// those that are allowed among the notices.
+void add_findings(Outcome& outcome, std::vector<Finding> findings,
+                  std::span<const model::Allowance> allowances);
+
 // For a program that starts ranks several times: takes over what a clean run before this one
 // showed.
 void follow(Outcome& later, const Outcome& earlier);

@@ -37,10 +37,12 @@ std::string_view name_of(Op op) {
 
 std::string_view name_of(FindingKind kind) {
   return spelling<FindingKind::nondeterminism>(
-      kind, std::array{"rank_error", "invalid_call", "buffer_race", "stalled", "order_mismatch",
-                       "group_mismatch", "dtype_mismatch", "count_mismatch", "op_mismatch",
-                       "root_mismatch", "shape_mismatch", "rng_desync", "missing_rank", "deadlock",
-                       "wrong_result", "numeric_loss", "nondeterminism"});
+      kind, std::array{"rank_error",     "invalid_call",   "buffer_race",    "stalled",
+                       "order_mismatch", "group_mismatch", "dtype_mismatch", "count_mismatch",
+                       "op_mismatch",    "root_mismatch",  "shape_mismatch", "rng_desync",
+                       "missing_rank",   "deadlock",       "wrong_result",   "numeric_loss",
+                       "replica_drift",  "bad_sampling",   "file_race",      "timed_out",
+                       "nondeterminism"});
 }
 
 std::string_view name_of(Layouts layouts) {

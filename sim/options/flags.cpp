@@ -18,7 +18,8 @@ using enum Flag::Trait;
 using Commands = model::SetOf<Command>;
 
 constexpr Commands kScenarioCommands{run, fuzz, replay};
-constexpr Commands kOneRun{run, replay, exec, script_run, script_replay};
+constexpr Commands kOneRun{run, replay, exec, script_run, script_compare, script_replay};
+constexpr Commands kRepeatedScripts{script_compare, script_fuzz, script_replay};
 constexpr Commands kSearches{fuzz, script_fuzz};
 constexpr Commands kOnFibers = kScenarioCommands | Commands{validate};
 constexpr Commands kCommandLines = kOnFibers | kOneRun | kSearches;
@@ -37,6 +38,8 @@ constexpr Flag kFlags[]{
     {"ranks", "N", {run}, "Repeat or cut the scenario's example to N ranks", take_rank_count, {}, "-n"},
     {"ranks", "N", {exec}, "How many virtual GPUs (default 2)", take_rank_count, {}, "-n"},
     {"ranks", "N", {script_run}, "Ranks in all; without it the script runs once and starts its own",
+     take_rank_range, {}, "-n"},
+    {"ranks", "N", {script_compare}, "The ranks that are compared with one (default 2)",
      take_rank_range, {}, "-n"},
     {"ranks", "4|1-8|2,4,8", {fuzz, libfuzzer}, "The rank counts to try (default 1-8)",
      take_rank_range, {}, "-n"},
@@ -69,9 +72,17 @@ constexpr Flag kFlags[]{
      [](Options& to, const Value&) { to.process_per_rank = true; }},
     {"pdb", "RANK", {script_run, script_replay}, "After a finding, debug this rank",
      [](Options& to, const Value& value) { to.debugged_rank = value.count(0, kMostProcessRanks - 1); }},
-    {"gpus", "N", {script_run, script_fuzz, script_replay},
+    {"gpus", "N", kRepeatedScripts | Commands{script_run},
      "Virtual GPUs on each node (default: one for each of its ranks)",
      [](Options& to, const Value& value) { to.gpus = value.count(0, kMostGpus); }},
+    {"compare", "", {script_fuzz, script_replay}, "Judge each case as the command compare does",
+     [](Options& to, const Value&) { to.compares = true; }},
+    {"expect", "REGEX", kRepeatedScripts, "Numbers on such lines must be as on one rank; may be repeated",
+     [](Options& to, const Value& value) { to.expected.emplace_back(value.text); }, {repeats}},
+    {"skip", "REGEX", kRepeatedScripts, "Compare no numbers on such lines; may be repeated",
+     [](Options& to, const Value& value) { to.skipped.emplace_back(value.text); }, {repeats}},
+    {"in-place", "", kRepeatedScripts, "Let every run change the real files, with no scratch layer",
+     [](Options& to, const Value&) { to.in_place = true; }, {replays}},
     {"device", "cpu|cuda", {keywords}, "Where the ranks' data is (default cpu)",
      [](Options& to, const Value& value) {
        to.on_gpus = os::folded(value.text) == "cuda";
@@ -144,6 +155,10 @@ const char* conflict_in(const Options& options) {
     return "exec only simulates, under the nccl rules; for a real run, start the program itself";
   if (options.backend && kSearches.has(command))
     return "fuzz only simulates; replay its case with --backend";
+  if (options.backend && command == script_compare)
+    return "compare only simulates; to see the numbers on a real library, use run --backend";
+  if (command == script_fuzz && !options.compares && (options.has("expect") || options.has("skip")))
+    return "--expect and --skip are for --compare";
   if (options.backend && options.has("rules") && options.rules != options.backend)
     return "on a real back end, the rules are that back end's; leave out the choice of rules";
   if (options.share_gpu && options.backend != Rules::nccl)
@@ -195,6 +210,7 @@ Options read_flags(Command command, Given given) {
     flag.take(options, value);
   }
   if (const char* const conflict = conflict_in(options)) throw InputError(conflict);
+  options.compares |= command == script_compare;
   options.rules = options.backend.value_or(options.rules);
   return options;
 }

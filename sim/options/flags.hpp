@@ -22,6 +22,7 @@ enum class Command : std::uint8_t {
   exec,
   libfuzzer,
   script_run,
+  script_compare,
   script_fuzz,
   script_replay,
   keywords,  // of a Python function
@@ -45,6 +46,11 @@ struct Options : CheckOptions {
   std::optional<int> debugged_rank{};
   std::optional<int> gpus{};  // virtual ones, on each node
   bool on_gpus = false;
+
+  bool compares = false;                // a script with its run on one rank
+  std::vector<std::string> expected{};  // regular expressions, for lines of its output
+  std::vector<std::string> skipped{};
+  bool in_place = false;  // its repeated runs may change the real files
 
   unsigned jobs = 1;
   std::uint64_t part = 0;  // a search takes the cases whose index is `part` modulo `parts`

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "sim/model/rank_text.hpp"
+#include "sim/report/gradient_map.hpp"
 #include "sim/report/printable.hpp"
 #include "sim/report/stacks.hpp"
 #include "sim/report/text.hpp"
@@ -37,7 +38,7 @@ svg .open rect{stroke-dasharray:4 3;stroke:var(--dim)}
 svg .fault rect{fill:var(--bad-paper);stroke:var(--bad);stroke-width:2}svg text.fault{fill:var(--bad)}
 svg path{fill:none;stroke:var(--rule)}svg .join{stroke:var(--join);stroke-width:2}
 svg .wait{stroke:var(--bad);stroke-width:2;marker-end:url(#tip)}svg #tip path{fill:var(--bad);stroke:none}
-svg .bar{fill:var(--join);stroke:var(--paper)}
+svg .bar{fill:var(--join);stroke:var(--paper)}svg .off{fill:var(--bad)}svg .same{fill:var(--good)}
 .card{background:var(--card);border-radius:6px;padding:.6rem .9rem;margin:.5rem 0}
 .call{display:none;outline:2px solid var(--join)}.call:target{display:block}summary{cursor:pointer;margin-top:1.5rem}
 )";
@@ -141,6 +142,7 @@ std::string render_html(const Outcome& outcome) {
        std::span(first.notes).first(std::min(first.notes.size(), 2 * kMostCards)))
     body += "<p class=note>" + escaped(note, kLongestHtmlText) + "</p>\n";
 
+  if (outcome.comparison) body += draw_gradient_errors(outcome.comparison->gradients);
   const Timeline timeline = draw_timeline(outcome.recent_calls, first);
   if (!timeline.calls.empty()) {
     body +=

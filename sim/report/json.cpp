@@ -91,6 +91,18 @@ Json real_json(const detail::RealRun& real) {
           {"sides", array_of(real.sides, side_json)}};
 }
 
+Json comparison_json(const detail::ScriptComparison& comparison) {
+  Json errors = Json::object();
+  for (const auto& row : comparison.gradients.rows) {
+    errors[row.parameter] = array_of(
+        row.errors, [](std::optional<double> error) { return error ? Json(*error) : Json(); });
+  }
+  return {{"steps", comparison.steps},
+          {"numbers", comparison.numbers},
+          {"error_steps", comparison.gradients.steps},
+          {"gradient_errors", errors}};
+}
+
 // One field a line, and one line for each finding: indenting would give every batch size its own.
 std::string dump_by_field(const Json& report) {
   const auto dump = [](const Json& json) {
@@ -137,6 +149,7 @@ Json outcome_json(const Outcome& outcome) {
                          {"equal_batches", also_with->equal_batches}};
   }
   if (outcome.real) json["real"] = real_json(*outcome.real);
+  if (outcome.comparison) json["comparison"] = comparison_json(*outcome.comparison);
   return json;
 }
 

@@ -214,6 +214,10 @@ class Writer {
     if (outcome.verdict != Verdict::clean) return line(paint(kDim, "run: " + run));
 
     line(fmt::format("{} {}, {}", paint(kGreen, "clean:"), run, count_of(outcome.calls, "call")));
+    if (const auto& compared = outcome.comparison) {
+      line(fmt::format("compared with one rank: the gradients of {}, and {}",
+                       count_of(compared->steps, "step"), count_of(compared->numbers, "number")));
+    }
     if (!outcome.results.empty() && !outcome.results.front().entries().empty()) {
       line("result on rank 0: " + printable(to_string(outcome.results.front()), kLongestLine));
     }

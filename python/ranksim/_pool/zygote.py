@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 from ranksim import _core
 from ranksim._pool import preload
-from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork
-from ranksim._rank import clock, patching, polling, spawned
+from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork, SimSettings
+from ranksim._rank import clock, patching, polling, scratch, spawned
 
 _REAP_EVERY_S = 0.01
 _ENDING_SIGNALS = set(_core.CANCELLING_SIGNALS) - {signal.SIGINT}
@@ -42,6 +42,7 @@ def _import_torch(on_hardware: bool) -> str | None:
     if obstacle := versions.obstacle():
         return obstacle
     from ranksim._rank import (
+        observers,  # noqa: F401  (for the ranks)
         real,  # noqa: F401  (for the ranks)
         script,  # noqa: F401  (for the ranks)
         takeover,
@@ -133,6 +134,8 @@ class _Zygote:
             for number in _ENDING_SIGNALS:
                 if signal.getsignal(number) is _leave_to_parent:
                     signal.signal(number, signal.SIG_DFL)
+            if isinstance(request.host, SimSettings) and request.host.layer is not None:
+                scratch.enter(request.host.layer)
             os.chdir(request.folder)
             for name, value in {GPUS: None, GPUS_ARE_HIDDEN: None, **request.variables}.items():
                 if value is None:

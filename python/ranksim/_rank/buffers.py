@@ -1,6 +1,7 @@
 """Tensors as ranges of memory."""
 
 import ctypes
+import itertools
 
 import torch
 
@@ -58,6 +59,15 @@ def extent_of(tensor: torch.Tensor) -> tuple[int, int]:
         return start, start
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     return start, start + (last + 1) * tensor.element_size()
+
+
+def first_overlap(tensors: list[torch.Tensor]) -> tuple[int, int] | None:
+    """The places of two that surely share an element."""
+    starts = sorted((each.data_ptr(), place) for place, each in enumerate(tensors) if each.numel())
+    for (start, first), (following, second) in itertools.pairwise(starts):
+        if following - start < (tensors[first].nbytes if tensors[first].is_contiguous() else 1):
+            return min(first, second), max(first, second)
+    return None
 
 
 def join(tensors: list[torch.Tensor]) -> torch.Tensor:

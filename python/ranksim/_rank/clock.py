@@ -1,22 +1,39 @@
 """The ranks' clock: the real one, plus whatever sleep the simulator has skipped."""
 
-import ctypes
 import datetime
-import gc
 import os
 import signal
+import sys
 import threading
 import time
 from typing import Any
 
-from ranksim._rank import session
-from ranksim._rank.patching import StandIn
+from ranksim import _stacks
+from ranksim._rank import observations, session
+from ranksim._rank.patching import StandIn, set_builtin_attribute
 
 _SHORTEST_SLEEP_S = 0.001  # so that a loop of sleep(0) lets the clock move
 
+# Of a clock that is sped up. Sleeps gain less, since loops that sleep have deadlines.
+_WORK_TIMES, _SLEEP_TIMES = 10, 1.5
+
+_real_time = time.monotonic
+_sped_up_at: float | None = None
+
 
 def _skipped_s() -> float:
-    return 0 if session.current is None else session.current.skipped_s
+    skipped_s = 0 if session.current is None else session.current.skipped_s
+    if _sped_up_at is None:
+        return skipped_s
+    return skipped_s * _SLEEP_TIMES + (_real_time() - _sped_up_at) * (_WORK_TIMES - 1)
+
+
+def speed_up() -> None:
+    """So that every timing that the program takes comes out another."""
+    global _sped_up_at
+    _sped_up_at = _real_time()
+    for name in ("process_time", "process_time_ns"):
+        setattr(time, name, _Reading(name))
 
 
 class _Reading(StandIn):
@@ -45,6 +62,9 @@ class _Text(StandIn):
 class _Sleep(StandIn):
     def __call__(self, seconds: float, /) -> None:
         link = session.current
+        if observations.own_rank() is not None and seconds > 0:
+            where = _stacks.call_and_caller(sys._getframe())[1]
+            observations.tell(observations.Slept(float(seconds), where))
         if link is None or not link.takes_turns or not seconds >= 0 or _has_company():
             self.real(seconds)
         else:
@@ -67,16 +87,13 @@ def _has_company() -> bool:
 
 
 def _shift_datetime(name: str) -> None:
-    """In the built-in class itself, since a subclass in its place would fail checks of type."""
-    (attributes,) = gc.get_referents(vars(datetime.datetime))
-    real = attributes[name]
+    real = vars(datetime.datetime)[name]
 
     def shifted(kind: type, *args: Any, **kwargs: Any) -> Any:
         return real(kind, *args, **kwargs) + datetime.timedelta(seconds=_skipped_s())
 
     shifted.__name__, shifted.__qualname__ = name, real.__qualname__
-    attributes[name] = classmethod(shifted)
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
+    set_builtin_attribute(datetime.datetime, name, classmethod(shifted))
 
 
 def install() -> None:

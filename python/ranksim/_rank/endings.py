@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from ranksim import _core, _stacks
 from ranksim._protocol import GPUS_ARE_HIDDEN
-from ranksim._rank import session
+from ranksim._rank import scratch, session
 from ranksim._rank.real_session import AnySession, RealSession
 
 # What torch says when one of NVIDIA's libraries finds no real GPU behind a virtual one.
@@ -85,6 +85,8 @@ def _lack_behind(link: session.Session, error: BaseException) -> str | None:
     text = _stacks.describe_exception(error).partition("\n")[0]
     if isinstance(error, ModuleNotFoundError) and error.name == "triton":
         return "Triton, whose kernels need a real GPU"
+    if link.settings.layer is not None and scratch.is_refusal(error):
+        return f"a change that the scratch layer cannot hold ({text}); see --in-place"
     if "torch" not in sys.modules:
         return None
     from ranksim._rank.device import gpus

@@ -1,6 +1,8 @@
 """Replaces functions of other packages."""
 
+import ctypes
 import functools
+import gc
 import importlib.abc
 import importlib.util
 import sys
@@ -67,6 +69,13 @@ def replace(
     return install
 
 
+def set_builtin_attribute(kind: type, name: str, value: object) -> None:
+    """In the built-in class itself, since a subclass in its place would fail checks of type."""
+    (attributes,) = gc.get_referents(vars(kind))
+    attributes[name] = value
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+
 class _AfterImport(importlib.abc.MetaPathFinder):
     def __init__(self, name: str, then: Hook, before: Hook | None) -> None:
         self._name, self._then, self._before = name, then, before
@@ -93,3 +102,7 @@ class _AfterImport(importlib.abc.MetaPathFinder):
 
 def after_import(name: str, then: Hook, before: Hook | None = None) -> None:
     sys.meta_path.insert(0, _AfterImport(name, then, before))
+
+
+def when_imported(name: str, then: Hook) -> None:
+    then() if name in sys.modules else after_import(name, then)

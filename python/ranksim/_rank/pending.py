@@ -78,6 +78,13 @@ def wait_for_kernels() -> None:
             wait_for_kernel(ticket)
 
 
+def take_finished() -> None:
+    """The results of the calls on a GPU that are done, though nothing has asked for them."""
+    for ticket, loans in list(_by_ticket().items()):
+        if loans[0].launch is not None:
+            wait(ticket, Waiter.POLL)
+
+
 def loans_of(ticket: int) -> list[Loan]:
     return list(_by_ticket().get(ticket, ()))
 

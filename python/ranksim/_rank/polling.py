@@ -10,7 +10,7 @@ import select
 from collections import Counter
 from typing import Any
 
-from ranksim._rank import session
+from ranksim._rank import events, session
 from ranksim._rank.patching import StandIn, replace
 
 _LOOKS_TO_BE_WAITING = 16
@@ -46,10 +46,17 @@ class _Looks:
 _looks = _Looks()
 
 
-class _Look(StandIn):
+class _FileCall(StandIn):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        for listener in events.file_calls:
+            listener(f"{self.__module__}.{self.__name__}", args, kwargs)
+        return self.real(*args, **kwargs)
+
+
+class _Look(_FileCall):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         _looks.add(str(args[0]) if args and isinstance(args[0], str | os.PathLike) else self)
-        return self.real(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
 
 def _look_at_object(original: Any, looked_at: object, *args: Any, **kwargs: Any) -> Any:
@@ -66,14 +73,19 @@ def install() -> None:
         os.supports_fd,
         os.supports_follow_symlinks,
     )
-    for module, names in {
-        os: ("access", "listdir", "lstat", "mkdir", "open", "scandir", "sched_yield", "stat"),
-        fcntl: ("flock", "lockf"),
-        io: ("open",),
-        select: ("select",),
-    }.items():
+    for kind, module, names in (
+        (
+            _Look,
+            os,
+            ("access", "listdir", "lstat", "mkdir", "open", "scandir", "sched_yield", "stat"),
+        ),
+        (_Look, fcntl, ("flock", "lockf")),
+        (_Look, io, ("open",)),
+        (_Look, select, ("select",)),
+        (_FileCall, os, ("link", "remove", "rename", "replace", "rmdir", "symlink", "unlink")),
+    ):
         for name in names:
-            look = _Look(module, name)
+            look = kind(module, name)
             setattr(module, name, look)
             for functions in features:
                 if look.real in functions:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from ranksim import _core, _stacks
 from ranksim._protocol import SimSettings
+from ranksim._rank import events
 from ranksim._rank.clues.swallowed import Swallowed
 from ranksim._rank.debugger import Debugger
 from ranksim._rank.imports import ImportWatch
@@ -90,6 +91,8 @@ class Session:
     def finish(self, result: bytes = b"") -> None:
         flush_output()
         if self.rank is not None:
+            for listener in events.endings:
+                listener()
             self.client.finish(result, self._remarks(None))
         self.rank = None
 

@@ -5,12 +5,11 @@ calls `adopt`, which does the rest once they import torch.
 """
 
 import atexit
-import dataclasses
 import itertools
-import json
 import multiprocessing.process
 import multiprocessing.util
 import os
+import pickle
 import subprocess
 import sys
 from collections.abc import Callable
@@ -42,7 +41,7 @@ def prepare_gpus() -> None:
 
 
 def watch_torch(link: AnySession, seed: int) -> None:
-    from ranksim._rank import real, watch
+    from ranksim._rank import observers, real, sizes, watch
     from ranksim._rank.clues import generators
     from ranksim._rank.device import gpus
 
@@ -53,6 +52,9 @@ def watch_torch(link: AnySession, seed: int) -> None:
     else:
         watch.needed()
         link.swallowed.watch()
+        observers.start(link.settings)
+    if link.settings.datasets:
+        sizes.Shortener(link.settings.datasets).start()
 
 
 def _follow_children(link: AnySession, seed: int) -> None:
@@ -61,7 +63,7 @@ def _follow_children(link: AnySession, seed: int) -> None:
     def variables(path: str | None) -> dict[str, str]:
         own = _core.derive_seed(seed, next(numbers))
         given = {
-            VARIABLE: json.dumps([isinstance(host, RealSettings), dataclasses.asdict(host), own]),
+            VARIABLE: pickle.dumps((host, own)).hex(),
             "PYTHONPATH": os.pathsep.join(
                 dict.fromkeys(filter(None, (_HOOK_FOLDER, *(path or "").split(os.pathsep))))
             ),
@@ -115,8 +117,7 @@ def _run_to_the_end(link: AnySession, run: Callable[[], None]) -> None:
 
 
 def adopt() -> None:
-    is_real, fields, seed = json.loads(os.environ.pop(VARIABLE))
-    host = (RealSettings if is_real else SimSettings)(**fields)
+    host, seed = pickle.loads(bytes.fromhex(os.environ.pop(VARIABLE)))
     if os.environ.get("PYTHONHASHSEED") == str(_hash_seeds.nth(seed, 0)):
         del os.environ["PYTHONHASHSEED"]  # it was ours, and this process's children get their own
     clock.install()

@@ -65,5 +65,6 @@ class RunState:
         default_factory=dict
     )
     launches: deque[Launch] = field(default_factory=deque)  # that may still hold tensors
+    ranks_by_group: dict[int, tuple[int, ...]] = field(default_factory=dict)
     open_batches: int = 0
     batch_ticket: int = 0  # of the calls in those

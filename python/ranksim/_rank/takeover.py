@@ -65,6 +65,7 @@ def install() -> None:
     replace(c10d, "_new_process_group_helper", _simulated)(groups.make)
     replace(c10d, "destroy_process_group", _simulated)(groups.destroy)
     replace(c10d, "batch_isend_irecv", _simulated)(_batch_messages)
+    replace(c10d, "_set_pg_timeout", _simulated, may_lack=True)(groups.set_timeout)
     replace(c10d, "split_group", _simulated)(groups.split)
     replace(c10d, "is_nccl_available")(lambda original: runtime.is_loaded() or original())
     for name in ("wait_all", "collect_all"):

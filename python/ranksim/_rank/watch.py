@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ranksim._rank import pending, session
+from ranksim._rank import events, pending, session
 from ranksim._rank.clues import origins
 from ranksim._rank.patching import replace
 from ranksim._rank.subclasses import has_own_dispatch
@@ -106,15 +106,31 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
-        result = func(*args, **kwargs)
+        if name in events.stand_ins:
+            result = events.stand_ins[name](func, *args, **kwargs)
+        else:
+            result = func(*args, **kwargs)
         if (link := session.current) is None:
             return result
         if type(result) is torch.Tensor:
             origins.note(link.origins, result, name, args, kwargs, sys._getframe(1))
-        if link.run.loans_by_storage and name not in _BLIND:
+        if link.run.loans_by_storage and uses_elements(func, name):
             with torch._C.DisableTorchFunction():
-                _note_accesses(func, name, args, kwargs, result)
+                _note_accesses(name, args, kwargs, result)
+        if events.operations:
+            operation = events.Operation(func, name, args, kwargs, result)
+            with torch._C.DisableTorchFunction():
+                for listener in tuple(events.operations):
+                    listener(operation)
         return result
+
+
+def uses_elements(func: Any, name: str) -> bool:
+    """A call does not count, since the simulator sees that for itself."""
+    module = getattr(func, "__module__", None) or ""
+    return name not in _BLIND and not module.startswith(
+        ("torch.distributed", "torch._ops._c10d", "torch._ops.c10d")
+    )
 
 
 def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
@@ -127,10 +143,7 @@ def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
             yield from _tensors_in(each)
 
 
-def _note_accesses(func: Any, name: str, args: Any, kwargs: Any, result: Any) -> None:
-    module = getattr(func, "__module__", None) or ""
-    if module.startswith(("torch.distributed", "torch._ops._c10d", "torch._ops.c10d")):
-        return  # a call, which the simulator sees for itself
+def _note_accesses(name: str, args: Any, kwargs: Any, result: Any) -> None:
     in_place = name in _ASSIGNING or (name.endswith("_") and not name.endswith("__"))
     written = list(_tensors_in(kwargs.get("out")))
     if args and (in_place or kwargs.get("inplace")):

@@ -13,7 +13,8 @@ from ranksim._script import runner, torchrun_flags
 
 _COMMANDS = {
     "run": "run a script, as torchrun would",
-    "fuzz": "try many rank counts and seeds",
+    "compare": "run a script on several ranks and on one, and compare its gradients and numbers",
+    "fuzz": "try many rank counts, dataset sizes and seeds",
     "replay": "run a saved case again, on its own script if that is in this project, or else on SCRIPT",
 }
 
@@ -22,7 +23,8 @@ examples:
   ranksim-torch run --nproc-per-node 8 train.py --epochs 1
   ranksim-torch run spawns_its_own_ranks.py
   ranksim-torch run -n 2 --pdb 1 train.py
-  ranksim-torch fuzz --ranks 2-8 evaluate.py
+  ranksim-torch compare --ranks 4 train.py --epochs 1
+  ranksim-torch fuzz --ranks 2-8 --compare evaluate.py
   ranksim-torch replay .ranksim/CASE.json --backend gloo
 
 exit codes: 0 clean; 1 a finding; 2 a wrong call or bad input; 3 undecided"""

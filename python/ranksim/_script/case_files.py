@@ -1,9 +1,10 @@
 """Case files of the kind "script"."""
 
+import dataclasses
 import os
 
 from ranksim import _cases, _core, _hash_seeds, _stacks
-from ranksim._protocol import Form, Script
+from ranksim._protocol import Dataset, Form, Script
 from ranksim._script.runner import ScriptCase
 
 
@@ -28,6 +29,10 @@ def draft(case: ScriptCase, options: _core.Options) -> _core.CaseFile:
         gpus=options.gpus,
         hash_seeds=case.hash_seeds,
         compare_hash_seeds=case.compares_hash_seeds,
+        compare=options.compares,
+        expect=options.expected or None,
+        skip=options.skipped or None,
+        datasets=[*map(dataclasses.asdict, case.datasets)] or None,
     )
 
 
@@ -43,4 +48,13 @@ def case_in(file: _core.CaseFile) -> ScriptCase:
     if ranks and ranks % nodes:
         _cases.refuse(file, "nodes", f"{ranks} ranks do not divide among {nodes} nodes")
     seeds = tuple(fields["hash_seeds"] or _hash_seeds.derived(file.seed, 2))
-    return ScriptCase(script_in(file), ranks, nodes, file.seed, seeds, fields["compare_hash_seeds"])
+    datasets = (Dataset(**{**e, "variables": tuple(e["variables"])}) for e in fields["datasets"])
+    return ScriptCase(
+        script_in(file),
+        ranks,
+        nodes,
+        file.seed,
+        seeds,
+        fields["compare_hash_seeds"],
+        tuple(datasets),
+    )

@@ -5,11 +5,17 @@ import os
 import sys
 
 from ranksim import _cases, _core, _hash_seeds, _options, _stacks
+from ranksim._core import Command, Grounds
 from ranksim._protocol import Form, Script
 from ranksim._script import case_files, own_scripts
 from ranksim._script.arguments import Arguments, checked_script
-from ranksim._script.runner import ScriptCase, ScriptRunner, file_of, source_of
+from ranksim._script.comparison import Comparison
+from ranksim._script.runner import COMPARED_RANKS, ScriptCase, ScriptRunner, file_of, source_of
 from ranksim._script.target import ScriptTarget
+
+
+class _StartsRanks(Exception):
+    """The script was given ranks that the user did not ask for, and starts its own."""
 
 
 class Commands:
@@ -20,10 +26,19 @@ class Commands:
         self.older_reports: _core.OlderReports | None = None
 
     def run(self) -> int:
+        return self._run_case(self._given_case(None), None)
+
+    def compare(self) -> int:
+        try:
+            return self._run_case(self._given_case(COMPARED_RANKS), None)
+        except _StartsRanks:
+            return self._run_case(self._given_case(None), None)
+
+    def _given_case(self, usual_ranks: int | None) -> ScriptCase:
         given, seed, script = self._given, self._options.seed, self._guarded(self._given.script)
         seeds = tuple(_hash_seeds.for_script(source_of(script), seed))
-        ranks = given.rank_counts[0] if given.rank_counts else None
-        return self._run_case(ScriptCase(script, ranks, given.nodes, seed, seeds), None)
+        ranks = given.rank_counts[0] if given.rank_counts else usual_ranks
+        return ScriptCase(script, ranks, given.nodes, seed, seeds)
 
     def replay(self) -> int:
         given, options = self._given, self._options
@@ -35,7 +50,10 @@ class Commands:
             seed=options.seed if options.has("seed") else case.seed,
         )
         flags = [("rules", saved.rules)] if saved.rules and not options.rules else []
-        gpus = _cases.fields_of(saved)["gpus"]
+        fields = _cases.fields_of(saved)
+        if fields["compare"] and options.backend == "sim":
+            flags += [("compare", ""), *((n, e) for n in ("expect", "skip") for e in fields[n])]
+        gpus = fields["gpus"]
         flags += [("gpus", str(gpus))] if gpus is not None and options.gpus is None else []
         flags += [("strict", "")] * saved.strict
         self._options = _options.from_flags(given.command, [*options.given, *flags])
@@ -49,7 +67,7 @@ class Commands:
     def fuzz(self) -> int:
         options, script = self._options, self._guarded(self._given.script)
         longest_case_s = options.time_s and max(options.time_s, options.timeout_s)
-        with ScriptRunner(script, options, longest_case_s) as runner:
+        with ScriptRunner(script, options, longest_case_s, repeats=True) as runner:
             return self._publish(ScriptTarget(runner, script, self._given).search())
 
     def _guarded(self, script: Script | None) -> Script:
@@ -70,21 +88,34 @@ class Commands:
         if debugged is not None and debugged >= (case.ranks or _core.MOST_RANKS):
             raise _core.InputError(f"--pdb: there is no rank {debugged} among {case.ranks}")
         _core.check_process_ranks(case.ranks or 1, 1)
-        with ScriptRunner(case.script, self._options, self._options.time_s) as runner:
+        options = self._options
+        if options.compares and is_real:
+            raise _core.InputError("a comparison is only simulated; leave out --backend")
+
+        def conclude(outcome: _core.Outcome, server: _core.Server) -> int:
+            may_start_ranks = self._given.command is Command.COMPARE and not self._given.rank_counts
+            if outcome.grounds is Grounds.STARTS_RANKS and may_start_ranks and case.ranks:
+                raise _StartsRanks
+            if saved is not None:
+                outcome.case_text = f"saved case: {case}"
+                outcome.compare_with_saved(saved)
+            code = 0 if is_real else self._publish(outcome)
+            if debugged is not None and code and not server.debug(debugged):
+                print(f"note: rank {debugged} has ended or is in no call, so it cannot be debugged")
+            return code
+
+        # A run on a shortened dataset must not leave its checkpoint in place of a real one.
+        repeats = options.compares or bool(case.datasets)
+        with ScriptRunner(case.script, options, options.time_s, repeats) as runner:
             runner.warm(case.hash_seeds[: case.forked_ranks or 1])
-            with runner.simulate(case, prints=not is_real) as (outcome, server):
-                if saved is not None:
-                    outcome.case_text = f"saved case: {case}"
-                    outcome.compare_with_saved(saved)
-                if not is_real:
-                    code = self._publish(outcome)
-                    if debugged is not None and code and not server.debug(debugged):
-                        print(
-                            f"note: rank {debugged} has ended or is in no call, so it cannot be debugged"
-                        )
-                    return code
-            runner.add_real_run(case, outcome)
-            return self._publish(outcome)
+            if options.compares:
+                return int(Comparison(runner, case).judge(True, conclude))
+            with runner.simulate(case, prints=not is_real) as run:
+                code = conclude(run.outcome, run.server)
+            if not is_real:
+                return code
+            runner.add_real_run(case, run.outcome)
+            return self._publish(run.outcome)
 
 
 def _script_to_replay(saved: Script, named: Script | None, file: str) -> Script:

@@ -1,17 +1,32 @@
 """One run of a script, simulated or on a real library."""
 
+import functools
 import os
 import shutil
 import sys
+import tempfile
 import threading
-from collections.abc import Iterator
+import types
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ranksim import _core, _stacks
 from ranksim._pool import preload, watchdog
-from ranksim._pool.pool import gpu_variables, own_pool
-from ranksim._protocol import NO_RANK, Form, RealSettings, Script, ScriptTask, SimSettings
+from ranksim._pool.pool import Unavailable, gpu_variables, own_pool
+from ranksim._protocol import (
+    NO_RANK,
+    Dataset,
+    Form,
+    RealSettings,
+    Role,
+    Script,
+    ScriptTask,
+    SimSettings,
+)
+
+COMPARED_RANKS = 2  # unless the user gives a number
 
 
 @dataclass(frozen=True)
@@ -22,10 +37,12 @@ class ScriptCase:
     seed: int
     hash_seeds: tuple[int, ...]
     compares_hash_seeds: bool = False
+    datasets: tuple[Dataset, ...] = ()  # that are shortened
 
     def __str__(self) -> str:
         ranks = f"{self.ranks} rank{'s' * (self.ranks != 1)}" if self.ranks else "its own ranks"
-        return f"{ranks}; seed {self.seed}; hash seeds {', '.join(map(str, self.hash_seeds))}"
+        seeds = f"seed {self.seed}; hash seeds {', '.join(map(str, self.hash_seeds))}"
+        return "; ".join([ranks, *map(str, self.datasets), seeds])
 
     @property
     def forked_ranks(self) -> int:
@@ -50,9 +67,38 @@ def source_of(script: Script) -> str | None:
     return None if script.form is Form.PROGRAM else file_of(script)
 
 
+@contextmanager
+def new_spool() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="ranksim-") as folder:
+        yield os.path.realpath(folder)
+
+
+def _new_layer(spool: str) -> _core.ScratchLayer:
+    busy = (os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir(), "/var/tmp")
+    shared = [os.fsencode(spool)] if spool else []
+    try:
+        return _core.ScratchLayer(shared, [os.fsencode(os.path.realpath(each)) for each in busy])
+    except RuntimeError as problem:
+        raise Unavailable(
+            f"the script would run several times, and its files cannot be kept safe here ({problem}). "
+            "Allow user namespaces, or give --in-place if the script may change its files"
+        ) from None
+
+
+class Run(NamedTuple):
+    outcome: _core.Outcome
+    trial: _core.Trial  # the last, of a script that starts ranks several times
+    server: _core.Server
+
+
 class ScriptRunner:
-    def __init__(self, script: Script, options: _core.Options, time_s: float | None) -> None:
-        """`time_s` limits each run."""
+    def __init__(
+        self, script: Script, options: _core.Options, time_s: float | None, repeats: bool
+    ) -> None:
+        """`time_s` limits each run. If the script `repeats`, each gets a scratch layer."""
+        self._has_layers = repeats and not options.in_place
+        if self._has_layers:
+            _new_layer("")  # so that a machine that has none refuses at once
         self.options, self._time_s, self._pool = options, time_s, own_pool()
         self._pool.path = search_path(script)
         self._gpus = gpu_variables(options.gpus)
@@ -77,74 +123,90 @@ class ScriptRunner:
             for rank in range(case.ranks or 0)
         )
         task = ScriptTask(case.script, case.forked_ranks, case.seed)
+        is_alone = isinstance(host, SimSettings) and host.role is Role.ONE
+        gpus = gpu_variables(1) if is_alone and self.options.gpus != 0 else self._gpus
+        if not case.ranks and isinstance(host, SimSettings) and host.role.is_compared:
+            gpus = gpus or gpu_variables(COMPARED_RANKS)
         for rank in range(case.forked_ranks):
             hash_seed = case.hash_seeds[rank % len(case.hash_seeds)]
-            self._pool.fork(hash_seed, host, rank, {**variables[rank], **self._gpus}, task)
+            self._pool.fork(hash_seed, host, rank, {**variables[rank], **gpus}, task)
         if not case.forked_ranks:
             self._pool.fork(
                 case.hash_seeds[0],
                 host,
                 NO_RANK,
-                self._gpus,
+                gpus,
                 replace(task, launches=variables or ({},)),
             )
 
     @contextmanager
+    def _layer(self, spool: str = "") -> Iterator[int | None]:
+        layer = _new_layer(spool) if self._has_layers else None
+        try:
+            yield layer and layer.holder
+        finally:
+            if layer:
+                layer.close()
+
+    @contextmanager
     def _simulated(
-        self, case: ScriptCase, prints: bool
-    ) -> Iterator[tuple[_core.Trial, _core.Server]]:
-        server, options = _core.Server(self._cancelled), self.options
+        self, case: ScriptCase, settings: SimSettings, unwanted: threading.Event | None
+    ) -> Iterator[Run]:
+        def is_set() -> bool:
+            return self._cancelled.is_set() or (unwanted is not None and unwanted.is_set())
+
+        server = _core.Server(types.SimpleNamespace(is_set=is_set))
         if self._time_s:
             server.limit_time(self._time_s)
-        try:
-            self._start(
-                case, SimSettings(server.address, options.rules, prints, options.debugged_rank)
-            )
-            yield self._run(server, case), server
-        finally:
-            self._pool.end(server.address)
-
-    def _run(self, server: _core.Server, case: ScriptCase) -> _core.Trial:
-        return server.run(
-            self.options,
-            case.forked_ranks,
-            case.seed,
-            self.options.strict,
+        run = functools.partial(
+            *(server.run, self.options, case.forked_ranks, case.seed),
+            strict=self.options.strict and settings.role in (Role.PLAIN, Role.LEARNING, Role.MANY),
             keeps_contributions=case.compares_hash_seeds,
+            keeps_transcript=settings.role.is_compared,
         )
+        with self._layer(settings.spool) as layer:
+            try:
+                self._start(case, replace(settings, address=server.address, layer=layer))
+                trial = run()
+                outcome = trial.outcome
+                if not case.forked_ranks:
+                    outcome, trial = _follow(case, trial, run)
+                yield Run(outcome, trial, server)
+            finally:
+                self._pool.end(server.address)
 
     @contextmanager
     def simulate(
-        self, case: ScriptCase, prints: bool
-    ) -> Iterator[tuple[_core.Outcome, _core.Server]]:
-        """The ranks that are stuck stay alive within the context."""
-        with self._simulated(case, prints) as (trial, server):
-            outcome = (
-                trial.outcome if case.forked_ranks else self._follow(server, case, trial.outcome)
-            )
-            outcome.subject = _stacks.text_of(case.script.name)
-            if case.compares_hash_seeds and outcome.verdict == "clean":
+        self,
+        case: ScriptCase,
+        prints: bool,
+        role: Role = Role.PLAIN,
+        spool: str = "",
+        compared_ranks: int = 0,
+        unwanted: threading.Event | None = None,
+    ) -> Iterator[Run]:
+        """The ranks that are stuck stay alive within the context. Setting `unwanted` ends the run."""
+        options = self.options
+        settings = SimSettings(
+            *("", options.rules, prints, options.debugged_rank if prints else None),
+            datasets=case.datasets,
+            role=role,
+            spool=spool,
+            compared_ranks=compared_ranks,
+            expected=options.expected,
+            skipped=options.skipped,
+        )
+        with self._simulated(case, settings, unwanted) as run:
+            run.outcome.subject = _stacks.text_of(case.script.name)
+            if case.compares_hash_seeds and run.outcome.verdict == "clean":
                 under_one_seed = replace(case, hash_seeds=case.hash_seeds[:1])
-                with self._simulated(under_one_seed, False) as (uniform, _):
-                    _core.compare_hash_seeds(outcome, trial, uniform, self.options)
-            yield outcome, server
-
-    def _follow(
-        self, server: _core.Server, case: ScriptCase, outcome: _core.Outcome
-    ) -> _core.Outcome:
-        """A script that starts its own ranks may do so several times, and fail afterwards."""
-        if outcome.verdict == "clean" and not outcome.ranks:
-            advice = "" if case.ranks else "; for a script that is made for torchrun, give --ranks"
-            return _core.undecided(
-                f"no process called init_process_group, so nothing was checked{advice}"
-            )
-        while outcome.verdict == "clean":
-            later = self._run(server, case).outcome
-            if later.verdict == "clean" and not later.ranks:
-                break
-            later.follow(outcome)
-            outcome = later
-        return outcome
+                # Both must be alike in all else, as in their dropout.
+                quiet = replace(
+                    settings, prints=False, role=Role.RECLOCKED if role.is_compared else role
+                )
+                with self._simulated(under_one_seed, quiet, unwanted) as uniform:
+                    _core.compare_hash_seeds(run.outcome, run.trial, uniform.trial, options)
+            yield run
 
     def add_real_run(self, case: ScriptCase, outcome: _core.Outcome) -> None:
         backend = self.options.backend
@@ -152,8 +214,26 @@ class ScriptRunner:
             ending = watchdog.Ending("skipped", message=obstacle)
         else:
             with watchdog.Watchdog(backend, self.options.timeout_s) as watch:
-                self._start(case, watch.settings)
+                self._start(case, replace(watch.settings, datasets=case.datasets))
                 ending = watch.follow(case.forked_ranks or 1, self._time_s)
         ending.add_to(outcome, backend)
         if ending.outcome == "skipped":
             outcome.withhold_verdict(ending.message)
+
+
+def _follow(
+    case: ScriptCase, trial: _core.Trial, run: Callable[[], _core.Trial]
+) -> tuple[_core.Outcome, _core.Trial]:
+    """A script that starts its own ranks may do so several times, and fail afterwards."""
+    outcome = trial.outcome
+    if outcome.verdict == "clean" and not outcome.ranks:
+        advice = "" if case.ranks else "; for a script that is made for torchrun, give --ranks"
+        problem = f"no process called init_process_group, so nothing was checked{advice}"
+        return _core.undecided(problem), trial
+    while outcome.verdict == "clean":
+        later = (following := run()).outcome
+        if later.verdict == "clean" and not later.ranks:
+            break
+        later.follow(outcome)
+        outcome, trial = later, following
+    return outcome, trial

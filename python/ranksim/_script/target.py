@@ -1,4 +1,4 @@
-"""A script as a target of the search, under many rank counts and seeds."""
+"""A script as a target of the search, under many rank counts, dataset sizes and seeds."""
 
 import dataclasses
 import functools
@@ -8,13 +8,15 @@ from collections.abc import Callable
 from ranksim import _core, _hash_seeds, _stacks
 from ranksim._core import Grounds, Purpose
 from ranksim._protocol import Script
-from ranksim._script import case_files, own_scripts
+from ranksim._script import case_files, datasets, own_scripts
 from ranksim._script.arguments import Arguments
-from ranksim._script.runner import ScriptCase, ScriptRunner, source_of
+from ranksim._script.comparison import Comparison, on_one_rank, problem_in
+from ranksim._script.runner import COMPARED_RANKS, ScriptCase, ScriptRunner, source_of
 from ranksim._target import USUAL_CASES, NoVerdict, Target, until_failure
 
 _RANKS = (1, 2, 3, 4)
 _HASH_SEEDS = 4  # each costs an import of torch
+_TURNS_FOR_WHOLE_DATA = 5
 
 
 class ScriptTarget(Target[ScriptCase]):
@@ -22,6 +24,7 @@ class ScriptTarget(Target[ScriptCase]):
         self._runner, self._script = runner, script
         self._given, self._options = given, given.options
         counts = [n for n in given.rank_counts or _RANKS if n % given.nodes == 0]
+        counts = [n for n in counts if n > 1 or not self._options.compares]
         _core.check_process_ranks(
             max(counts, default=1), min(self._options.jobs, self._options.cases_or(USUAL_CASES))
         )
@@ -33,9 +36,20 @@ class ScriptTarget(Target[ScriptCase]):
         self._hash_seeds = tuple(dict.fromkeys(chosen))[:_HASH_SEEDS]
         self._with_remarks: dict[ScriptCase, _core.Outcome] = {}  # a run costs too much to recall
         self._last_clean = _core.undecided("")
+        self._datasets: list[datasets.Known] = []
+        self._can_run_alone: bool | None = None
 
     def search(self) -> _core.Outcome:
         self._runner.warm(self._hash_seeds)
+        first = self._counts[0]
+        whole = ScriptCase(
+            self._script,
+            first,
+            self._given.nodes,
+            self._options.seed,
+            self._hash_seeds[: first or 1],
+        )
+        self._datasets = datasets.learn(self._runner, whole)
         self.stages = iter([(self._options.cases_or(USUAL_CASES), True)])
         try:
             outcome = _core.search(
@@ -49,6 +63,11 @@ class ScriptTarget(Target[ScriptCase]):
         if not outcome.subject:
             outcome.subject = _stacks.text_of(self._script.name)
             outcome.rules = self._last_clean.rules
+        if self._datasets and outcome.verdict == "clean":
+            names = ", ".join(
+                f"{each.dataset.name} ({each.dataset.samples} samples)" for each in self._datasets
+            )
+            outcome.add_notice(f"shorter forms were drawn of {names}")
         return outcome
 
     def load(self, file: _core.CaseFile) -> ScriptCase | None:
@@ -64,12 +83,18 @@ class ScriptTarget(Target[ScriptCase]):
         orders = list(itertools.permutations(self._hash_seeds))
         seed = self._options.seed if turn == 0 else _core.derive_seed(self._options.seed, n) % 2**16
         seeds = orders[turn * 7 % len(orders)][: ranks or 1]
-        compares = len(seeds) > 1 and turn < _HASH_SEEDS
-        return ScriptCase(self._script, ranks, self._given.nodes, seed, seeds, compares)
+        # With datasets, one turn in a few has them whole.
+        whole_turns, rest = divmod(turn, _TURNS_FOR_WHOLE_DATA if self._datasets else 1)
+        cut_turn = turn - whole_turns - 1 if rest else None
+        cuts = datasets.draw(tape, self._datasets, ranks or COMPARED_RANKS, cut_turn)
+        compares = len(seeds) > 1 and not cuts and whole_turns < _HASH_SEEDS
+        return ScriptCase(self._script, ranks, self._given.nodes, seed, seeds, compares, cuts)
 
     def redraw(self, tape: _core.Tape, original: ScriptCase) -> ScriptCase:
         ranks = self._counts[tape.choose(len(self._counts) - 1, 0)]
-        return dataclasses.replace(original, ranks=ranks, hash_seeds=original.hash_seeds[:ranks])
+        cuts = datasets.draw(tape, self._datasets, ranks or COMPARED_RANKS, None)
+        seeds = original.hash_seeds[:ranks]
+        return dataclasses.replace(original, ranks=ranks, hash_seeds=seeds, datasets=cuts)
 
     def traits_of(self, case: ScriptCase) -> tuple[int, int, bool, bool]:
         return case.ranks or self._last_clean.ranks, 0, False, False
@@ -88,16 +113,40 @@ class ScriptTarget(Target[ScriptCase]):
     def _judge(self, purpose: Purpose, case: ScriptCase) -> _core.Outcome:
         if purpose is Purpose.RECALL and case in self._with_remarks:
             return self._with_remarks[case]
-        with self._runner.simulate(case, prints=purpose is Purpose.REPORT) as (outcome, _):
-            is_unsound = outcome.fails or outcome.verdict == "undecided"
+        outcome = self._outcome_of(case, prints=purpose is Purpose.REPORT)
+        is_unsound = outcome.fails or outcome.verdict == "undecided"
         # It may need a peer, and a fault of its own shows on more ranks too.
         is_excused = purpose is Purpose.SEARCH and case.ranks == 1 and len(self._counts) > 1
         if is_unsound and is_excused and outcome.grounds is not Grounds.STARTS_RANKS:
-            problem = outcome.headline[1] if outcome.headline else outcome.reason
-            outcome = _core.undecided(f"on one rank alone, {problem}", Grounds.REFUSED)
+            outcome = _core.undecided(f"on one rank alone, {problem_in(outcome)}", Grounds.REFUSED)
+        elif is_unsound and case.datasets and self._is_bad_data(case, outcome):
+            problem = f"with {case.datasets[0]}, {problem_in(outcome)}"
+            outcome = _core.undecided(problem, Grounds.REFUSED)
         if outcome.verdict != "clean" or outcome.has_remarks:
             self._with_remarks[case] = outcome
         return outcome
+
+    def _outcome_of(self, case: ScriptCase, prints: bool) -> _core.Outcome:
+        if self._options.compares:
+            judged: _core.Outcome = Comparison(self._runner, case).judge(prints, lambda o, _: o)
+            return judged
+        with self._runner.simulate(case, prints) as run:
+            return run.outcome
+
+    def _is_bad_data(self, case: ScriptCase, outcome: _core.Outcome) -> bool:
+        """Whether the shortened data leaves nothing to compare, or raises on one rank too."""
+        if outcome.headline is None or outcome.headline[0] != "rank_error":
+            return outcome.grounds is Grounds.NO_RESULT
+        with self._runner.simulate(on_one_rank(case), prints=False) as run:
+            return run.outcome.fails and run.outcome.ranks == 1 and self._runs_alone(case)
+
+    def _runs_alone(self, case: ScriptCase) -> bool:
+        """On its whole data. A script that needs peers fails alone for that reason."""
+        if self._can_run_alone is None:
+            whole = dataclasses.replace(on_one_rank(case), datasets=())
+            with self._runner.simulate(whole, prints=False) as run:
+                self._can_run_alone = not run.outcome.fails
+        return self._can_run_alone
 
     def cases_at_once(self, n: int) -> int:
         return self._options.jobs

@@ -68,8 +68,10 @@ def read_ranks(
         if counts not in ([], total):
             raise _core.InputError(f"--ranks says {shown}, but the nodes hold {total[0]}")
         counts = total
-    if counts and given.command == "run" and len(counts) != 1:
-        raise _core.InputError("run takes one count of ranks; a range is for fuzz")
+    if counts and given.command != "fuzz" and len(counts) != 1:
+        raise _core.InputError(f"{given.command} takes one count of ranks; a range is for fuzz")
+    if counts == [1] and (given.command == "compare" or ("compare", "") in (given.flags or ())):
+        raise _core.InputError("a comparison with one rank needs 2 ranks or more")
     if counts and all(count % nodes for count in counts):
         raise _core.InputError(f"{shown} ranks do not divide among {nodes} nodes")
     return nodes, tuple(counts)

@@ -11,6 +11,7 @@
 #include "sim/model/order/pending_buffers.hpp"
 #include "sim/options/limits.hpp"
 #include "sim/os/socket.hpp"
+#include "sim/watch/observations.hpp"
 
 // What the threads of a program say to the server, and what it says back. A thread sends a request
 // and blocks until the answer comes, which is how the server has one run at a time.
@@ -87,6 +88,11 @@ struct Importing {
   bool is_on = false;
 };
 
+// It is not answered.
+struct Observed {
+  watch::Observation observation;
+};
+
 struct Sleep {
   double seconds = 0;
   bool polls = false;  // then it only lets the others go first
@@ -143,6 +149,7 @@ struct Post {
   std::string foreign_dtype;  // torch's name for one that has no DType, and so comes as bytes
   std::vector<Piece> contents;
   model::Follows follows{};
+  double timeout_s = 0;  // of its group; 0 for none
 };
 
 // Answered with the ticket of the calls in between.
@@ -196,7 +203,7 @@ struct Contents {
 
 using Request = std::variant<Join, Output, Exited, Importing, Sleep, Fail, Unsupported, Finish,
                              Remarks, Contents, OpenGroup, Connect, Post, Bracket, Wait, Access,
-                             StoreStep, DeviceStep, ClaimGpu, model::StreamRace>;
+                             StoreStep, DeviceStep, ClaimGpu, model::StreamRace, Observed>;
 
 struct Answer {
   enum class Kind : std::uint8_t {
@@ -231,7 +238,8 @@ RANKSIM_FIELDS(Finish, result, remarks)
 RANKSIM_FIELDS(OpenGroup, key, name, ranks, rules)
 RANKSIM_FIELDS(Connect, group, member, call, stack)
 RANKSIM_FIELDS(Post, signature, group, member, tag, extras, send, recv, blocks, foreign_dtype,
-               contents, follows)
+               contents, follows, timeout_s)
+RANKSIM_FIELDS(Observed, observation)
 RANKSIM_FIELDS(ClaimGpu, group, gpu, call, stack)
 RANKSIM_FIELDS(Bracket, starts, stack)
 RANKSIM_FIELDS(Access, range, use, stack)

@@ -37,6 +37,7 @@ using Response = std::variant<Answer, Pause>;
 struct Asker {
   const os::Socket& socket;
   Rank rank;
+  double now_s = 0;  // on the ranks' clock
 };
 
 // Why a run is undecided, with `who` as in "rank 3".

@@ -43,6 +43,7 @@ class Turns {
   static constexpr std::chrono::milliseconds kLookEvery{2};
 
   [[nodiscard]] const std::vector<ClientThread*>& clients() const { return clients_; }
+  [[nodiscard]] double now_s() const { return now_s_; }
   [[nodiscard]] bool has_stalled() const;
 
   // Words that follow "rank 3", for one that has.

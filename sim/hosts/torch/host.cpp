@@ -18,6 +18,7 @@
 #include "sim/model/rank_text.hpp"
 #include "sim/os/child.hpp"
 #include "sim/os/threads.hpp"
+#include "sim/watch/watcher.hpp"
 
 namespace ranksim::torch {
 namespace {
@@ -36,7 +37,8 @@ class ProcessRun {
         ranks_(std::move(ranks)),
         world_({static_cast<int>(ranks_.size()), Rules::gloo, plan.seed, plan.sum_order,
                 plan.allowances}),
-        service_(world_, plan.keeps_contributions),
+        watcher_(world_.state()),
+        service_(world_, watcher_.clocks(), plan.keeps_contributions),
         turns_(server, world_.chooser(), plan.timeout_s, SpinWatch::Kernel::ignored),
         results_(ranks_.size()) {}
 
@@ -76,7 +78,10 @@ class ProcessRun {
     }
 
     const Rank rank = client.identity.rank;
-    if (auto* finish = std::get_if<Finish>(&*request)) {
+    if (auto* observed = std::get_if<Observed>(&*request)) {
+      if (plan_.keeps_transcript) transcript_.add(rank, observed->observation);
+      watcher_.add(rank, std::move(observed->observation));
+    } else if (auto* finish = std::get_if<Finish>(&*request)) {
       results_[static_cast<std::size_t>(rank)] = std::move(finish->result);
       remarks_[rank] = std::move(finish->remarks);
       finish_rank(rank);
@@ -95,7 +100,7 @@ class ProcessRun {
       turns_.respond(client, Pause{});
     } else {
       const model::RoundingScope rounding(plan_.rounding);
-      turns_.respond(client, service_.serve(*request, {client.socket, rank}));
+      turns_.respond(client, service_.serve(*request, {client.socket, rank, turns_.now_s()}));
     }
   }
 
@@ -172,6 +177,9 @@ class ProcessRun {
       return;
     }
     std::optional<Request> reply = client.socket.receive<Request>();
+    while (reply && std::holds_alternative<Observed>(*reply) &&
+           client.socket.readable_within(kWaitForStack))
+      reply = client.socket.receive<Request>();
     if (reply && std::holds_alternative<Remarks>(*reply))
       remarks_[client.identity.rank] = std::get<Remarks>(std::move(*reply));
   }
@@ -201,7 +209,8 @@ class ProcessRun {
     if (!lacks_.empty() && !world_.is_doomed()) return lacks_.begin()->second;
     const auto& faults = world_.state().faults;
     const auto is_exit = [&](const auto& fault) { return exited_.contains(fault.first); };
-    if (!plan_.jobs.empty() || service_.has_groups() ||
+    const bool is_reference = plan_.keeps_transcript && ranks_.size() == 1 && faults.empty();
+    if (is_reference || !plan_.jobs.empty() || service_.has_groups() ||
         !std::all_of(faults.begin(), faults.end(), is_exit))
       return {};
     return describe_no_group(faults.empty() ? ""
@@ -219,11 +228,13 @@ class ProcessRun {
     }
     world_.diagnose(outcome);
     drop_consequences(outcome);
+    if (judge::has_error(outcome) || (plan_.strict && !outcome.findings.empty())) {
+      for (ClientThread* client : ranks_) ask_for_remarks(*client);
+      add_causes(outcome, remarks_);
+      name_synced_states(outcome, world_);
+    }
+    judge::add_findings(outcome, watcher_.conclude(outcome), plan_.allowances);
     judge::settle_verdict(outcome, plan_.strict, plan_.allowances);
-    if (outcome.verdict != Verdict::finding) return;
-    for (ClientThread* client : ranks_) ask_for_remarks(*client);
-    add_causes(outcome, remarks_);
-    name_synced_states(outcome, world_);
   }
 
   Trial conclude() {
@@ -243,6 +254,7 @@ class ProcessRun {
     outcome.trace_hash = service_.trace_hash();
     turns_.add_notice(outcome);
     trial.contributions = service_.take_contributions();
+    trial.transcript = std::move(transcript_);
     for (Rank rank = 0; rank < outcome.ranks; ++rank) {
       const model::Call* const last = world_.last_call(rank);
       trial.last_calls.push_back(last == nullptr ? Stack() : last->extra().caller.stack);
@@ -254,6 +266,8 @@ class ProcessRun {
   const Plan& plan_;
   std::vector<ClientThread*> ranks_;
   model::World world_;  // whose own group is where the ranks declare the groups that they make
+  watch::Watcher watcher_;
+  compare::Transcript transcript_;
   TensorService service_;
   Turns turns_;
   std::vector<std::string> results_;

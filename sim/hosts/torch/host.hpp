@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ranksim/outcome.hpp"
+#include "sim/compare/transcript.hpp"
 #include "sim/hosts/server/server.hpp"
 #include "sim/model/allowances.hpp"
 #include "sim/model/checks/crossed_order.hpp"
@@ -23,6 +24,7 @@ struct Plan {
   std::vector<model::Allowance> allowances{};
   std::vector<std::string> jobs{};  // by rank; a rank that has one owes a result
   bool keeps_contributions = false;
+  bool keeps_transcript = false;
 };
 
 struct Trial {
@@ -32,6 +34,7 @@ struct Trial {
   double coarsest_epsilon = 0;       // of the float dtypes that were reduced
   bool collected_on_rank_zero = false;
   std::vector<std::vector<model::Contribution>> contributions{};  // by rank, if the plan asks
+  compare::Transcript transcript{};                               // the same
 };
 
 // One run of the processes that join the server, each a rank. Those that are stuck at its end are

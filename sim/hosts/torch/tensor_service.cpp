@@ -25,8 +25,10 @@ void fill(std::byte* mirrored, const Piece& piece) {
 
 }  // namespace
 
-TensorService::TensorService(model::World& world, bool keeps_contributions)
+TensorService::TensorService(model::World& world, watch::RankClocks& clocks,
+                             bool keeps_contributions)
     : world_(world),
+      clocks_(clocks),
       lenders_(world.state().ranks.size()),
       contributions_(keeps_contributions ? lenders_.size() : 0) {}
 
@@ -39,7 +41,20 @@ Response TensorService::serve(Request& request, const Asker& asker) {
   if (auto* const step = std::get_if<Access>(&request)) return access(*step, asker.rank);
   if (auto* const step = std::get_if<ClaimGpu>(&request)) return claim_gpu(*step, asker.rank);
   if (auto* const step = std::get_if<model::StreamRace>(&request)) return race(*step, asker.rank);
-  return store_.serve(std::get<StoreStep>(request));
+  return use_store(std::get<StoreStep>(request), asker.rank);
+}
+
+Response TensorService::use_store(const StoreStep& request, Rank rank) {
+  clocks_.use_store(rank);
+  Response response = store_.serve(request);
+  if (auto* const pause = std::get_if<Pause>(&response); pause != nullptr && pause->attempt) {
+    pause->attempt = [this, rank, attempt = pause->attempt] {
+      std::optional<Answer> answer = attempt();
+      if (answer) clocks_.use_store(rank);
+      return answer;
+    };
+  }
+  return response;
 }
 
 std::uint64_t TensorService::trace_hash() const {
@@ -130,6 +145,7 @@ Response TensorService::post(Post& request, const Asker& asker) {
 
   const Ticket ticket = world_.post(asker.rank, call, buffers, request.follows);
   if (world_.status(asker.rank) == model::Status::parked) return Pause{};
+  clocks_.post(asker.rank, call, ticket, request.timeout_s, asker.now_s);
   if (buffers.recv_bytes == 0) self.mirror.release(std::exchange(request.recv, {}));
   const bool blocks = request.blocks && !world_.is_held(asker.rank, ticket);
   self.loans.emplace(ticket, Loan{request.send, request.recv, blocks || request.follows});
@@ -273,6 +289,7 @@ std::optional<Answer> TensorService::settle(Ticket ticket, const Asker& asker) {
       self.mirror.release(output);
     }
     self.loans.erase(settled.ticket);
+    clocks_.settle(rank, settled.ticket, settled.sender);
   }
   ++settled_;
   return answer;

@@ -9,6 +9,7 @@
 #include "sim/hosts/torch/mirror.hpp"
 #include "sim/hosts/torch/shared_store.hpp"
 #include "sim/model/checks/crossed_order.hpp"
+#include "sim/watch/rank_clocks.hpp"
 
 namespace ranksim::torch {
 
@@ -18,7 +19,7 @@ using namespace server;
 // each call, and go back when they wait.
 class TensorService {
  public:
-  TensorService(model::World& world, bool keeps_contributions);
+  TensorService(model::World& world, watch::RankClocks& clocks, bool keeps_contributions);
 
   Response serve(Request& request, const Asker& asker);
   [[nodiscard]] std::uint64_t progress() const {
@@ -59,6 +60,7 @@ class TensorService {
   Response wait(const Wait& request, const Asker& asker);
   Response access(const Access& request, Rank rank);
   Response claim_gpu(ClaimGpu& request, Rank rank);
+  Response use_store(const StoreStep& request, Rank rank);
   Response race(const model::StreamRace& request, Rank rank);
 
   std::optional<Answer> settle(Ticket ticket, const Asker& asker);
@@ -68,6 +70,7 @@ class TensorService {
   Lender& lender(Rank rank) { return lenders_[static_cast<std::size_t>(rank)]; }
 
   model::World& world_;
+  watch::RankClocks& clocks_;
   Sites sites_;
   SharedStore store_;
   std::vector<Lender> lenders_;

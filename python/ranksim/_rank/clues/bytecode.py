@@ -15,6 +15,9 @@ _LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_DEREF", "LOAD_GLOBAL")
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_DEREF", "STORE_GLOBAL")
 _ENDINGS = ("STORE_", "POP_TOP", "POP_JUMP", "RETURN_", "MAP_ADD", "FOR_ITER", "JUMP")
 
+# In instructions: a loop that waits is short, and shorter still if it does not sleep.
+_LONGEST_SLEEPING_LOOP, _LONGEST_SPINNING_LOOP = 120, 50
+
 
 @dataclass
 class _Statement:
@@ -138,3 +141,37 @@ def context_at(code: CodeType, offset: int) -> CallContext:
         {name: head.model for head, targets in _loops(before) for name in targets},
         code.co_names,
     )
+
+
+@functools.cache
+def _waiting_lines(code: CodeType) -> frozenset[int]:
+    steps = _steps(code)
+    line_at = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    found: set[int] = set()
+    for end, operation, start in steps:
+        if "JUMP" not in operation or not isinstance(start, int) or start > end:
+            continue
+        lines = [line for at, *_ in steps if start <= at <= end and (line := line_at.get(at))]
+        span = range(min(lines, default=0), max(lines, default=-1) + 1)
+        body = [(name, argument) for at, name, argument in steps if line_at.get(at) in span]
+        sleeps = any(argument in ("sleep", "wait") for _, argument in body if type(argument) is str)
+        is_for = (
+            next(name for at, name, _ in steps if at >= start and name != "EXTENDED_ARG")
+            == "FOR_ITER"
+        )
+        # A break or a return leaves a for loop by dropping its iterator, as no other line begins to.
+        can_leave = not is_for or any(
+            name.startswith("RETURN") or (name == "POP_TOP" and line_at[at] != line_at.get(at - 2))
+            for at, name, _ in steps
+            if line_at.get(at) in span and at > start and (at < end or line_at[at] != span.start)
+        )
+        longest = _LONGEST_SLEEPING_LOOP if sleeps else 0 if is_for else _LONGEST_SPINNING_LOOP
+        if can_leave and len(body) <= longest:
+            found.update(span)
+    return frozenset(found)
+
+
+def is_in_waiting_loop(code: CodeType, line: int) -> bool:
+    """A short loop that goes on until something holds. A first look that succeeds shows no waiting,
+    so only the code can tell it from a single test."""
+    return line in _waiting_lines(code)

@@ -51,11 +51,18 @@ def seed_gpus() -> None:
         generator.manual_seed(_core.derive_seed(_seeds.seed or 0, 2**32 + index) >> 1)
 
 
-def fingerprint() -> object:
+def fingerprint() -> tuple[Any, ...]:
     """Changes when a global generator is drawn from."""
     torch_state = torch.default_generator.get_state().numpy().tobytes()
     drawn_on_gpus = sum(each.get_offset() for each in torch.cuda.default_generators)
     return torch_state, _numpy_state(), random.getstate(), _seeds.draws, drawn_on_gpus
+
+
+def drawn_outside_torch(before: tuple[Any, ...], after: tuple[Any, ...]) -> list[object]:
+    """Between two fingerprints: the states of NumPy's and Python's generators, if they have moved.
+    One that has only been seeded stands at the end of its words."""
+    places = int.from_bytes(after[1][-4:], "little"), after[2][1][-1]
+    return [after[i] for i, at in enumerate(places, 1) if after[i] != before[i] and at != _WORDS]
 
 
 def _numpy_state() -> bytes:

@@ -13,7 +13,7 @@ import torch
 from ranksim import _stacks
 
 Place = tuple[str, int, str, str]  # file, line, the function that made it, and from what
-Known = dict[int, tuple[object, Place, Place]]  # by the id of a tensor
+Known = dict[int, tuple[object, Place, Place, Place]]  # by the id of a tensor
 
 _FROM_DATA = frozenset({"tensor", "as_tensor", "asarray", "from_numpy", "full", "new_tensor"})
 _MOST_ITEMS = 64  # of a list, that are looked at
@@ -46,13 +46,24 @@ def note(
                 dtype_place = entry[1]
             if shape_place is here and given.shape == result.shape:
                 shape_place = entry[2]
-    known[key] = weakref.ref(result, functools.partial(known.pop, key)), dtype_place, shape_place
+    known[key] = (
+        weakref.ref(result, functools.partial(known.pop, key)),
+        dtype_place,
+        shape_place,
+        here,
+    )
 
 
 def of(known: Known, tensor: torch.Tensor) -> tuple[str, str]:
     """Words that follow "was made", for the dtype and for the shape."""
     entry = known.get(id(tensor))
     return ("", "") if entry is None else (_in_words(entry[1]), _in_words((*entry[2][:3], "")))
+
+
+def last_step(known: Known, tensor: torch.Tensor) -> str:
+    """The same, for the operation that made this very tensor."""
+    entry = known.get(id(tensor))
+    return "" if entry is None else _in_words(entry[3])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -34,7 +34,9 @@ class SimulatedBackend:
         return True
 
     def _set_default_timeout(self, timeout: timedelta) -> None:
-        self.options._timeout = timeout
+        self.options._timeout, self.calls.timeout_s = timeout, timeout.total_seconds()
+
+    set_timeout = _set_default_timeout
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

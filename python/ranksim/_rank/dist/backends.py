@@ -84,6 +84,7 @@ def _open(key: str, members: list[int], rules: _core.RuleSet, shown: str) -> tup
     assert link.rank is not None
     ranks = [link.run.world.ranks[each] for each in members]
     group = link.client.open_group(f"{link.run.world.generation}/{key}", shown, ranks, rules.name)
+    link.run.ranks_by_group[group] = tuple(ranks)
     return group, ranks.index(link.rank), len(ranks)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 import torch
 
 from ranksim import _core, _stacks
-from ranksim._rank import buffers, pending, session, watch
+from ranksim._rank import buffers, events, observations, pending, session, watch
 from ranksim._rank.clues import keys, metric_states, origins, parts
 from ranksim._rank.state import Launch, Loan, Range
 
@@ -30,6 +30,7 @@ class Calls:
         self.group, self.member, self.size, self.rules = group, member, size, rules
         self.is_connected = False  # known to have its communicator, under the nccl rules
         self.collectives = 0
+        self.timeout_s = 0.0  # none
         self.gives_way_to_gpus = False  # on a machine with one, PyTorch would not have made it
 
     def connect(self) -> None:
@@ -91,8 +92,16 @@ class Calls:
         if part.is_carried and kind not in MESSAGES:
             arguments["label"] = part.name
         caller = *self._caller(sys._getframe(), name, kind, like), part.name
+        if events.calls:
+            ranks = link.run.ranks_by_group.get(self.group, ())
+            made = events.Call(
+                kind, *caller[:2], ranks, like, send, arguments, loan, part.is_carried
+            )
+            for listener in events.calls:
+                listener(made)
         if link.settings.prints:
             session.flush_output()
+        arguments.setdefault("timeout_s", self.timeout_s)
         loan.ticket, problem, settled = link.client.post(
             kind, self.group, self.member, caller, blocks, send_range, recv_range, **arguments
         )
@@ -141,6 +150,9 @@ class Calls:
         if pending.by_storage():
             self._settle_earlier_uses(tensors)
         if is_output:
+            if shared := buffers.first_overlap(tensors):
+                name, stack = _stacks.call_and_stack(sys._getframe())
+                observations.tell(observations.AliasedOutputs(name or kind, *shared, stack))
             flat = tensors[0].new_empty(sum([each.numel() for each in tensors]))
             loan.on_settled = functools.partial(buffers.spread, flat, tensors)
         else:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -87,17 +88,26 @@ class SimulatedGroup(dist.ProcessGroup):
         for backend in self._backends.values():
             backend.calls.wait_for_all()
 
-    def _do_nothing(self, *args: object) -> None:
-        """The simulator has no timeouts, and nothing to shut down."""
+    def set_timeout(self, timeout: timedelta) -> None:
+        for backend in self._backends.values():
+            backend.set_timeout(timeout)
 
-    shutdown = abort = set_timeout = _add_ephemeral_timeout = _do_nothing
-    _set_sequence_number_for_group = _do_nothing
+    def _add_ephemeral_timeout(self, timeout: timedelta) -> None:
+        """It is kept, where PyTorch would take it back after the next call."""
+        for backend in self._backends.values():
+            backend.set_timeout(backend.options._timeout + timeout)
+
+    def _do_nothing(self, *args: object) -> None:
+        """The simulator has nothing to shut down."""
+
+    shutdown = abort = _set_sequence_number_for_group = _do_nothing
 
     # ---- The calls that are not those of Collectives ----
 
-    def monitored_barrier(self, *args: object, **kwargs: object) -> None:
+    def monitored_barrier(self, timeout: timedelta | None = None, *_: object, **__: object) -> None:
         self.calls.require_host_calls(_core.rule_set(self._first.name()))
-        self.calls.post("barrier", True, label="monitored")
+        timeout_s = timeout.total_seconds() if timeout else self.calls.timeout_s
+        self.calls.post("barrier", True, label="monitored", timeout_s=timeout_s)
 
     def _start_coalescing(self, device: object) -> None:
         self.calls.bracket(starts=True)

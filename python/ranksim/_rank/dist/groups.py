@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
@@ -156,12 +157,15 @@ def make(original: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     made = backends.open_all(request, name, members, "world" if is_default else "", is_connected)
     # The members wait for one another on a twin, so that the group's calls are counted from the
     # user's first.
+    timeout = given["timeout"]
     if is_default:
-        backends.open_calls(name + "/", members, request.rules(), "world").post("barrier", True)
+        twin = backends.open_calls(name + "/", members, request.rules(), "world")
+        twin.post("barrier", True, timeout_s=timeout.total_seconds())
     elif not is_split and (not has_communicators or request.connects_at_once()):
         twin = backends.open_calls(name + "/", members, _ON_HOST, "")
         twin.post("new_group", True, members=list(range(len(members))))
     group = SimulatedGroup(made, name, given.get("group_desc") or "undefined")
+    group.set_timeout(timeout)
     backends.bind(
         group,
         given.get("device_id")
@@ -181,6 +185,10 @@ def _register(group: SimulatedGroup, name: str, backend: str, store: Any, tag: s
     for listed_under in (world.pg_to_tag[group],) if tag else (world.pg_to_tag[group], ""):
         world.tags_to_pg.setdefault(listed_under, []).append(group)
     c10d._register_process_group(name, group)
+
+
+def set_timeout(_original: object, timeout: timedelta, group: Any = None) -> None:
+    (group or dist.group.WORLD).set_timeout(timeout)
 
 
 def destroy(original: Any, group: Any = None) -> None:
@@ -218,6 +226,7 @@ def split(original: Any, *args: Any, **kwargs: Any) -> Any:
     backend = given.get("backend") or backend
     made = backends.open_all(Request.of(backend), name, members, "", is_connected=True)
     group = SimulatedGroup(made, name, given.get("group_desc") or "undefined")
+    group.set_timeout(given.get("timeout") or timedelta(seconds=parent.calls.timeout_s))
     backends.bind(group, parent.bound_device_id)
     _register(group, name, backend, dist.PrefixStore(f"{name}/", store), None)
     c10d._world.pg_group_ranks[group] = {rank: place for place, rank in enumerate(members)}

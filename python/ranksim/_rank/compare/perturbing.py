@@ -1,0 +1,142 @@
+"""Changes the results of calls, to see which reported numbers move.
+
+Every rank changes a result alike, so that the ranks stay in step. Zeros and flags stay, and sizes
+stay usable. The gentle way changes only floats, and nothing within a training step.
+"""
+
+import copy
+import random
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed.distributed_c10d as c10d
+from torch import Tensor
+
+from ranksim._rank import events, observations
+from ranksim._rank.compare.exchanges import Place, place_of, when_settled
+from ranksim._rank.observe import steps
+from ranksim._rank.patching import replace
+
+_GATHERS = ("all_gather", "gather")
+_LONGEST_SHAPE = 4  # a longer vector of integers is taken for data
+_DEEPEST = 4
+
+
+def _factors(shape: tuple[int, ...], seed: int) -> Any:
+    return np.random.RandomState(seed).uniform(0.55, 0.9, shape)
+
+
+def _shrink(tensor: Tensor, seed: int) -> None:
+    if tensor.is_floating_point():
+        factors = torch.tensor(_factors(tensor.shape, seed), device="cpu")
+        tensor.copy_(tensor.double() * factors)
+
+
+def _change_reduced(result: Tensor, op: str, ranks: int, seed: int, is_gentle: bool) -> None:
+    if result.dtype is torch.bool or (result.numel() == 1 and result.item() in range(ranks + 1)):
+        return
+    _shrink(result, seed)
+    if not (is_gentle or result.is_floating_point()) and op in ("sum", "avg", "max", "min"):
+        whole = result.long()
+        more = (
+            1 + (whole.abs() * torch.tensor(1 - _factors(result.shape, seed), device="cpu")).long()
+        )
+        result.copy_(whole + (whole != 0) * {"max": 1, "min": -1}.get(op, more))
+
+
+def _change_gathered(outputs: list[Tensor], ranks: int, seed: int, is_gentle: bool) -> None:
+    is_flat = len(outputs) == 1 and outputs[0].is_contiguous()
+    slots = list(outputs[0].view(ranks, -1)) if is_flat and outputs[0].numel() else outputs
+    if not is_gentle and len(slots) > 1 and slots[0].numel():
+        # Sizes may only grow to the largest, since that is what their tensors are padded to.
+        largest = max(slots, key=lambda slot: slot.flatten()[0].item()).clone()
+        for slot in slots:
+            slot.copy_(largest)
+        if largest.numel() > _LONGEST_SHAPE and len(largest) > 1:
+            slots[-1].copy_(largest.roll(1 + seed % (len(largest) - 1), 0))
+    for place, slot in enumerate(slots[1:]):
+        _shrink(slot, seed + place)
+
+
+def _changed_object(value: Any, draws: random.Random, changes_counts: bool, depth: int = 0) -> Any:
+    if isinstance(value, float | np.floating):
+        return type(value)(value * draws.uniform(0.55, 0.9))
+    if isinstance(value, Tensor | np.ndarray):
+        is_float = "float" in str(value.dtype)
+        return value * draws.uniform(0.55, 0.9) if is_float else value
+    if type(value) is int:
+        return value + (changes_counts and depth < 2 and value != 0)
+    if depth == _DEEPEST or not (isinstance(value, dict) or type(value) in (list, tuple)):
+        return value
+    if not isinstance(value, dict):
+        kept = value + value[-1:] if changes_counts and type(value) is list and not depth else value
+        is_record = changes_counts and type(value) is tuple
+        return type(value)(_changed_object(each, draws, is_record, depth + 1) for each in kept)
+    changed = copy.copy(value)
+    for key, each in value.items():
+        changed[key] = _changed_object(each, draws, changes_counts, depth + 1)
+    return changed
+
+
+class Perturber:
+    def __init__(
+        self, before_backward: set[Place], within_step: set[Place], is_gentle: bool
+    ) -> None:
+        self._before_backward, self._within_step = before_backward, within_step
+        self._is_gentle = is_gentle
+        self._calls: Counter[tuple[int, ...]] = Counter()  # by group
+
+        # While a call's objects are unpickled: its kind, and the arguments for those so far.
+        self._unpickling: tuple[str, list[tuple[Any, Any]]] | None = None
+
+    def start(self) -> None:
+        replace(c10d, "_tensor_to_object")(self._unpickle)
+        events.calls.insert(0, self._forget_objects)
+
+    def _forget_objects(self, _: events.Call) -> None:
+        self._unpickling = None
+
+    def _spares(self, call: events.Call) -> bool:
+        """Training must go on as it did. A float that is reduced on the way is most often the loss."""
+        place = place_of(call.stack)
+        if self._is_gentle:
+            return place in self._before_backward or place in self._within_step
+        is_loss = (
+            call.kind in steps.REDUCTIONS
+            and call.like is not None
+            and call.like.is_floating_point()
+        )
+        return place in self._before_backward and not is_loss
+
+    def on_exchange(self, call: events.Call) -> None:
+        if self._spares(call) or (call.kind == "recv" and observations.own_rank() != 0):
+            return
+        self._calls[call.ranks] += call.kind != "recv"
+        seed = self._calls[call.ranks]
+        if "object" in call.name:
+            self._unpickling = call.kind, []
+        else:
+            when_settled(call, lambda: self._change(call, seed))
+
+    @torch.inference_mode()
+    def _change(self, call: events.Call, seed: int) -> None:
+        outputs = [each.detach() for each in call.loan.outputs]
+        if call.kind in _GATHERS and outputs:
+            return _change_gathered(outputs, len(call.ranks), seed, self._is_gentle)
+        for each in outputs:
+            op = call.arguments.get("op", "")
+            _change_reduced(each, op, len(call.ranks), seed, self._is_gentle)
+        return None
+
+    def _unpickle(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._unpickling is None:
+            return original(*args, **kwargs)
+        kind, earlier = self._unpickling
+        earlier.append((args, kwargs))
+        if kind in _GATHERS and len(earlier) == 1:
+            return original(*args, **kwargs)
+        echoes = kind in _GATHERS and not self._is_gentle
+        args, kwargs = earlier[0 if echoes else -1]
+        return _changed_object(original(*args, **kwargs), random.Random(len(earlier)), echoes)

@@ -1,0 +1,103 @@
+"""The runs that compare a script on many ranks with the same on one."""
+
+import functools
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ranksim import _core
+from ranksim._core import Grounds
+from ranksim._pool.pool import in_parallel
+from ranksim._protocol import Role
+from ranksim._script.runner import ScriptCase, ScriptRunner, new_spool
+
+
+def problem_in(outcome: _core.Outcome) -> str:
+    return outcome.headline[1] if outcome.headline else outcome.reason
+
+
+def on_one_rank(case: ScriptCase) -> ScriptCase:
+    """A script that starts its own ranks gets one GPU."""
+    return replace(case, ranks=case.ranks and 1, nodes=1, compares_hash_seeds=False)
+
+
+class Comparison:
+    """Two runs go side by side at a time: the many and their twin with another clock, and then the
+    one rank and the many with changed results."""
+
+    def __init__(self, runner: ScriptRunner, case: ScriptCase) -> None:
+        self._runner, self._case = runner, case
+        self._spool, self._ranks = "", 0
+        self._needs_no_twin = threading.Event()
+
+    def judge(self, prints: bool, conclude: Callable[[_core.Outcome, _core.Server], Any]) -> Any:
+        """`conclude` gets the outcome, and the server while the ranks that are stuck still live."""
+        with new_spool() as self._spool:
+            first = functools.partial(self._run_many, prints, conclude)
+            (many, concluded), reclocked = in_parallel([first, self._run_twin], daemon=False)
+            if many is None:
+                return concluded
+            outcome, trial, server = many
+            return conclude(self._compare(outcome, trial, reclocked or trial), server)
+
+    def _run_many(self, prints: bool, conclude: Callable[..., Any]) -> tuple[Any, Any]:
+        needs_twin = False
+        try:
+            with self._runner.simulate(self._case, prints, Role.MANY, self._spool) as run:
+                if run.outcome.verdict != "clean":
+                    self._needs_no_twin.set()
+                    return None, conclude(run.outcome, run.server)
+                needs_twin = _core.may_report_on_peers(run.trial)
+                return (run.outcome, run.trial, run.server), None
+        finally:
+            if not needs_twin:
+                self._needs_no_twin.set()
+
+    def _run_twin(self) -> _core.Trial | None:
+        try:
+            return self._run(Role.RECLOCKED, self._needs_no_twin)[1]
+        except RuntimeError:
+            if not self._needs_no_twin.is_set():
+                raise
+            return None
+
+    def _run(
+        self, role: Role, unwanted: threading.Event | None = None
+    ) -> tuple[_core.Outcome, _core.Trial]:
+        case = replace(self._case, compares_hash_seeds=False)
+        case = on_one_rank(case) if role is Role.ONE else case
+        with self._runner.simulate(case, False, role, self._spool, self._ranks, unwanted) as run:
+            return run.outcome, run.trial
+
+    def _run_perturbed(self, many: _core.Trial) -> list[_core.Trial]:
+        """A script may refuse the changed results, or train on them. Then they are changed less."""
+        if not _core.may_report_on_peers(many):
+            return []
+        outcome, trial = self._run(Role.PERTURBED)
+        if outcome.verdict == "clean" and _core.trains_alike(many, trial):
+            return [trial]
+        return [trial, self._run(Role.GENTLY_PERTURBED)[1]]
+
+    def _compare(
+        self, outcome: _core.Outcome, many: _core.Trial, reclocked: _core.Trial
+    ) -> _core.Outcome:
+        self._ranks = outcome.ranks
+        (alone, one), perturbed = in_parallel(
+            [functools.partial(self._run, Role.ONE), functools.partial(self._run_perturbed, many)],
+            daemon=False,
+        )
+        if alone.verdict != "clean":
+            problem = f"there is nothing to compare with, since on one rank {problem_in(alone)}"
+            outcome.leave_undecided(problem, Grounds.REFUSED)
+        elif alone.ranks != 1 or outcome.ranks == 1:
+            outcome.leave_undecided(
+                "the script starts its own ranks, and as many with one GPU as with more; start it "
+                "as torchrun would, or have it count the GPUs",
+                Grounds.CHECKED,
+            )
+        else:
+            _core.compare_with_one_rank(
+                outcome, many, one, reclocked, perturbed, self._runner.options
+            )
+        return outcome
