@@ -37,6 +37,21 @@ class Ran:
     def assert_clean(self):
         assert (self.code, self.findings) == (0, []), self.text
 
+    def assert_warns(self, kind, *words):
+        assert (self.code, self.kinds) == (0, [kind]), self.text
+        for word in words:
+            assert word in self.text
+
+    def assert_undecided(self, *words):
+        assert (self.code, self.findings) == (3, []), self.text
+        for word in words:
+            assert word in self.text
+
+    def assert_compared(self, steps, numbers):
+        self.assert_clean()
+        compared = self.report["comparison"]
+        assert (compared["steps"], compared["numbers"]) == (steps, numbers), self.text
+
     def assert_finds(self, kind, *words):
         assert (self.code, self.kinds[:1]) == (1, [kind]), self.text
         for word in words:
@@ -67,13 +82,15 @@ def command(tmp_path, capfd, monkeypatch):
 
 @pytest.fixture
 def script(tmp_path):
-    """Writes a script that begins by joining the group. Its own first line is line 6."""
+    """Writes a script that begins by joining the group, from a text or several. Its own first line is line 6."""
 
     def write(body, backend="gloo"):
         head = JOINED.format(backend) if backend else PRELUDE + "\n\n"
         if backend == ON_GPU:
             head = JOINED.format("nccl").removesuffix("\n") + "; torch.cuda.set_device(rank)\n"
-        (tmp_path / "job.py").write_text(head + textwrap.dedent(body).lstrip("\n"))
+        parts = [body] if isinstance(body, str) else body
+        text = "\n".join(textwrap.dedent(part).strip("\n") for part in parts)
+        (tmp_path / "job.py").write_text(head + text + "\n")
         return "job.py"
 
     return write
@@ -83,6 +100,14 @@ def script(tmp_path):
 def simulate(command, script):
     def run(body, *flags, ranks=2, backend="gloo"):
         return command("run", *(("-n", ranks) if ranks else ()), *flags, script(body, backend))
+
+    return run
+
+
+@pytest.fixture
+def compare(command, script):
+    def run(body, *flags, ranks=2, backend="gloo"):
+        return command("compare", "-n", ranks, *flags, script(body, backend))
 
     return run
 

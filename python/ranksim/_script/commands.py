@@ -10,7 +10,7 @@ from ranksim._protocol import Form, Script
 from ranksim._script import case_files, own_scripts
 from ranksim._script.arguments import Arguments, checked_script
 from ranksim._script.comparison import Comparison
-from ranksim._script.runner import COMPARED_RANKS, ScriptCase, ScriptRunner, file_of, source_of
+from ranksim._script.runner import COMPARED_RANKS, Run, ScriptCase, ScriptRunner, file_of, source_of
 from ranksim._script.target import ScriptTarget
 
 
@@ -92,7 +92,8 @@ class Commands:
         if options.compares and is_real:
             raise _core.InputError("a comparison is only simulated; leave out --backend")
 
-        def conclude(outcome: _core.Outcome, server: _core.Server) -> int:
+        def conclude(run: Run) -> int:
+            outcome = run.outcome
             may_start_ranks = self._given.command is Command.COMPARE and not self._given.rank_counts
             if outcome.grounds is Grounds.STARTS_RANKS and may_start_ranks and case.ranks:
                 raise _StartsRanks
@@ -100,7 +101,7 @@ class Commands:
                 outcome.case_text = f"saved case: {case}"
                 outcome.compare_with_saved(saved)
             code = 0 if is_real else self._publish(outcome)
-            if debugged is not None and code and not server.debug(debugged):
+            if debugged is not None and code and not run.server.debug(debugged):
                 print(f"note: rank {debugged} has ended or is in no call, so it cannot be debugged")
             return code
 
@@ -109,9 +110,9 @@ class Commands:
         with ScriptRunner(case.script, options, options.time_s, repeats) as runner:
             runner.warm(case.hash_seeds[: case.forked_ranks or 1])
             if options.compares:
-                return int(Comparison(runner, case).judge(True, conclude))
+                return Comparison(runner, case).judge(True, conclude)
             with runner.simulate(case, prints=not is_real) as run:
-                code = conclude(run.outcome, run.server)
+                code = conclude(run)
             if not is_real:
                 return code
             runner.add_real_run(case, run.outcome)

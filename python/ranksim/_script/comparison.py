@@ -4,13 +4,15 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 from ranksim import _core
 from ranksim._core import Grounds
 from ranksim._pool.pool import in_parallel
 from ranksim._protocol import Role
-from ranksim._script.runner import ScriptCase, ScriptRunner, new_spool
+from ranksim._script.runner import Run, ScriptCase, ScriptRunner, new_spool
+
+Answer = TypeVar("Answer")
 
 
 def problem_in(outcome: _core.Outcome) -> str:
@@ -31,25 +33,31 @@ class Comparison:
         self._spool, self._ranks = "", 0
         self._needs_no_twin = threading.Event()
 
-    def judge(self, prints: bool, conclude: Callable[[_core.Outcome, _core.Server], Any]) -> Any:
-        """`conclude` gets the outcome, and the server while the ranks that are stuck still live."""
+    def judge(self, prints: bool, conclude: Callable[[Run], Answer]) -> Answer:
+        """`conclude` is called while the ranks that are stuck still live."""
         with new_spool() as self._spool:
-            first = functools.partial(self._run_many, prints, conclude)
-            (many, concluded), reclocked = in_parallel([first, self._run_twin], daemon=False)
-            if many is None:
-                return concluded
-            outcome, trial, server = many
-            return conclude(self._compare(outcome, trial, reclocked or trial), server)
+            first = functools.partial(self._run_many, prints)
+            many, reclocked = in_parallel([first, self._run_twin], daemon=False)
+            if many.outcome.verdict == "clean":
+                self._compare(many.outcome, many.trial, reclocked or many.trial)
+                return conclude(many)
+        if many.outcome.verdict == "undecided":
+            return conclude(many)
+        # A fault of the run counts only if it also shows as the script is, with its dropout.
+        with self._runner.simulate(self._case, prints=False) as plain:
+            if plain.outcome.verdict == "clean":
+                problem = f"with its dropout turned off, {problem_in(many.outcome)}"
+                plain.outcome.leave_undecided(
+                    f"the script cannot be compared: {problem}", Grounds.REFUSED
+                )
+            return conclude(plain)
 
-    def _run_many(self, prints: bool, conclude: Callable[..., Any]) -> tuple[Any, Any]:
+    def _run_many(self, prints: bool) -> Run:
         needs_twin = False
         try:
             with self._runner.simulate(self._case, prints, Role.MANY, self._spool) as run:
-                if run.outcome.verdict != "clean":
-                    self._needs_no_twin.set()
-                    return None, conclude(run.outcome, run.server)
-                needs_twin = _core.may_report_on_peers(run.trial)
-                return (run.outcome, run.trial, run.server), None
+                needs_twin = run.outcome.verdict == "clean" and _core.may_report_on_peers(run.trial)
+                return run
         finally:
             if not needs_twin:
                 self._needs_no_twin.set()
@@ -79,16 +87,14 @@ class Comparison:
             return [trial]
         return [trial, self._run(Role.GENTLY_PERTURBED)[1]]
 
-    def _compare(
-        self, outcome: _core.Outcome, many: _core.Trial, reclocked: _core.Trial
-    ) -> _core.Outcome:
+    def _compare(self, outcome: _core.Outcome, many: _core.Trial, reclocked: _core.Trial) -> None:
         self._ranks = outcome.ranks
         (alone, one), perturbed = in_parallel(
             [functools.partial(self._run, Role.ONE), functools.partial(self._run_perturbed, many)],
             daemon=False,
         )
         if alone.verdict != "clean":
-            problem = f"there is nothing to compare with, since on one rank {problem_in(alone)}"
+            problem = f"there is nothing to compare with, since the run on one rank fails: {problem_in(alone)}"
             outcome.leave_undecided(problem, Grounds.REFUSED)
         elif alone.ranks != 1 or outcome.ranks == 1:
             outcome.leave_undecided(
@@ -100,4 +106,3 @@ class Comparison:
             _core.compare_with_one_rank(
                 outcome, many, one, reclocked, perturbed, self._runner.options
             )
-        return outcome

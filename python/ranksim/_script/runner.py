@@ -188,7 +188,7 @@ class ScriptRunner:
         """The ranks that are stuck stay alive within the context. Setting `unwanted` ends the run."""
         options = self.options
         settings = SimSettings(
-            *("", options.rules, prints, options.debugged_rank if prints else None),
+            *("", options.rules, prints, None if role.is_compared else options.debugged_rank),
             datasets=case.datasets,
             role=role,
             spool=spool,

@@ -128,8 +128,7 @@ class ScriptTarget(Target[ScriptCase]):
 
     def _outcome_of(self, case: ScriptCase, prints: bool) -> _core.Outcome:
         if self._options.compares:
-            judged: _core.Outcome = Comparison(self._runner, case).judge(prints, lambda o, _: o)
-            return judged
+            return Comparison(self._runner, case).judge(prints, lambda run: run.outcome)
         with self._runner.simulate(case, prints) as run:
             return run.outcome
 

@@ -14,21 +14,23 @@ TRUTH = [
     for row in csv.DictReader(table.read_text().splitlines(), delimiter="\t")
 ]
 FAULTY = [row for row in TRUTH if row["kinds"] != "clean"]
-HEAVY = {"evaluate": "evaluate", "hf_trainer": "transformers", "lightning": "lightning"}
+HEAVY = {"evaluate": "evaluate", "trainer": "transformers", "lightning": "lightning"}
 
 
 def name_of(row):
     return row["name"]
 
 
-def run(command, row, *arguments):
+def run(command, row, *arguments, verb=None):
     for word, package in HEAVY.items():
         if word in row["name"]:
             pytest.importorskip(package)
     if row["name"] == "ok_pipeline":
         pytest.importorskip("torch", "2.7", "older schedules do not scale their gradients")
     ranks = () if row["ranks"] == "spawn" else ("-n", row["ranks"])
-    return command("run", *ranks, row["file"], *arguments)
+    words = (verb or row.get("verb", "run")).split()
+    words += ["--cases", 12] if words[0] == "fuzz" else []
+    return command(*words, *ranks, row["file"], *arguments)
 
 
 @pytest.mark.parametrize("row", FAULTY, ids=name_of)
@@ -37,7 +39,7 @@ def test_a_faulty_script_gives_its_kind_and_line(command, row):
     assert ran.findings, ran.text
     first = ran.findings[0]
     assert first["kind"] in row["kinds"].split(","), ran.text
-    assert first["severity"] == row["at_least"]
+    assert first["severity"] in ("error", row["at_least"])
     frames = [frame for side in first["sides"] for frame in side["stack"]]
     lines = {str(frame["line"]) for frame in frames if frame["file"].endswith(f"{row['name']}.py")}
     assert lines & set(row["lines"].split(","))
@@ -46,6 +48,13 @@ def test_a_faulty_script_gives_its_kind_and_line(command, row):
 @pytest.mark.parametrize("row", TRUTH, ids=name_of)
 def test_a_correct_script_is_clean(command, row):
     run(command, row, "--fixed").assert_clean()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("row", [row for row in TRUTH if row.get("verb") != "compare"], ids=name_of)
+def test_a_correct_script_gets_no_finding_from_compare(command, row):
+    ran = run(command, row, "--fixed", verb="compare")
+    assert (ran.code in (0, 3), ran.findings) == (True, []), ran.text
 
 
 def respelled(source):

@@ -30,7 +30,7 @@ def test_a_search_finds_the_fewest_ranks_and_its_case_replays(command, script):
 
 def test_a_failure_that_does_not_repeat_is_still_shown(command, script):
     once = "if rank == 0 and not os.path.exists('ran'):\n    open('ran', 'w').close()\n"
-    ran = command("fuzz", "-n", 2, script(once + "    raise KeyError('the cause')"))
+    ran = command("fuzz", "-n", 2, "--in-place", script(once + "    raise KeyError('the cause')"))
     ran.assert_finds("nondeterminism", "KeyError: 'the cause'", "job.py:8")
 
 
@@ -40,7 +40,9 @@ def test_a_warning_that_does_not_repeat_is_still_shown(command, script):
         dist.all_reduce(torch.ones(shape))
         open('ran', 'w').close()
         """
-    assert command("fuzz", "-n", 2, "--cases", 2, script(body)).kinds == ["shape_mismatch"]
+    assert command("fuzz", "-n", 2, "--cases", 2, "--in-place", script(body)).kinds == [
+        "shape_mismatch"
+    ]
 
 
 def test_a_clean_search_says_what_it_covered(command, script):

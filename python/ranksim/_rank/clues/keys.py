@@ -29,6 +29,7 @@ _MOST_FRAMES = 16
 _MOST_LIBRARY_FRAMES = 8
 _LARGEST_MAPPING = 4096
 _LONGEST_TEXT = 200
+_MOST_WORDS = 8  # of one object
 _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's value
 
 
@@ -122,6 +123,8 @@ def _keys_in(
                 texts = [_show(key) for key in order]
                 slot = f"{place}{name}/{source}{sorted(texts)}"
                 yield from (Key(f"{slot}{at}", text, packs=True) for at, text in enumerate(texts))
+    for name in dict.fromkeys(("self", *context.filed_under)):
+        yield from _keys_of_owner(place + name, variables.get(name), tensor, carriers)
     if own and (passed := [name for name in holders if name in context.filed_under]):
         yield Key(f"{place}<tensor>", passed[0])
 
@@ -137,6 +140,42 @@ def _keys_in(
         stores = is_name and (bytecode.RESULT in filed or not filed.isdisjoint(holders))
         if selects or stores or (is_name and own and innermost and name in context.parameters):
             yield Key(place + name, _show(word), selects, stores)
+
+
+def _keys_of_owner(
+    slot: str, owner: object, tensor: torch.Tensor, carriers: set[int]
+) -> Iterator[Key]:
+    """The words in an object that holds the call's value, as a meter holds its name."""
+    attributes = _attributes_of(owner)
+    words = {name: each for name, each in attributes.items() if isinstance(each, str | enum.Enum)}
+    if not words or isinstance(owner, type):
+        return
+    values = [*attributes.values(), *getattr(attributes.get("_buffers"), "values", tuple)()]
+    numeric = (each for each in values if isinstance(each, numbers.Real | torch.Tensor))
+    if any(id(each) in carriers for each in values) or _is_made_of([*numeric], tensor):
+        for name, word in list(words.items())[:_MOST_WORDS]:
+            yield Key(f"{slot}.{name}", _show(word), selects=True)
+
+
+def _attributes_of(owner: object) -> dict[str, Any]:
+    kind = type(owner)
+    if kind.__module__ == "builtins" or issubclass(kind, torch.Tensor):
+        return {}
+    names = getattr(kind, "_fields", None) or getattr(kind, "__slots__", None)
+    found = {n: getattr(owner, n, None) for n in names} if names else getattr(owner, "__dict__", {})
+    return found if type(found) is dict else {}
+
+
+def _is_made_of(values: list[Any], tensor: torch.Tensor) -> bool:
+    """Whether it is one of the values, or each of its few elements is."""
+    if tensor.numel() > _LARGEST_VALUE:
+        return False
+    plain = [each for each in values if not has_own_dispatch(each)]
+    return any(_is_value(each, tensor) for each in plain) or (
+        1 < tensor.numel() <= len(plain)
+        and bool(tensor.any())
+        and all(any(_equals(each, element) for each in plain) for element in tensor.flatten())
+    )
 
 
 def _gradient_keys_in(frame: FrameType, tensor: torch.Tensor) -> Iterator[Key]:

@@ -53,6 +53,8 @@ def _on_call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
     elif name == "open" and not isinstance(given[0], int):
         how = args[1] if len(args) > 1 else kwargs.get("mode", kwargs.get("flags", "r"))
         if function == "os.open":
+            if how & os.O_DIRECTORY:  # or a file in it that has no name
+                return
             writes, is_exclusive = how & (os.O_WRONLY | os.O_RDWR | os.O_CREAT), how & os.O_EXCL
         else:
             writes, is_exclusive = not set(str(how)).isdisjoint("wax+"), "x" in str(how)

@@ -68,7 +68,7 @@ class Replicas(steps.Listener):
             word in state for state in states for word in ("PowerSGD", "LocalSGD", "quantization")
         )
 
-    def _wrap(self, original: Any, wrapper: Any, module: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _wrap(self, original: Any, wrapper: Any, /, module: Any, *args: Any, **kwargs: Any) -> None:
         stack = _stacks.stack_of(sys._getframe())
         try:
             original(wrapper, module, *args, **kwargs)

@@ -1,0 +1,58 @@
+"""Runs that are repeated start from the same files, and change none of the user's."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+RESUMES = """
+    import shutil, subprocess
+    assert torch.load("checkpoint.pt") == "mine" and os.listdir("logs") == ["old"]
+    assert not os.path.exists({elsewhere!r})
+    dist.barrier()
+    if rank == 0:
+        torch.save("theirs", "checkpoint.pt")
+        shutil.rmtree("logs")
+        subprocess.run(["touch", {elsewhere!r}], check=True)
+    dist.all_reduce(total := torch.arange(6.0)[rank::size].sum())
+    assert torch.load("checkpoint.pt") == "theirs" and os.path.exists({elsewhere!r})
+    print(total)
+    """
+
+
+@pytest.fixture
+def job(script, tmp_path, tmp_path_factory):
+    import torch
+
+    torch.save("mine", tmp_path / "checkpoint.pt")
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs" / "old").touch()
+    elsewhere = tmp_path_factory.mktemp("elsewhere") / "new"
+    yield script(RESUMES.format(elsewhere=str(elsewhere)))
+    assert torch.load(tmp_path / "checkpoint.pt") == "mine"
+    assert (os.listdir(tmp_path / "logs"), elsewhere.exists()) == (["old"], False)
+
+
+@pytest.mark.parametrize("words", [["compare"], ["fuzz", "--cases", 4, "-j", 2]])
+def test_each_run_has_a_layer_of_its_own(command, job, words):
+    command(*words, job).assert_clean()
+
+
+def without(privilege, *words):
+    """In a user namespace, as a user with no rights there."""
+    line = f'{privilege}; exec setpriv --bounding-set -all --inh-caps -all "$@"'
+    arguments = ["unshare", "-Ur", "sh", "-c", line, "sh", sys.executable, "-m", "ranksim", *words]
+    return subprocess.run(arguments, capture_output=True, text=True, check=False)
+
+
+def test_it_needs_no_privileges(job, tmp_path):
+    arguments = ["unshare", "--map-user=1000", "--map-group=1000", sys.executable, "-m", "ranksim"]
+    ran = subprocess.run([*arguments, "compare", job], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_a_machine_with_no_namespaces_refuses_before_any_run(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran = without("echo 0 > /proc/sys/user/max_user_namespaces", "compare", job)
+    assert (ran.returncode, "--in-place" in ran.stdout, "[rank" in ran.stdout) == (3, True, False)
