@@ -121,7 +121,8 @@ std::string excuse_for(const Runs& runs, const Line& line, const Number* number,
     return each.foreign != 0 && (each.pass->is_complete || &each == &scorings.back());
   };
   if (std::ranges::any_of(scorings, is_foreign)) return "the two sides never saw the same samples";
-  if (differ_in(runs, &Circumstances::draws)) {
+  // Where a loader shows that the samples are the same, it does not matter how they were made.
+  if (differ_in(runs, has_loader ? &Circumstances::late_draws : &Circumstances::draws)) {
     const std::string place = report::location_of(runs.many.circumstances.begin()->second.drawn_at);
     return "the ranks make different random draws" + (place.empty() ? "" : ", as at " + place);
   }

@@ -129,7 +129,8 @@ struct Stepped {
 
 // What may set a rank's numbers apart, as of the end of its run.
 struct Circumstances {
-  Digest draws = 0;  // of the random numbers that the script drew; 0 for none
+  Digest draws = 0;       // of the random numbers that the script drew; 0 for none
+  Digest late_draws = 0;  // of those between the start of a pass or a backward one, and an exchange
   Stack drawn_at;
   Digest statistics = 0;  // that BatchNorm evaluated with; 0 for none
   double epsilon = 0;     // of the coarsest floats that it computed with
@@ -190,7 +191,7 @@ RANKSIM_FIELDS(Printed, text, is_expected, batches, is_midway, stack)
 RANKSIM_FIELDS(Exchange, call, given, lineage, input, output, stack)
 RANKSIM_FIELDS(UnusedResult, call, given, made, stack)
 RANKSIM_FIELDS(Stepped, parameters)
-RANKSIM_FIELDS(Circumstances, draws, drawn_at, statistics, epsilon)
+RANKSIM_FIELDS(Circumstances, draws, late_draws, drawn_at, statistics, epsilon)
 RANKSIM_FIELDS(StepInputs, entry, moments, generators, normalizes_locally, is_joining, is_lossy)
 RANKSIM_FIELDS(GradientGap, parameter, rank, holders, expected, got, product, gap, gap_of_sum,
                gap_of_mean)

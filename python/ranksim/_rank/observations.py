@@ -97,6 +97,7 @@ class Stepped(NamedTuple):
 
 class Circumstances(NamedTuple):
     draws: int
+    late_draws: int
     drawn_at: Stack
     statistics: int
     epsilon: float

@@ -2,7 +2,9 @@
 
 import functools
 import sys
+from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 
@@ -16,6 +18,16 @@ from ranksim._rank.observe import contents, steps
 Place = tuple[tuple[str, int], ...]
 
 _MOST_ELEMENTS = 16  # that are told
+_MOST_SIZES_AHEAD = 4
+LONGEST_SHAPE = 4
+
+
+class Uses(NamedTuple):
+    """The places of exchanges whose results a run seems to need as they are."""
+
+    before_backward: set[Place]
+    within_step: set[Place]  # after the backward pass
+    sizing: set[Place]  # their largest number is the length of a tensor in a call that follows
 
 
 def place_of(stack: _stacks.Stack) -> Place:
@@ -65,11 +77,9 @@ class Exchanges(steps.Listener):
         self._steps, self._inputs = stepping, inputs
         self.listeners: list[Callable[[events.Call], None]] = []
 
-        # The places of those that were followed by a backward pass, or else by a step, before
-        # anything was drawn or printed.
-        self.before_backward: set[Place] = set()
-        self.within_step: set[Place] = set()
-        self._recent: set[Place] = set()
+        self.uses = Uses(set(), set(), set())
+        self._recent: set[Place] = set()  # since anything was drawn or printed
+        self._maybe_sizes: deque[tuple[Place, float]] = deque(maxlen=_MOST_SIZES_AHEAD)
 
         self._untold: dict[object, observations.Exchange] = {}  # by loan
         self._unused: dict[int, tuple[torch.Tensor, observations.UnusedResult]] = {}  # by storage
@@ -89,7 +99,7 @@ class Exchanges(steps.Listener):
         self._untold.clear()
 
     def before_step(self, step: steps.Step) -> None:
-        self.within_step |= self._recent
+        self.uses.within_step.update(self._recent)
         self._recent.clear()
 
     def _is_exchange(self, call: events.Call) -> bool:
@@ -104,7 +114,11 @@ class Exchanges(steps.Listener):
         if observations.own_rank() is None or not self._is_exchange(call):
             return
         assert call.like is not None
-        self._recent.add(place_of(call.stack))
+        self._recent.add(own_place := place_of(call.stack))
+        lengths = (*call.like.shape, call.like.numel())
+        self.uses.sizing.update(
+            place for place, most in self._maybe_sizes if most in lengths and place != own_place
+        )
         sent, name = contents.tensors_among([call.send]), call.name or call.kind
         given = contents.digest_of_all(map(contents.digest_of, sent))
         if call.kind == "all_reduce":
@@ -125,6 +139,10 @@ class Exchanges(steps.Listener):
         if (exchange := self._untold.pop(call.loan, None)) is not None:
             elements = [] if "object" in call.name else _first_elements(call.loan.outputs)
             observations.tell(exchange._replace(output=elements))
+            is_for_all = call.kind == "all_gather" or call.arguments.get("op") == "max"
+            if is_for_all and elements and len(exchange.input) <= LONGEST_SHAPE:
+                most = max(each.max().item() for each in call.loan.outputs if each.numel())
+                self._maybe_sizes.append((place_of(call.stack), most))
 
     def _await_use(self, call: events.Call, given: int) -> None:
         assert call.like is not None
@@ -140,7 +158,7 @@ class Exchanges(steps.Listener):
 
     def _on_operation(self, operation: events.Operation) -> None:
         if operation.name == "backward":
-            self.before_backward |= self._recent
+            self.uses.before_backward.update(self._recent)
         if not self._unused or not watch.uses_elements(operation.function, operation.name):
             return
         given, made = (

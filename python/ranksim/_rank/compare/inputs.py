@@ -61,6 +61,7 @@ class Inputs:
         self._generators = generators.fingerprint()  # as they were when last looked at
         self._step_draws = 0  # a digest of all that was drawn in this step
         self._draws, self._drawn_at = 0, _stacks.Stack()  # and of what the script drew in the run
+        self._recent_draws = self._late_draws = 0
         self._statistics = 0
 
     def start(self) -> None:
@@ -93,7 +94,7 @@ class Inputs:
         moved = [new for old, new in zip(before, self._generators, strict=True) if old != new]
         self._step_draws = generators.digest((self._step_draws, moved))
         for state in generators.drawn_outside_torch(before, self._generators):
-            self._draws = generators.digest((self._draws, state))
+            self._add_to_draws(generators.digest(state))
 
     def begin_step(self) -> None:
         self._look_at_generators()
@@ -104,6 +105,8 @@ class Inputs:
     def loading(self, is_first_batch: bool) -> Iterator[None]:
         """What a loader draws is in its samples."""
         self._look_at_generators()
+        if is_first_batch:
+            self._recent_draws = 0
         if is_first_batch and self._entry is None:
             self._step_draws = 0
         was_loading, self._is_loading = self._is_loading, True
@@ -124,22 +127,35 @@ class Inputs:
         self._look_at_generators()
         statistics = self._statistics if has_own_statistics else 0
         observations.tell(
-            observations.Circumstances(self._draws, self._drawn_at, statistics, self.epsilon)
+            observations.Circumstances(
+                self._draws, self._late_draws, self._drawn_at, statistics, self.epsilon
+            )
         )
 
     def _note_dtype(self, tensor: torch.Tensor | None) -> None:
         if tensor is not None and tensor.dtype in _EPSILONS:
             self.epsilon = max(self.epsilon, _EPSILONS[tensor.dtype])
 
-    def _note_draw(self, drawn: object) -> None:
+    def _add_to_draws(self, drawn: object) -> None:
         self._draws = contents.digest_of_all((self._draws, drawn))
+        self._recent_draws = contents.digest_of_all((self._recent_draws, drawn))
+
+    def note_exchange(self, _: events.Call) -> None:
+        self._look_at_generators()
+        if self._recent_draws:
+            self._late_draws = contents.digest_of_all((self._late_draws, self._recent_draws))
+        self._recent_draws = 0
+
+    def _note_draw(self, drawn: object) -> None:
+        self._add_to_draws(drawn)
         self._step_draws = contents.digest_of_all((self._step_draws, drawn))
         self._drawn_at = self._drawn_at or _stacks.stack_of(sys._getframe())
 
     def _on_operation(self, operation: events.Operation) -> None:
         name, result = operation.name, operation.result
         if name == "backward":
-            self.backward = _stacks.stack_of(sys._getframe())
+            self._look_at_generators()
+            self.backward, self._recent_draws = _stacks.stack_of(sys._getframe()), 0
         if isinstance(result, tuple) and result:
             result = result[0]
         if not isinstance(result, torch.Tensor):

@@ -20,7 +20,7 @@ def of(tensor: Tensor) -> int:
 
 
 def is_of_model(tensor: Tensor) -> bool:
-    """It is a parameter or a gradient, or was made from nothing else."""
+    """It is a parameter, a gradient or BatchNorm's statistic, or was made from nothing else."""
     entry = _known.get(id(tensor))
     return isinstance(tensor, torch.nn.Parameter) or (entry is not None and entry[2])
 
@@ -38,9 +38,11 @@ def note(operation: events.Operation) -> None:
     sources = hash(tuple(map(of, given)))
     for result in results:
         if not result.is_nested:
-            forget = functools.partial(_known.pop, id(result))
-            _known[id(result)] = (
-                weakref.ref(result, forget),
-                hash((sources, result.shape)),
-                is_model,
-            )
+            _remember(result, hash((sources, result.shape)), is_model)
+    for statistic in given[1:3] if operation.name == "batch_norm" else ():
+        _remember(statistic, 0, True)
+
+
+def _remember(tensor: Tensor, lineage: int, is_model: bool) -> None:
+    forget = functools.partial(_known.pop, id(tensor))
+    _known[id(tensor)] = weakref.ref(tensor, forget), lineage, is_model

@@ -1,7 +1,7 @@
 """Changes the results of calls, to see which reported numbers move.
 
-Every rank changes a result alike, so that the ranks stay in step. Zeros and flags stay, and sizes
-stay usable. The gentle way changes only floats, and nothing within a training step.
+Every rank changes a result alike, so that the ranks stay in step. Zeros, flags and sizes
+stay. The gentle way changes only floats, and nothing within a training step.
 """
 
 import copy
@@ -15,12 +15,11 @@ import torch.distributed.distributed_c10d as c10d
 from torch import Tensor
 
 from ranksim._rank import events, observations
-from ranksim._rank.compare.exchanges import Place, place_of, when_settled
+from ranksim._rank.compare.exchanges import LONGEST_SHAPE, Uses, place_of, when_settled
 from ranksim._rank.observe import steps
 from ranksim._rank.patching import replace
 
 _GATHERS = ("all_gather", "gather")
-_LONGEST_SHAPE = 4  # a longer vector of integers is taken for data
 _DEEPEST = 4
 
 
@@ -50,12 +49,14 @@ def _change_gathered(outputs: list[Tensor], ranks: int, seed: int, is_gentle: bo
     is_flat = len(outputs) == 1 and outputs[0].is_contiguous()
     slots = list(outputs[0].view(ranks, -1)) if is_flat and outputs[0].numel() else outputs
     if not is_gentle and len(slots) > 1 and slots[0].numel():
-        # Sizes may only grow to the largest, since that is what their tensors are padded to.
+        # One rank's values stand for all, since they are valid classes or indices.
         largest = max(slots, key=lambda slot: slot.flatten()[0].item()).clone()
         for slot in slots:
             slot.copy_(largest)
-        if largest.numel() > _LONGEST_SHAPE and len(largest) > 1:
+        if largest.numel() > LONGEST_SHAPE and len(largest) > 1:
             slots[-1].copy_(largest.roll(1 + seed % (len(largest) - 1), 0))
+        elif largest.numel() == 1 and largest.item() > 1 and not largest.is_floating_point():
+            slots[-1] -= 1
     for place, slot in enumerate(slots[1:]):
         _shrink(slot, seed + place)
 
@@ -81,10 +82,8 @@ def _changed_object(value: Any, draws: random.Random, changes_counts: bool, dept
 
 
 class Perturber:
-    def __init__(
-        self, before_backward: set[Place], within_step: set[Place], is_gentle: bool
-    ) -> None:
-        self._before_backward, self._within_step = before_backward, within_step
+    def __init__(self, uses: Uses, is_gentle: bool) -> None:
+        self._uses = uses
         self._is_gentle = is_gentle
         self._calls: Counter[tuple[int, ...]] = Counter()  # by group
 
@@ -101,14 +100,16 @@ class Perturber:
     def _spares(self, call: events.Call) -> bool:
         """Training must go on as it did. A float that is reduced on the way is most often the loss."""
         place = place_of(call.stack)
+        if place in self._uses.sizing:
+            return True
         if self._is_gentle:
-            return place in self._before_backward or place in self._within_step
+            return place in self._uses.before_backward or place in self._uses.within_step
         is_loss = (
             call.kind in steps.REDUCTIONS
             and call.like is not None
             and call.like.is_floating_point()
         )
-        return place in self._before_backward and not is_loss
+        return place in self._uses.before_backward and not is_loss
 
     def on_exchange(self, call: events.Call) -> None:
         if self._spares(call) or (call.kind == "recv" and observations.own_rank() != 0):

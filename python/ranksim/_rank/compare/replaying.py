@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranksim._rank import events, observations
+from ranksim._rank import observations
+from ranksim._rank.compare.batch_norm import BatchNormReplayer
 from ranksim._rank.compare.batches import ReplayedLoaders
-from ranksim._rank.compare.inputs import Inputs, is_training
+from ranksim._rank.compare.inputs import Inputs
 from ranksim._rank.compare.placement import Place, Placer
 from ranksim._rank.compare.recording import Model, StepRecord, gradient_of, model_of, values_of
 from ranksim._rank.compare.spool import Spool
@@ -51,16 +52,23 @@ def _gap_of(name: str, expected: Tensor, by_rank: dict[int, Tensor]) -> observat
 
 
 class Replayer(steps.Listener):
-    def __init__(self, folder: Spool, ranks: int, inputs: Inputs, loaders: ReplayedLoaders) -> None:
+    def __init__(
+        self,
+        folder: Spool,
+        ranks: int,
+        inputs: Inputs,
+        loaders: ReplayedLoaders,
+        norms: BatchNormReplayer,
+    ) -> None:
         self._spool, self._ranks, self._inputs, self._loaders = folder, ranks, inputs, loaders
         self._steps = self._read_steps()
-        self._coming = next(self._steps, {})
+        self._norms = norms
+        self._coming: Records = {}
+        self._turn_to_next_step()
         self._steppers = set(self._coming)
         self._averages_parameters = self._are_parameters_averaged()
         self._layouts: dict[object, _Layout] = {}
         self._layout = _Layout({}, "")
-        self._split_batch_norms = 0
-        events.stand_ins["batch_norm"] = self._batch_norm
 
     def _read_steps(self) -> Iterator[Records]:
         files = [self._spool.records(f"steps-{rank}") for rank in range(self._ranks)]
@@ -78,19 +86,10 @@ class Replayer(steps.Listener):
         last = {name for rank in self._steppers for name in self._spool.records(f"last-{rank}")}
         return bool(versions) and len(last) < versions[key]
 
-    def _batch_norm(self, normalize: Any, batch: Tensor, *args: Any, **kwargs: Any) -> Any:
-        """Normalizes each rank's share by itself, as that rank did. Rank 0's statistics are kept."""
-        shares = next(
-            (each for each in reversed(self._loaders.shares) if sum(each) == len(batch)), []
-        )
-        was_local = any(each.batch_norms for each in self._coming.values())
-        is_plain = normalize is torch.nn.functional.batch_norm and len(args) == 2
-        if not (shares and was_local and is_plain and is_training((), kwargs)):
-            return normalize(batch, *args, **kwargs)
-        self._split_batch_norms += 1
-        first, *others = batch.split(shares)
-        parts = [normalize(each, None, None, **kwargs) for each in others]
-        return torch.cat([normalize(first, *args, **kwargs), *parts])
+    def _turn_to_next_step(self) -> None:
+        self._coming = next(self._steps, {})
+        self._norms.was_local = any(each.batch_norms for each in self._coming.values())
+        self._norms.splits = 0
 
     def _load(self, field: str) -> dict[int, list[Any]]:
         names = {rank: getattr(each, field) for rank, each in self._coming.items()}
@@ -166,7 +165,7 @@ class Replayer(steps.Listener):
             if not math.isclose(norm, theirs.get(name, norm), rel_tol=max(1e-4, 4 * epsilon))
         )
         counts = {each.batch_norms for each in records}
-        is_split_alike = counts == {self._split_batch_norms} == {self._inputs.batch_norms}
+        is_split_alike = counts == {self._norms.splits} == {self._inputs.batch_norms}
         is_lossy = self._averages_parameters
         observations.tell(
             observations.ComparedStep(
@@ -195,4 +194,4 @@ class Replayer(steps.Listener):
         for target, each in values.items():
             held: Any = contents.local(step.parameters[target])
             held.detach().copy_(each)
-        self._coming, self._split_batch_norms = next(self._steps, {}), 0
+        self._turn_to_next_step()

@@ -3,6 +3,7 @@
 from ranksim._protocol import Role, SimSettings
 from ranksim._rank import clock, events, observations
 from ranksim._rank.compare import batches, inputs
+from ranksim._rank.compare.batch_norm import BatchNormReplayer, StatisticsRecorder
 from ranksim._rank.compare.exchanges import Exchanges
 from ranksim._rank.compare.output import Output
 from ranksim._rank.compare.perturbing import Perturber
@@ -35,23 +36,22 @@ def start(settings: SimSettings, stepping: steps.Steps, copies: replicas.Replica
     loaders = batches.ComparedLoaders(seen)
     if role is Role.MANY:
         loaders = batches.RecordedLoaders(seen, spool)
-        stepping.listeners.append(Recorder(spool, seen, loaders))
+        stepping.listeners += Recorder(spool, seen, loaders), StatisticsRecorder(spool)
         events.endings.append(
-            lambda: spool.append(
-                f"calls-{observations.own_rank()}",
-                (exchanges.before_backward, exchanges.within_step),
-            )
+            lambda: spool.append(f"calls-{observations.own_rank()}", exchanges.uses)
         )
     elif role is Role.ONE:
         loaders = batches.ReplayedLoaders(seen, spool, settings.compared_ranks)
-        stepping.listeners.append(Replayer(spool, settings.compared_ranks, seen, loaders))
+        norms = BatchNormReplayer(spool, loaders)
+        stepping.listeners += Replayer(spool, settings.compared_ranks, seen, loaders, norms), norms
     elif role is Role.RECLOCKED:
         clock.speed_up()
         _ballast.append(b"\1" * _BALLAST_BYTES)
     else:
-        perturber = Perturber(*next(spool.records("calls-0")), role is Role.GENTLY_PERTURBED)
+        perturber = Perturber(next(spool.records("calls-0")), role is Role.GENTLY_PERTURBED)
         exchanges.listeners.append(perturber.on_exchange)
         perturber.start()
+    exchanges.listeners.append(seen.note_exchange)
     output = Output(settings.expected, settings.skipped, loaders)
     output.before_line.append(exchanges.note_pause)
     loaders.before_batch.append(exchanges.note_pause)

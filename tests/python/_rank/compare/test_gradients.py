@@ -261,3 +261,23 @@ def test_the_page_draws_the_error_by_layer_and_step(compare, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert len(re.findall("<rect class=(?:off|same) ", page)) == 18
     assert f"&lt;b&gt;.bias, step 1: {100 * errors['<b>.bias'][0]:.2g}% off" in page
+
+
+def test_statistics_that_are_averaged_before_scoring_and_idle_draws_are_no_fault(compare):
+    body = """
+        import random
+        random.seed(rank)
+        train(net := DDP(layers(nn.BatchNorm1d(6))), lambda *given: (random.random(), right(*given))[1])
+        for each in (net.module[1].running_mean, net.module[1].running_var):
+            dist.all_reduce(each)
+            each /= size
+        held_out = Subset(data, range({}))
+        with torch.no_grad():
+            batches = DataLoader(held_out, 4, sampler=DistributedSampler(held_out))
+            mean = torch.cat([(net.eval()(x) - y).square() for x, y in batches]).mean()
+        print("own error", mean.item())
+        dist.all_reduce(mean)
+        print("error", mean.item() / size)
+        """
+    compare((HEAD, body.format(8))).assert_compared(3, 2)
+    compare((HEAD, body.format(7))).assert_finds("wrong_result", "the sampler pads")
