@@ -86,6 +86,7 @@ bench:  ## Run the benchmarks beside SimGrid, torchrun and PyTorch's threaded gr
 	bench/compare.py build
 	scripts/python-env .venv expecttest
 	.venv/bin/python bench/torch/compare.py
+	.venv/bin/python bench/torch/script_checks.py
 	.venv/bin/python bench/torch/other_tools.py
 
 audit:  ## Check every metric of torchmetrics, ignite and torcheval; see docs/audit.md

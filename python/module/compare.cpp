@@ -30,6 +30,9 @@ void bind_compare(nb::module_& module) {
   module.def("may_report_on_peers", [](const Trial& trial) {
     return !trial.transcript.printers.empty() && !trial.transcript.exchanges.empty();
   });
+  module.def("steps_of", [](const Trial& trial) { return trial.transcript.steps; });
+  module.def("compared_steps_of",
+             [](const Trial& trial) { return trial.transcript.gradients.compared(); });
   module.def("trains_alike", [](const Trial& trial, const Trial& perturbed) {
     return compare::trains_alike(trial.transcript, perturbed.transcript);
   });

@@ -59,6 +59,15 @@ class Dataset:
         return f"{self.name} cut from {self.samples} samples to {self.size}"
 
 
+class Handover(NamedTuple):
+    """A script gives a dataset to a sampler or a loader."""
+
+    chain: list[Dataset]  # it, and those that it is a Subset of; none for a stream
+    samples: int  # of a stream: in the longest sequence that it holds
+    held: list[Dataset]  # the sequences in the script's variables
+    batch_size: int
+
+
 class Role(enum.Enum):
     """What a run of a script is for."""
 
@@ -68,9 +77,14 @@ class Role(enum.Enum):
     # The runs of a comparison.
     MANY = enum.auto()
     ONE = enum.auto()
+    ONE_ACCUMULATING = enum.auto()  # it gets the ranks' batches one after another
     RECLOCKED = enum.auto()  # the many, with a clock that runs fast
     PERTURBED = enum.auto()  # the many, with the results of their calls changed
     GENTLY_PERTURBED = enum.auto()
+
+    @property
+    def is_alone(self) -> bool:
+        return self in (Role.ONE, Role.ONE_ACCUMULATING)
 
     @property
     def is_compared(self) -> bool:

@@ -151,7 +151,7 @@ std::vector<std::string> causes_of(const Runs& runs, const Line& line, const Num
       causes = {fmt::format("{} of {} {} scored twice: the sampler pads, in the loader at {}.",
                             last.repeated, drawn, last.repeated == 1 ? "was" : "were", loader),
                 "Give each rank range(rank, len(dataset), world_size), or drop the repeats before "
-                "you score."};
+                "you score, as Accelerate's gather_for_metrics does."};
     } else if (last.missed != 0) {
       causes = {fmt::format("No rank drew {} of the {} of the loader at {}, as with drop_last.",
                             last.missed, model::count_of(last.expected, "sample"), loader)};

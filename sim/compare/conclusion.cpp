@@ -31,6 +31,10 @@ void add_notices(Outcome& outcome, const Runs& runs, const NumberVerdicts& numbe
         gradients.steps() - gradients.compared(), count_of(gradients.steps(), "step"), excuse->step,
         excuse->reason));
   }
+  if (runs.many.steps > gradients.steps()) {
+    outcome.notices.push_back(fmt::format("rank 0 takes {}, but the one rank only {}",
+                                          count_of(runs.many.steps, "step"), gradients.steps()));
+  }
   for (const auto& [reason, places] : numbers.excused) {
     outcome.notices.push_back(
         fmt::format("numbers at {} differ, and rightly may, because {}", list_of(places), reason));
@@ -56,12 +60,13 @@ void conclude(Outcome& outcome, const Runs& runs, const Dependence& dependence,
   const Gradients& gradients = runs.one.gradients;
   NumberVerdicts numbers = judge_numbers(runs, dependence, epsilon);
   std::vector<Finding> findings = std::move(numbers.findings);
-  if (auto finding = gradients.finding(runs.ranks)) {
-    // Numbers then differ as a consequence.
-    if (finding->severity == Severity::error && !is_allowed(terms.allowances, *finding))
-      findings.clear();
+  if (auto finding = gradients.finding(runs.ranks))
     findings.insert(findings.begin(), std::move(*finding));
-  }
+  // What differs after the first error is most often its consequence.
+  const auto first = std::ranges::find_if(findings, [&](const Finding& finding) {
+    return finding.severity == Severity::error && !is_allowed(terms.allowances, finding);
+  });
+  if (first != findings.end()) findings.erase(first + 1, findings.end());
   const bool has_differences = !findings.empty();
   outcome.comparison = {gradients.compared(), numbers.agreed, gradients.errors()};
   judge::add_findings(outcome, std::move(findings), terms.allowances);
@@ -72,10 +77,9 @@ void conclude(Outcome& outcome, const Runs& runs, const Dependence& dependence,
   if (terms.expects && !numbers.has_expected) {
     judge::leave_undecided(outcome, "--expect matches no line of rank 0 that has a number");
   } else if (!has_differences && gradients.compared() == 0 && numbers.agreed == 0) {
-    judge::leave_undecided(
-        outcome,
-        "nothing could be compared: no optimizer step, and no number of rank 0's that depends on "
-        "other ranks, has its like on one rank");
+    judge::leave_undecided(outcome,
+                           "nothing could be compared: neither a step's gradients, nor a number "
+                           "that depends on other ranks");
   }
   if (outcome.verdict == Verdict::undecided) outcome.grounds = detail::Grounds::no_result;
 }

@@ -68,12 +68,13 @@ std::string excuse_for(const ComparedStep& step) {
   if (any([](const StepInputs& inputs) { return inputs.is_joining; }))
     return "under join, ranks take steps without one another";
   if (any([](const StepInputs& inputs) { return inputs.is_lossy; }))
-    return "DDP's hook compresses the gradients, or keeps them local";
+    return "the gradients are compressed, or kept local until the parameters are averaged";
   if (!step.all_took_it) return "the two sides take different numbers of steps";
   if (!step.unplaced.empty())
     return fmt::format("the parameter {} cannot be placed in the other side's model",
                        step.unplaced);
-  if (!step.had_same_parameters) return "the two sides start it from different parameters";
+  if (!step.odd_parameter.empty())
+    return "the two sides start it from different values of " + step.odd_parameter;
   if (any([&](const StepInputs& inputs) { return inputs.generators != step.one.generators; }))
     return "a random draw goes into it";
   if (!had_same_data(step))
@@ -100,19 +101,55 @@ double likely_factor(const ComparedStep& step) {
   return ratio > 1 ? whole : 1 / whole;
 }
 
+// Whether the losses of the many make the one rank's. Nothing if they cannot tell.
+std::optional<bool> has_right_loss(const ComparedStep& step) {
+  const auto is_right = [&](double loss) {
+    return std::abs(loss - step.one.loss) <= std::max(1e-5, step.epsilon) * std::abs(step.one.loss);
+  };
+  std::set<double> losses;
+  for (const StepInputs& inputs : step.many) losses.insert(inputs.loss);
+  losses.erase(0);
+  if (losses.empty()) return {};
+  const double sum = std::accumulate(losses.begin(), losses.end(), 0.0);
+  if (is_right(sum) || is_right(sum / static_cast<double>(losses.size()))) return true;
+  return losses.size() == 1 ? std::optional(false) : std::nullopt;
+}
+
 std::string cause_of(const ComparedStep& step, const GradientGap& gap, double threshold) {
   if (gap.holders > 1 && gap.gap_of_sum <= threshold * gap.expected)
     return "The ranks' gradients add up to the right one: an all_reduce is missing, of this "
            "gradient or of one that flows into it.";
   if (gap.holders > 1 && gap.gap_of_mean <= threshold * gap.expected)
     return "The mean of the ranks' gradients is the right one, but they are not averaged.";
+  if (gap.product > (1 - threshold * threshold) * gap.got * gap.expected)
+    return fmt::format(
+        "It points the right way, but is {:.3g} times as long. Look for a sum in "
+        "place of a mean, or for clipping by the norm of one rank's part.",
+        gap.got / gap.expected);
   if (!step.odd_buffer.empty())
     return fmt::format(
         "The buffer {} differs too. If each rank updates it from its own batch, "
         "reduce what goes into it.",
         step.odd_buffer);
-  return "Look for a loss that each rank divides by its own count, which gives a mean of means; a "
-         "statistic of the local batch; or a call that passes no gradient back.";
+  if (const std::optional<bool> is_right = has_right_loss(step)) {
+    return *is_right ? "The loss is right, so the fault lies in the backward pass or after it, as "
+                       "with a call that passes no gradient back."
+                     : "The loss is wrong too, so the fault lies in the forward pass.";
+  }
+  return "The ranks' losses do not average to the one rank's. Look for a loss that each rank "
+         "divides by its own count, which gives a mean of means, or for a term that sees only the "
+         "local batch.";
+}
+
+Finding about_parameter(const ComparedStep& step, Severity severity, std::string message,
+                        std::string note) {
+  std::vector<watch::Rank> ranks;
+  for (const StepInputs& inputs : step.many) ranks.push_back(inputs.rank);
+  return {.kind = FindingKind::wrong_result,
+          .severity = severity,
+          .message = std::move(message),
+          .sides = {watch::side_at(std::move(ranks), "", step.stack, "step")},
+          .notes = {std::move(note)}};
 }
 
 }  // namespace
@@ -148,7 +185,10 @@ void Gradients::add(const ComparedStep& step) {
   const std::vector<double> errors = errors_of(step, 1);
   const bool differs = largest(errors) > faint;
   if (differs || step.gaps.empty() || !step.unplaced.empty()) {
-    if (std::string reason = excuse_for(step); !reason.empty()) {
+    // What set one step apart may be used again, as are a GAN's samples or a policy's rollouts.
+    if (std::string reason = excuse_for(step); !reason.empty() || is_apart_) {
+      check_parameters(step);
+      is_apart_ |= step.odd_parameter.empty();
       if (!excuse_) excuse_ = {steps_, std::move(reason)};
       if (clear_) keep_for_picture(step, errors);  // what the fault leads to
       return;
@@ -166,6 +206,29 @@ void Gradients::add(const ComparedStep& step) {
     if (!clear_ && largest(errors) > clear) clear_ = {steps_, step, errors, faint};
   }
   keep_for_picture(step, errors);
+}
+
+void Gradients::check_parameters(const ComparedStep& step) {
+  if (odd_parameters_ || faint_) return;
+  ComparedStep but_for_them = step;
+  but_for_them.odd_parameter.clear();
+  if (!step.odd_copy.empty() && std::ranges::none_of(step.many, &StepInputs::is_lossy) &&
+      std::ranges::none_of(step.many, &StepInputs::is_joining)) {
+    odd_parameters_ = about_parameter(
+        step, Severity::error,
+        fmt::format(
+            "at step {}, the ranks share one gradient for {}, but hold different values of it",
+            steps_, step.odd_copy),
+        steps_ == 1
+            ? "Broadcast the parameters from rank 0, or seed every rank alike, before training."
+            : "They were equal before the last step: look at each rank's optimizer.");
+  } else if (steps_ > 1 && !excuse_ && excuse_for(but_for_them).empty()) {
+    odd_parameters_ = about_parameter(
+        step, Severity::warning,
+        fmt::format("before step {}, {} differs from the one rank's", steps_, step.odd_parameter),
+        "The two were equal after the previous step, so look at what copies or changes the "
+        "parameters between steps.");
+  }
 }
 
 void Gradients::keep_for_picture(const ComparedStep& step, const std::vector<double>& errors) {
@@ -204,16 +267,20 @@ Finding Gradients::describe(const Mismatch& mismatch, int ranks) {
           {gap.rank},
           fmt::format("its norm is {:.4g}, and {:.4g} on one rank", gap.got, gap.expected),
           step.stack, "step")}};
-  if (!step.backward.empty())
-    finding.sides.push_back(watch::side_at({gap.rank}, "", step.backward, "backward"));
+  const auto own = std::ranges::find(step.many, gap.rank, &StepInputs::rank);
+  if (own != step.many.end() && !own->backward.empty())
+    finding.sides.push_back(watch::side_at({gap.rank}, "", own->backward, "backward"));
   if (mismatch.factor != 1) {
     finding.severity = Severity::warning;
     finding.message = fmt::format(
         "from step {}, the gradients on {} ranks are {}{:g} times the one rank's", mismatch.number,
         ranks, mismatch.factor < 1 ? "1/" : "", std::max(mismatch.factor, 1 / mismatch.factor));
     finding.notes = {"Adam hides a common factor, but SGD, clipping and logged norms do not.",
-                     "DDP and FSDP average over the ranks, so each rank's loss should be a mean "
-                     "over its batch."};
+                     mismatch.factor > 1
+                         ? "Look for a sum over the ranks in place of a mean, or a loss that is "
+                           "multiplied by their number."
+                         : "DDP and FSDP divide by the number of ranks. Multiply a summed loss, or "
+                           "one that is divided by a global count, by that number."};
     return finding;
   }
   const std::size_t count = differing.size();
@@ -223,14 +290,16 @@ Finding Gradients::describe(const Mismatch& mismatch, int ranks) {
                   "{}{}",
                   count, model::count_of(all.size(), "gradient"), count == 1 ? "s" : "",
                   fmt::join(differing, ", "), count > kMostNamed ? ", ..." : "."),
-      cause_of(step, gap, mismatch.threshold)};
+      cause_of(step, gap, mismatch.threshold),
+      "If the ranks are meant to compute something else than one rank would, give --allow "
+      "wrong_result@FILE:LINE."};
   return finding;
 }
 
 std::optional<Finding> Gradients::finding(int ranks) const {
   if (faint_ && differing_ * 2 > compared_) return describe(*faint_, ranks);
   if (clear_) return describe(*clear_, ranks);
-  return scaled_ ? std::optional(describe(*scaled_, ranks)) : std::nullopt;
+  return scaled_ && !odd_parameters_ ? describe(*scaled_, ranks) : odd_parameters_;
 }
 
 }  // namespace ranksim::compare

@@ -41,6 +41,7 @@ class Gradients {
   };
 
   [[nodiscard]] std::vector<double> errors_of(const watch::ComparedStep& step, double factor) const;
+  void check_parameters(const watch::ComparedStep& step);
   void keep_for_picture(const watch::ComparedStep& step, const std::vector<double>& errors);
   [[nodiscard]] static Finding describe(const Mismatch& mismatch, int ranks);
 
@@ -51,7 +52,9 @@ class Gradients {
   std::optional<Mismatch> faint_;
   std::optional<Mismatch> clear_;
   std::optional<Mismatch> scaled_;
+  std::optional<Finding> odd_parameters_;
   std::optional<Excuse> excuse_;
+  bool is_apart_ = false;  // for a reason that new parameters do not end
   detail::GradientErrors errors_;
 };
 

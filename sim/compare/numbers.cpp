@@ -145,12 +145,19 @@ class NumberJudge {
                   fmt::format("On 1 rank:  {}", quote(pair.expected_line))}};
     const Exchanges calls = calls_behind(pair.some_line(), pair.number);
     for (const auto& call : std::span(calls).last(std::min(calls.size(), kMostCallsShown)))
-      finding.sides.push_back(watch::side_at({0}, "fed it", call->stack, call->call));
+      finding.sides.push_back(watch::side_at({call->rank}, "fed it", call->stack, call->call));
     if (pair.line != nullptr && pair.expected_line != nullptr && !pair.line->is_expected &&
         are_reordered(*pair.line, *pair.expected_line)) {
       finding.severity = Severity::warning;
       finding.notes.emplace_back("The same numbers come in another order.");
       return finding;
+    }
+    const auto own = runs_.many.circumstances.find(0);
+    if (own != runs_.many.circumstances.end() && own->second.trains_by_hand) {
+      finding.severity = Severity::warning;
+      finding.notes.emplace_back(
+          "The script trains without torch.optim, so the one rank kept its own parameters. Those "
+          "rightly differ if the learning rate follows the number of ranks.");
     }
     for (std::string& cause : causes_of(runs_, pair.some_line(), pair.number, pair.expected))
       finding.notes.push_back(std::move(cause));

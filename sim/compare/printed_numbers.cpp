@@ -49,6 +49,7 @@ std::vector<Number> numbers_in(std::string_view line) {
   bool follows_number = false;
   for (std::cregex_iterator match(line.data(), line.data() + line.size(), token);
        match != std::cregex_iterator(); ++match) {
+    if ((*match)[1] == "tensor") continue;  // torch's own word
     if ((*match)[1].matched) {
       if (std::exchange(follows_number, false)) words.clear();
       words.push_back(match->str());

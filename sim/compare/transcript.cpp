@@ -35,7 +35,7 @@ void Transcript::add(Rank rank, const watch::Observation& observation) {
   if (const auto* const printed = std::get_if<watch::Printed>(&observation)) {
     add_line(*printed);
   } else if (const auto* const exchange = std::get_if<watch::Exchange>(&observation)) {
-    add_exchange(*exchange);
+    add_exchange(rank, *exchange);
   } else if (const auto* const result = std::get_if<watch::UnusedResult>(&observation)) {
     unused[path_of(result->stack)][rank] = *result;
   } else if (const auto* const stepped = std::get_if<watch::Stepped>(&observation)) {
@@ -69,11 +69,11 @@ void Transcript::add_line(const watch::Printed& printed) {
   }
 }
 
-void Transcript::add_exchange(const watch::Exchange& exchange) {
+void Transcript::add_exchange(Rank rank, const watch::Exchange& exchange) {
   const Path path = path_of(exchange.stack);
   auto& turns = exchanges[path];
   const auto made =
-      std::make_shared<const Exchange>(Exchange{exchange, path, turns.count, ++order_});
+      std::make_shared<const Exchange>(Exchange{exchange, rank, path, turns.count, ++order_});
   add_turn(turns, made);
   if (std::exchange(has_printed_, false)) fresh_from_ = order_;
   std::erase_if(recent_, [&](const auto& earlier) { return earlier->path == path; });

@@ -19,6 +19,7 @@ using watch::Stack;
 using Path = std::vector<std::string>;
 
 struct Exchange : watch::Exchange {
+  Rank rank = 0;
   Path path;
   std::size_t turn = 0;  // at its path
   std::uint64_t order = 0;
@@ -66,7 +67,7 @@ class Transcript {
 
  private:
   void add_line(const watch::Printed& printed);
-  void add_exchange(const watch::Exchange& exchange);
+  void add_exchange(Rank rank, const watch::Exchange& exchange);
 
   std::uint64_t order_ = 0;
   std::size_t numbers_ = 0;

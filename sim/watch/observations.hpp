@@ -80,6 +80,7 @@ struct Pass {
   int turn = 0;        // of that loader
   Stack made_at;
   Digest dataset = 0;             // tells this rank's datasets apart
+  Digest subset = 0;              // of the indices by which it is a part of another
   std::int64_t dataset_size = 0;  // -1 for a stream
   std::uint64_t batch_size = 0;
   bool is_split =
@@ -104,7 +105,7 @@ struct Printed {
   Stack stack;
 };
 
-// A call of rank 0 that is for neither gradients nor parameters.
+// A call of rank 0 that is for neither gradients nor parameters, or a file that rank 1 saves.
 struct Exchange {
   std::string call;
   Digest given = 0;
@@ -132,18 +133,22 @@ struct Circumstances {
   Digest draws = 0;       // of the random numbers that the script drew; 0 for none
   Digest late_draws = 0;  // of those between the start of a pass or a backward one, and an exchange
   Stack drawn_at;
-  Digest statistics = 0;  // that BatchNorm evaluated with; 0 for none
-  double epsilon = 0;     // of the coarsest floats that it computed with
+  Digest statistics = 0;        // that BatchNorm evaluated with; 0 for none
+  double epsilon = 0;           // of the coarsest floats that it computed with
+  bool trains_by_hand = false;  // it went backward several times, with no optimizer
 };
 
 // What went into one rank's gradients in one step.
 struct StepInputs {
+  Rank rank = 0;
   std::string entry;            // the place where data first met a parameter
   std::vector<double> moments;  // of that data: its count, its sum, and the sum of its squares
   Digest generators = 0;        // their state, if anything was drawn
   bool normalizes_locally = false;
   bool is_joining = false;
   bool is_lossy = false;  // its gradients are compressed, or kept local, on purpose
+  double loss = 0;        // the sum of those that it went backward from
+  Stack backward;
 };
 
 // A parameter's gradient, or a piece of it, on the rank where it is furthest from the one rank's.
@@ -166,12 +171,12 @@ struct ComparedStep {
   bool all_took_it = false;
   StepInputs one;
   bool had_same_batches = false;  // from loaders that are replayed
-  bool had_same_parameters = false;
-  std::string unplaced;    // a parameter that has no counterpart
-  std::string odd_buffer;  // one that differs between rank 0 and the one rank
+  std::string odd_parameter;      // one that the two sides began it with different values of
+  std::string odd_copy;           // one that ranks hold different values of, with one gradient
+  std::string unplaced;           // a parameter that has no counterpart
+  std::string odd_buffer;         // one that differs between rank 0 and the one rank
   std::vector<GradientGap> gaps;
   double epsilon = 0;
-  Stack backward;
   Stack stack;
 };
 
@@ -185,18 +190,19 @@ RANKSIM_FIELDS(AliasedOutputs, call, first, second, stack)
 RANKSIM_FIELDS(Replicas, id, ranks, is_ddp, parameters, buffers, stack)
 RANKSIM_FIELDS(ReplicaStep, id, before, gradients, after, rates, stack)
 RANKSIM_FIELDS(Averaging, ranks)
-RANKSIM_FIELDS(Pass, origin, loader, turn, made_at, dataset, dataset_size, batch_size, is_split,
-               shuffles, trains, is_complete, began_at, entered, indices, samples)
+RANKSIM_FIELDS(Pass, origin, loader, turn, made_at, dataset, subset, dataset_size, batch_size,
+               is_split, shuffles, trains, is_complete, began_at, entered, indices, samples)
 RANKSIM_FIELDS(Printed, text, is_expected, batches, is_midway, stack)
 RANKSIM_FIELDS(Exchange, call, given, lineage, input, output, stack)
 RANKSIM_FIELDS(UnusedResult, call, given, made, stack)
 RANKSIM_FIELDS(Stepped, parameters)
-RANKSIM_FIELDS(Circumstances, draws, late_draws, drawn_at, statistics, epsilon)
-RANKSIM_FIELDS(StepInputs, entry, moments, generators, normalizes_locally, is_joining, is_lossy)
+RANKSIM_FIELDS(Circumstances, draws, late_draws, drawn_at, statistics, epsilon, trains_by_hand)
+RANKSIM_FIELDS(StepInputs, rank, entry, moments, generators, normalizes_locally, is_joining,
+               is_lossy, loss, backward)
 RANKSIM_FIELDS(GradientGap, parameter, rank, holders, expected, got, product, gap, gap_of_sum,
                gap_of_mean)
-RANKSIM_FIELDS(ComparedStep, many, all_took_it, one, had_same_batches, had_same_parameters,
-               unplaced, odd_buffer, gaps, epsilon, backward, stack)
+RANKSIM_FIELDS(ComparedStep, many, all_took_it, one, had_same_batches, odd_parameter, odd_copy,
+               unplaced, odd_buffer, gaps, epsilon, stack)
 
 // For findings about what ranks did outside their calls.
 [[nodiscard]] inline Side side_at(std::vector<Rank> ranks, std::string note, Stack stack,

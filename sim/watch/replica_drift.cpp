@@ -35,10 +35,13 @@ std::vector<std::string> causes_of(const std::map<Rank, ReplicaStep>& steps, std
             is_ddp ? "Load or change the weights on every rank alike, or before DDP wraps them."
                    : "A mesh does not copy them: give every rank the same first values."};
   }
+  if (steps.begin()->second.gradients.empty())
+    return {"The script updates them by hand. That must be the same on every rank."};
   if (!all_have_same(steps, &ReplicaStep::gradients, index)) {
     return {"The ranks stepped with different gradients.",
             is_ddp ? "DDP averages them only after a forward pass through its wrapper, outside "
-                     "no_sync. Whatever changes them after that must be the same on every rank."
+                     "no_sync, and not for parameters that were frozen or added after it was made. "
+                     "Whatever changes them then must be the same on every rank."
                    : "Reduce the gradients of replicated parameters before the step."};
   }
   if (!all_have_same(steps, &ReplicaStep::rates))
@@ -136,7 +139,7 @@ std::optional<Finding> ReplicaDrift::drift_of(const Copies& copies) {
       finding.sides[entry->second].ranks.push_back(rank);
     }
     finding.message =
-        fmt::format("the ranks' copies of {} differ after optimizer step {}, and never agree again",
+        fmt::format("the ranks' copies of {} differ after step {}, and never agree again",
                     replicas.parameters[index], number);
     finding.notes = causes_of(steps, index, replicas.is_ddp);
   } else {
@@ -150,8 +153,7 @@ std::optional<Finding> ReplicaDrift::drift_of(const Copies& copies) {
                                       "took " + model::count_of(count, "step"),
                                       count == 0 ? Stack() : copies.latest.at(ranks[0]).stack));
     }
-    finding.message =
-        "the ranks took different numbers of optimizer steps, and their copies differ";
+    finding.message = "the ranks took different numbers of steps, and their copies differ";
     finding.notes = {"Take each step on every rank, or on none."};
   }
   finding.sides.push_back(side_at(

@@ -112,6 +112,13 @@ std::optional<Finding> judge_shares(const Epoch& epoch, std::string& notice) {
   const std::size_t missed = size - std::min(size, tally.distinct);
   const std::size_t slack = epoch.passes.size() * first.batch_size;
   const bool is_whole = epoch.all([](const Pass& pass) { return pass.is_complete; });
+  if (first.is_split && !epoch.all([&](const Pass& pass) { return pass.subset == first.subset; })) {
+    return epoch.warning(
+        fmt::format("{} each take a share of a different subset, and so miss samples",
+                    model::name_ranks(epoch.ranks)),
+        {"A DistributedSampler needs the same dataset on every rank.",
+         "Split the samples among the ranks once, and give random_split the same seed on all."});
+  }
   if (!tally.is_one_dataset ||
       !epoch.all([&](const Pass& pass) { return pass.dataset_size == first.dataset_size; }))
     return {};
@@ -163,8 +170,10 @@ std::optional<Finding> judge_order(const Epoch& epoch, const Epoch& before) {
   if (samples < kFewestTellingSamples ||
       epoch.first().dataset_size < static_cast<std::int64_t>(kFewestTellingSamples))
     return {};
-  return epoch.warning("a loader that shuffles gives its samples in the same order in each epoch",
-                       {"Call the sampler's set_epoch before each epoch."});
+  return epoch.warning(
+      "a loader that shuffles gives its samples in the same order in each epoch",
+      {"Call the DistributedSampler's set_epoch before each epoch. Under a batch sampler, "
+       "that is loader.batch_sampler.sampler."});
 }
 
 std::optional<Finding> judge_loader(const std::map<Rank, std::vector<Pass>>& passes,

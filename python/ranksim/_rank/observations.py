@@ -55,6 +55,7 @@ class Pass(NamedTuple):
     turn: int
     made_at: Stack
     dataset: int
+    subset: int
     dataset_size: int
     batch_size: int
     is_split: bool
@@ -101,15 +102,19 @@ class Circumstances(NamedTuple):
     drawn_at: Stack
     statistics: int
     epsilon: float
+    trains_by_hand: bool
 
 
 class StepInputs(NamedTuple):
+    rank: int
     entry: str
     moments: list[float]
     generators: int
     normalizes_locally: bool
     is_joining: bool
     is_lossy: bool
+    loss: float
+    backward: Stack
 
 
 class GradientGap(NamedTuple):
@@ -129,12 +134,12 @@ class ComparedStep(NamedTuple):
     all_took_it: bool
     one: StepInputs
     had_same_batches: bool
-    had_same_parameters: bool
+    odd_parameter: str
+    odd_copy: str
     unplaced: str
     odd_buffer: str
     gaps: list[GradientGap]
     epsilon: float
-    backward: Stack
     stack: Stack
 
 

@@ -5,10 +5,9 @@ torch's Datasets is short as soon as it exists. Any other is as soon as a variab
 hold it does, or else when it is handed over.
 """
 
-import dataclasses
 import functools
-import json
 import os
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from types import FrameType
@@ -19,10 +18,11 @@ import torch
 from torch.utils import data
 
 from ranksim import _stacks
-from ranksim._protocol import Dataset
+from ranksim._protocol import Dataset, Handover
 from ranksim._rank.observe import loaders
 from ranksim._rank.patching import replace
 
+_SEQUENCES = (list, tuple, range, np.ndarray, torch.Tensor)
 _TAKERS = {
     data.DataLoader: "dataset",
     data.DistributedSampler: "dataset",
@@ -52,21 +52,46 @@ def _own_frames() -> Iterator[FrameType]:
     return (f for f in frames if _stacks.owner_of(f.f_code.co_filename) is _stacks.Owner.USER)
 
 
+def _datasets_in_variables() -> Iterator[Dataset]:
+    for frame in _own_frames():
+        for name, value in _variables_in(frame):
+            is_data = isinstance(value, _SEQUENCES) and not getattr(value, "requires_grad", False)
+            if is_data and (size := loaders.size_of(value)):
+                yield Dataset(_type_of(type(value)), (name,), size, size)
+
+
+def _sequences_in(stream: object) -> list[tuple[str, Any]]:
+    attributes = getattr(stream, "__dict__", {}).items()
+    return [(name, each) for name, each in attributes if isinstance(each, _SEQUENCES)]
+
+
+def _handover_of(taker: Any) -> Handover:
+    dataset = getattr(taker, "dataset", getattr(taker, "data_source", None))
+    batch_size = loaders.batch_size_of(taker) if isinstance(taker, data.DataLoader) else 1
+    held = [*_datasets_in_variables()]
+    if isinstance(dataset, data.IterableDataset):
+        own = [
+            Dataset(_type_of(type(each)), (), size, size)
+            for _, each in _sequences_in(dataset)
+            if (size := loaders.size_of(each))
+        ]
+        return Handover([], max((each.samples for each in own), default=0), own + held, batch_size)
+    chain: list[Dataset] = []
+    while size := loaders.size_of(dataset):
+        holders = [n for f in _own_frames() for n, value in _variables_in(f) if value is dataset]
+        variables = () if isinstance(dataset, data.Dataset) else tuple(holders)
+        chain.append(Dataset(_type_of(type(dataset)), variables, size, size))
+        dataset = dataset.dataset if isinstance(dataset, data.Subset) else None
+    return Handover(chain, chain[0].samples if chain else 0, held, batch_size)
+
+
 def note_datasets(folder: str) -> None:
-    """Writes a line for each to a file of this process's."""
+    """Adds each handover to a file of this process's."""
 
     def note(original: Any, taker: Any, /, *args: Any, **kwargs: Any) -> None:
         original(taker, *args, **kwargs)
-        dataset = getattr(taker, "dataset", getattr(taker, "data_source", None))
-        batch_size = loaders.batch_size_of(taker) if isinstance(taker, data.DataLoader) else 1
-        chain = []  # it, and the datasets that it is a part of
-        while not isinstance(dataset, data.IterableDataset) and (size := loaders.size_of(dataset)):
-            holders = [n for f in _own_frames() for n, held in _variables_in(f) if held is dataset]
-            variables = () if isinstance(dataset, data.Dataset) else tuple(holders)
-            chain.append(Dataset(_type_of(type(dataset)), variables, size, size))
-            dataset = dataset.dataset if isinstance(dataset, data.Subset) else None
-        with open(os.path.join(folder, f"datasets-{os.getpid()}"), "a", encoding="utf-8") as file:
-            print(json.dumps([[*map(dataclasses.astuple, chain)], batch_size]), file=file)
+        with open(os.path.join(folder, f"datasets-{os.getpid()}"), "ab") as file:
+            pickle.dump(_handover_of(taker), file)
 
     for taker in _TAKERS:
         replace(taker, "__init__")(note)
@@ -111,7 +136,10 @@ class Shortener:
 
     def _shortened(self, dataset: Any) -> Any:
         """The dataset itself, if it can be changed."""
-        if not isinstance(dataset, list | tuple | range | np.ndarray | torch.Tensor):
+        if isinstance(dataset, data.IterableDataset):
+            vars(dataset).update({n: self._shortened(each) for n, each in _sequences_in(dataset)})
+            return dataset
+        if not isinstance(dataset, _SEQUENCES):
             self._patch(type(dataset))
             return dataset
         size = self._sizes.get((_type_of(type(dataset)), loaders.size_of(dataset) or 0))

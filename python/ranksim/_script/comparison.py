@@ -74,9 +74,18 @@ class Comparison:
         self, role: Role, unwanted: threading.Event | None = None
     ) -> tuple[_core.Outcome, _core.Trial]:
         case = replace(self._case, compares_hash_seeds=False)
-        case = on_one_rank(case) if role is Role.ONE else case
+        case = on_one_rank(case) if role.is_alone else case
         with self._runner.simulate(case, False, role, self._spool, self._ranks, unwanted) as run:
             return run.outcome, run.trial
+
+    def _run_alone(self, many: _core.Trial) -> tuple[_core.Outcome, _core.Trial]:
+        """A script may keep its global batch by accumulating more batches on fewer ranks."""
+        joined = self._run(Role.ONE)
+        has_fewer_steps = _core.steps_of(joined[1]) < _core.steps_of(many)
+        if has_fewer_steps and not _core.compared_steps_of(joined[1]):
+            accumulated = self._run(Role.ONE_ACCUMULATING)
+            return accumulated if _core.compared_steps_of(accumulated[1]) else joined
+        return joined
 
     def _run_perturbed(self, many: _core.Trial) -> list[_core.Trial]:
         """A script may refuse the changed results, or train on them. Then they are changed less."""
@@ -90,7 +99,10 @@ class Comparison:
     def _compare(self, outcome: _core.Outcome, many: _core.Trial, reclocked: _core.Trial) -> None:
         self._ranks = outcome.ranks
         (alone, one), perturbed = in_parallel(
-            [functools.partial(self._run, Role.ONE), functools.partial(self._run_perturbed, many)],
+            [
+                functools.partial(self._run_alone, many),
+                functools.partial(self._run_perturbed, many),
+            ],
             daemon=False,
         )
         if alone.verdict != "clean":

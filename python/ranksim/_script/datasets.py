@@ -1,62 +1,83 @@
 """Learns which datasets a script has, and draws their sizes."""
 
 import dataclasses
-import json
+import itertools
+import pickle
 import random
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ranksim import _core
-from ranksim._protocol import Dataset, Role
+from ranksim._protocol import Dataset, Handover, Role
 from ranksim._script.comparison import on_one_rank
 from ranksim._script.runner import ScriptCase, ScriptRunner, new_spool
 
 _MOST_DATASETS = 8
 
-Key = tuple[str, int]  # a type and a full length
-
 
 @dataclass(frozen=True)
 class Known:
-    dataset: Dataset
+    """The datasets of one length. They are cut together, since they may be columns of one table."""
+
+    samples: int
+    datasets: tuple[Dataset, ...]
     batch_size: int
 
 
-def _handed_over(folder: str) -> Iterator[list[tuple[list[Dataset], int]]]:
-    """For each process: each dataset with those that it is a part of, and the batch size."""
-    for file in sorted(Path(folder).glob("datasets-*")):
-        lines = map(json.loads, file.read_text(encoding="utf-8").splitlines())
-        yield [
-            ([Dataset(kind, tuple(names), full, size) for kind, names, full, size in chain], batch)
-            for chain, batch in lines
-        ]
+def _read(file: Path) -> Iterator[Handover]:
+    with file.open("rb") as handovers:
+        while handovers.peek(1):
+            yield pickle.load(handovers)
 
 
-def _key_of(dataset: Dataset) -> Key:
+def _learning_run(runner: ScriptRunner, case: ScriptCase) -> list[list[Handover]]:
+    """For each process."""
+    with new_spool() as folder, runner.simulate(case, False, Role.LEARNING, folder) as run:
+        files = sorted(Path(folder).glob("datasets-*")) if run.outcome.verdict == "clean" else []
+        return [list(_read(file)) for file in files]
+
+
+def _key_of(dataset: Dataset) -> tuple[str, int]:
     return dataset.type, dataset.samples
 
 
-def _learning_run(runner: ScriptRunner, case: ScriptCase) -> list[list[tuple[list[Dataset], int]]]:
-    with new_spool() as folder, runner.simulate(case, False, Role.LEARNING, folder) as run:
-        return [*_handed_over(folder)] if run.outcome.verdict == "clean" else []
+def _wholes_behind(handover: Handover, witnesses: list[list[Handover]]) -> list[Dataset]:
+    """A dataset that the one rank lacks is a rank's share. What it was taken from is cut instead."""
+    seen = [{_key_of(each) for one in handed for each in one.chain} for handed in witnesses]
+    for dataset in handover.chain:
+        if all(_key_of(dataset) in keys for keys in seen):
+            return [dataset]
+    sources = {
+        each
+        for handed in witnesses
+        for one in handed
+        for each in one.held
+        if each.samples == one.samples
+    }
+    return [each for each in handover.held if each in sources and each.samples >= handover.samples]
 
 
-def learn(runner: ScriptRunner, case: ScriptCase) -> list[Known]:
-    """A dataset that the one rank lacks is a rank's share, and the whole stands for it."""
-    many = _learning_run(runner, case)
-    witnesses = (_learning_run(runner, on_one_rank(case)) if many else []) or many
-    seen = [{_key_of(each) for chain, _ in handed for each in chain} for handed in witnesses]
-    known: dict[Key, Known] = {}
-    for chain, batch_size in (entry for handed in many for entry in handed):
-        wholes = (each for each in chain if all(_key_of(each) in keys for keys in seen))
-        if (dataset := next(wholes, None)) is not None and dataset.samples > 1:
-            old = known.get(_key_of(dataset), Known(dataset, 1))
-            names = tuple(sorted({*old.dataset.variables, *dataset.variables}))
-            known[_key_of(dataset)] = Known(
-                dataclasses.replace(dataset, variables=names), max(batch_size, old.batch_size)
-            )
-    return [known[key] for key in sorted(known)][:_MOST_DATASETS]
+def learn(runner: ScriptRunner, case: ScriptCase) -> list[Known] | None:
+    """None if the script hands over no dataset at all."""
+    if not (many := _learning_run(runner, case)):
+        return None
+    witnesses = _learning_run(runner, on_one_rank(case)) or many
+    variables: dict[tuple[str, int], set[str]] = defaultdict(set)
+    batch_sizes: dict[int, int] = defaultdict(int)
+    for handover in itertools.chain.from_iterable(many):
+        for whole in _wholes_behind(handover, witnesses):
+            variables[_key_of(whole)].update(whole.variables)
+            batch_sizes[whole.samples] = max(batch_sizes[whole.samples], handover.batch_size)
+    wholes = [
+        Dataset(kind, tuple(sorted(names)), n, n) for (kind, n), names in sorted(variables.items())
+    ]
+    return [
+        Known(samples, tuple(each for each in wholes if each.samples == samples), batch_size)
+        for samples, batch_size in sorted(batch_sizes.items())
+        if samples > 1
+    ][:_MOST_DATASETS]
 
 
 def _telling_sizes(full: int, ranks: int, batch_size: int) -> list[int]:
@@ -75,17 +96,15 @@ def draw(tape: _core.Tape, known: list[Known], ranks: int, turn: int | None) -> 
     """
     drawn = []
     for place, each in enumerate(known):
-        full, wish = each.dataset.samples, 0
+        full, wish = each.samples, 0
         if turn is not None:
             nth, chosen = divmod(turn, len(known))
-            sizes, draws = (
-                _telling_sizes(full, ranks, each.batch_size),
-                random.Random(f"{turn} {place}"),
-            )
+            sizes = _telling_sizes(full, ranks, each.batch_size)
+            draws = random.Random(f"{turn} {place}")
             if place == chosen:
                 wish = sizes[nth] if nth < len(sizes) else draws.randrange(1, full)
             elif nth % 2:
                 wish = draws.choice(sizes)
         if size := tape.choose(full - 1, wish):
-            drawn.append(dataclasses.replace(each.dataset, size=size))
+            drawn += [dataclasses.replace(dataset, size=size) for dataset in each.datasets]
     return tuple(drawn)

@@ -123,7 +123,7 @@ class ScriptRunner:
             for rank in range(case.ranks or 0)
         )
         task = ScriptTask(case.script, case.forked_ranks, case.seed)
-        is_alone = isinstance(host, SimSettings) and host.role is Role.ONE
+        is_alone = isinstance(host, SimSettings) and host.role.is_alone
         gpus = gpu_variables(1) if is_alone and self.options.gpus != 0 else self._gpus
         if not case.ranks and isinstance(host, SimSettings) and host.role.is_compared:
             gpus = gpus or gpu_variables(COMPARED_RANKS)

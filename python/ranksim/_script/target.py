@@ -49,7 +49,8 @@ class ScriptTarget(Target[ScriptCase]):
             self._options.seed,
             self._hash_seeds[: first or 1],
         )
-        self._datasets = datasets.learn(self._runner, whole)
+        known = datasets.learn(self._runner, whole)
+        self._datasets = known or []
         self.stages = iter([(self._options.cases_or(USUAL_CASES), True)])
         try:
             outcome = _core.search(
@@ -63,11 +64,13 @@ class ScriptTarget(Target[ScriptCase]):
         if not outcome.subject:
             outcome.subject = _stacks.text_of(self._script.name)
             outcome.rules = self._last_clean.rules
-        if self._datasets and outcome.verdict == "clean":
-            names = ", ".join(
-                f"{each.dataset.name} ({each.dataset.samples} samples)" for each in self._datasets
+        if known is not None and outcome.verdict == "clean":
+            names = ", ".join(f"{each.datasets[0].name} ({each.samples} samples)" for each in known)
+            outcome.add_notice(
+                f"shorter forms were drawn of {names}"
+                if known
+                else "no dataset was shortened: none has a length that is the same on every rank"
             )
-            outcome.add_notice(f"shorter forms were drawn of {names}")
         return outcome
 
     def load(self, file: _core.CaseFile) -> ScriptCase | None:

@@ -51,7 +51,7 @@ class ProcessRun {
         if (!world_.is_doomed()) interruption_ = judge::undecided(std::move(*reason));
         break;
       }
-      standing = turns_.advance(service_.progress() + endings_);
+      standing = turns_.advance(service_.progress() + endings_ + steps_alone());
       if (standing == Turns::Standing::stalled ||
           (standing == Turns::Standing::at_rest && !other_threads_stir())) {
         if (service_.lets_hosts_run_on()) continue;
@@ -67,6 +67,9 @@ class ProcessRun {
 
  private:
   using State = ClientThread::State;
+
+  // The one rank of a comparison may train without any call.
+  [[nodiscard]] std::uint64_t steps_alone() const { return transcript_.gradients.steps(); }
 
   void handle(ClientThread& client, std::optional<Request>& request) {
     if (!request) return hung_up(client);

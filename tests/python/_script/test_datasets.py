@@ -86,3 +86,28 @@ def test_a_case_that_was_compared_is_compared_in_its_replay(command, script):
     found = command("fuzz", "-n", 2, "--compare", "--skip", "noise", job)
     found.assert_finds("wrong_result", 'after "mean"')
     assert command("replay", found.report["case_file"]).findings == found.findings
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "rows = [*range(1000)]\ndata = rows[rank::size]",
+        "x, y = torch.zeros(1000), torch.ones(1000)\ndata = TensorDataset(x[rank::size], y[rank::size])",
+        """
+        class Stream(IterableDataset):
+            def __init__(self, rows):
+                self.rows = rows
+            def __iter__(self):
+                return iter(self.rows[rank::size])
+        data = Stream(torch.zeros(1000))
+        """,
+    ],
+)
+def test_rows_that_a_rank_takes_its_own_share_from_are_cut(command, script, made):
+    job = script((HEAD, made, "for batch in DataLoader(data, 5):\n    dist.barrier()"))
+    command("fuzz", "-n", 2, job).assert_finds("missing_rank", "cut from 1000")
+
+
+def test_a_search_says_if_it_could_cut_nothing(command, script):
+    job = script((HEAD, "DataLoader(range(rank, 12, size))\ndist.barrier()"))
+    assert "no dataset was shortened" in command("fuzz", "-n", 2, "--cases", 2, job).text

@@ -157,9 +157,10 @@ def _joined(batches: list[list[bytes]]) -> list[list[bytes]]:
 
 
 class ReplayedLoaders(_CarryingLoaders):
-    def __init__(self, inputs: Inputs, folder: spool.Spool, ranks: int) -> None:
+    def __init__(self, inputs: Inputs, folder: spool.Spool, ranks: int, joins: bool) -> None:
+        """If it does not join the ranks' batches, it gives them one after another."""
         super().__init__(inputs)
-        self._spool, self._ranks = folder, ranks
+        self._spool, self._ranks, self._joins = folder, ranks, joins
         self._unclaimed: dict[Key, _Trained] = {}
         for rank in range(ranks):
             for each in folder.records(f"loaders-{rank}"):
@@ -167,7 +168,7 @@ class ReplayedLoaders(_CarryingLoaders):
         self._origins = set().union(*folder.records("origins"))
         self._claims: dict[Loader, _Trained | None] = {}
         self._replays: dict[Pass, Iterator[list[list[bytes]] | None]] = {}
-        self.replayed = 0
+        self.replayed = 0  # of a rank's batches
         self.shares: deque[list[int]] = deque(maxlen=_MOST_BATCHES_AHEAD)  # of the latest batches
 
     def start(self) -> None:
@@ -188,8 +189,9 @@ class ReplayedLoaders(_CarryingLoaders):
 
     def _length(self, original: Any, source: Any) -> int:
         claim = self._claim(source)
-        length: int = original(source) if claim is None or claim.length is None else claim.length
-        return length
+        if claim is None or claim.length is None:
+            return int(original(source))
+        return claim.length * (1 if self._joins else self._ranks)
 
     def opened(self, source: Any, loader: Loader) -> None:
         self._claim(source)
@@ -204,7 +206,12 @@ class ReplayedLoaders(_CarryingLoaders):
             if _GAP in records:
                 return
             batches = [each for each in records if isinstance(each, list)]
-            yield _joined(batches) if batches else None
+            joined = _joined(batches)
+            for part in [joined] if self._joins else ([each] for each in joined):
+                self.replayed += bool(part) and part[-1] is joined[-1]
+                yield part or None
+            if not joined:
+                yield None
 
     def fetch(
         self, of: Pass, iterator: Any, own: Callable[[], Any]
@@ -222,6 +229,5 @@ class ReplayedLoaders(_CarryingLoaders):
         samples = super(_CarryingLoaders, self).fetch(
             of, iterator, lambda: [spool.unpacked(each) for batch in batches for each in batch]
         )[0]
-        self.replayed += 1
         self.shares.append([*map(len, batches)])
         return iterator._collate_fn.collate(samples), []

@@ -12,7 +12,6 @@ from ranksim import _stacks
 from ranksim._rank import events, observations, session, watch
 from ranksim._rank.clues import origins
 from ranksim._rank.compare import lineage
-from ranksim._rank.compare.inputs import Inputs
 from ranksim._rank.observe import contents, steps
 
 Place = tuple[tuple[str, int], ...]
@@ -73,8 +72,8 @@ def _first_elements(tensors: list[torch.Tensor]) -> list[float]:
 
 
 class Exchanges(steps.Listener):
-    def __init__(self, stepping: steps.Steps, inputs: Inputs) -> None:
-        self._steps, self._inputs = stepping, inputs
+    def __init__(self, stepping: steps.Steps) -> None:
+        self._steps = stepping
         self.listeners: list[Callable[[events.Call], None]] = []
 
         self.uses = Uses(set(), set(), set())
@@ -107,7 +106,7 @@ class Exchanges(steps.Listener):
             return False
         if _is_by_torch(call) or lineage.is_of_model(call.like):
             return False
-        return not (self._inputs.has_optimizer and _is_in_model())
+        return not (self._steps.has_optimizer and _is_in_model())
 
     @contents.unseen
     def _on_call(self, call: events.Call) -> None:

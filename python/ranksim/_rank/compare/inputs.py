@@ -46,16 +46,25 @@ def _caller() -> Any:
     )
 
 
+def _value_of(losses: Any) -> float:
+    held = map(contents.local, contents.tensors_among([losses]))
+    return sum(
+        float(contents.on_host(each).real)
+        for each in held
+        if each is not None and each.numel() == 1
+    )
+
+
 class Inputs:
     def __init__(self, are_inexact: Callable[[], bool]) -> None:
         self._are_inexact = are_inexact
-        self.has_optimizer = False
         self.epsilon: float = torch.finfo(torch.float32).eps
-        self.backward: _stacks.Stack = []  # the latest
         self.batch_norms = 0  # in this step, that took the statistics of their batch
 
         self._entry: tuple[str, int, str] | None = None
         self._moments = [0.0, 0.0, 0.0]
+        self._loss, self._backward = 0.0, _stacks.Stack()
+        self._backwards = 0
         self._has_joined = False
         self._is_loading = False
         self._generators = generators.fingerprint()  # as they were when last looked at
@@ -65,16 +74,10 @@ class Inputs:
         self._statistics = 0
 
     def start(self) -> None:
-        replace(torch.optim.Optimizer, "__init__")(self._make_optimizer)
         replace(Join, "__enter__")(self._join)
         replace(np.random, "default_rng")(self._make_generator)
         events.operations.append(self._on_operation)
         events.calls.append(lambda call: self._note_dtype(call.like))
-
-    def _make_optimizer(self, original: Any, *args: Any, **kwargs: Any) -> None:
-        original(*args, **kwargs)
-        self.has_optimizer = True
-        self.begin_step()
 
     def _join(self, original: Any, join: Any) -> Any:
         self._has_joined |= join._enable
@@ -100,6 +103,7 @@ class Inputs:
         self._look_at_generators()
         self._entry, self._moments = None, [0.0, 0.0, 0.0]
         self._step_draws = self.batch_norms = 0
+        self._loss = 0.0
 
     @contextmanager
     def loading(self, is_first_batch: bool) -> Iterator[None]:
@@ -119,16 +123,28 @@ class Inputs:
     def of_step(self) -> observations.StepInputs:
         self._look_at_generators()
         return observations.StepInputs(
+            observations.own_rank() or 0,
             *(_stacks.text_of(str(self._entry)), self._moments, self._step_draws),
-            *(self.batch_norms > 0, self._has_joined, self._are_inexact()),
+            *(
+                self.batch_norms > 0,
+                self._has_joined,
+                self._are_inexact(),
+                self._loss,
+                self._backward,
+            ),
         )
 
-    def tell_circumstances(self, has_own_statistics: bool) -> None:
+    def tell_circumstances(self, has_own_statistics: bool, has_optimizer: bool) -> None:
         self._look_at_generators()
         statistics = self._statistics if has_own_statistics else 0
         observations.tell(
             observations.Circumstances(
-                self._draws, self._late_draws, self._drawn_at, statistics, self.epsilon
+                self._draws,
+                self._late_draws,
+                self._drawn_at,
+                statistics,
+                self.epsilon,
+                self._backwards > 1 and not has_optimizer,
             )
         )
 
@@ -155,7 +171,9 @@ class Inputs:
         name, result = operation.name, operation.result
         if name == "backward":
             self._look_at_generators()
-            self.backward, self._recent_draws = _stacks.stack_of(sys._getframe()), 0
+            self._backwards += 1
+            self._loss += _value_of(operation.args[0]) if operation.args else 0
+            self._backward, self._recent_draws = _stacks.stack_of(sys._getframe()), 0
         if isinstance(result, tuple) and result:
             result = result[0]
         if not isinstance(result, torch.Tensor):

@@ -61,7 +61,7 @@ def _change_gathered(outputs: list[Tensor], ranks: int, seed: int, is_gentle: bo
         _shrink(slot, seed + place)
 
 
-def _changed_object(value: Any, draws: random.Random, changes_counts: bool, depth: int = 0) -> Any:
+def changed_object(value: Any, draws: random.Random, changes_counts: bool, depth: int = 0) -> Any:
     if isinstance(value, float | np.floating):
         return type(value)(value * draws.uniform(0.55, 0.9))
     if isinstance(value, Tensor | np.ndarray):
@@ -74,10 +74,10 @@ def _changed_object(value: Any, draws: random.Random, changes_counts: bool, dept
     if not isinstance(value, dict):
         kept = value + value[-1:] if changes_counts and type(value) is list and not depth else value
         is_record = changes_counts and type(value) is tuple
-        return type(value)(_changed_object(each, draws, is_record, depth + 1) for each in kept)
+        return type(value)(changed_object(each, draws, is_record, depth + 1) for each in kept)
     changed = copy.copy(value)
     for key, each in value.items():
-        changed[key] = _changed_object(each, draws, changes_counts, depth + 1)
+        changed[key] = changed_object(each, draws, changes_counts, depth + 1)
     return changed
 
 
@@ -140,4 +140,4 @@ class Perturber:
             return original(*args, **kwargs)
         echoes = kind in _GATHERS and not self._is_gentle
         args, kwargs = earlier[0 if echoes else -1]
-        return _changed_object(original(*args, **kwargs), random.Random(len(earlier)), echoes)
+        return changed_object(original(*args, **kwargs), random.Random(len(earlier)), echoes)

@@ -123,14 +123,28 @@ class Replayer(steps.Listener):
                     found.setdefault(place.key, (place, {}))[1][rank] = piece
         yield from sorted(found.values(), key=lambda entry: entry[0].target)
 
-    def _has_same_parameters(self, own: list[Any], before: dict[int, list[Any]]) -> bool:
-        return all(
-            place.read(own[place.target]).allclose(
-                place.trimmed(piece).to(own[place.target].dtype), 1e-5, 1e-7, equal_nan=True
+    def _odd_parameters(self, own: list[Any], before: dict[int, list[Any]]) -> Iterator[Place]:
+        for place, pieces in self._pieces(before):
+            expected = place.read(own[place.target])
+            distinct = {
+                id(each): place.trimmed(each).to(expected.dtype) for each in pieces.values()
+            }
+            if not all(expected.allclose(each, 1e-5, 1e-7, True) for each in distinct.values()):
+                yield place
+
+    def _odd_copies(self, before: dict[int, list[Any]]) -> Iterator[Place]:
+        """Ranks that have one gradient for a place, as after an all_reduce, and other values."""
+        for (place, values), (_, gradients) in zip(
+            self._pieces(before), self._pieces(self._load("gradients")), strict=True
+        ):
+            first, *others = gradients.values()
+            is_shared = (
+                first is not None
+                and first.any()
+                and all(each is not None and first.equal(each) for each in others)
             )
-            for place, pieces in self._pieces(before)
-            for piece in {id(each): each for each in pieces.values()}.values()
-        )
+            if is_shared and len({*map(contents.digest_of, values.values())}) > 1:
+                yield place
 
     def _gaps(
         self, step: steps.Step, model: Model, own: list[Any]
@@ -155,7 +169,8 @@ class Replayer(steps.Listener):
             if key not in self._layouts:
                 self._layouts[key] = self._lay_out(model, own, before)
             self._layout = self._layouts[key]
-            had_same_parameters = self._has_same_parameters(own, before)
+            odd_parameter = next(self._odd_parameters(own, before), None)
+            odd_copy = odd_parameter and next(self._odd_copies(before), None)
             gaps = self._gaps(step, model, own)
         theirs = self._coming[0].buffers if 0 in self._coming else {}
         epsilon = max([self._inputs.epsilon, *(each.epsilon for each in records)])
@@ -166,21 +181,20 @@ class Replayer(steps.Listener):
         )
         counts = {each.batch_norms for each in records}
         is_split_alike = counts == {self._norms.splits} == {self._inputs.batch_norms}
+        batches = max((each.batches for each in records), default=0)
         is_lossy = self._averages_parameters
         observations.tell(
             observations.ComparedStep(
                 many=[e.inputs._replace(is_lossy=e.inputs.is_lossy or is_lossy) for e in records],
                 all_took_it=bool(records) and set(self._coming) == self._steppers,
                 one=inputs._replace(normalizes_locally=is_split_alike),
-                had_same_batches=0
-                < self._loaders.replayed
-                == max([0, *(e.batches for e in records)]),
-                had_same_parameters=had_same_parameters,
+                had_same_batches=0 < self._loaders.replayed == batches,
+                odd_parameter=model.forms[odd_parameter.target].name if odd_parameter else "",
+                odd_copy=model.forms[odd_copy.target].name if odd_copy else "",
                 unplaced=self._layout.unplaced,
                 odd_buffer=next(odd_buffers, ""),
                 gaps=gaps,
                 epsilon=epsilon,
-                backward=self._inputs.backward,
                 stack=step.stack,
             )
         )

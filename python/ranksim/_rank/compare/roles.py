@@ -2,7 +2,7 @@
 
 from ranksim._protocol import Role, SimSettings
 from ranksim._rank import clock, events, observations
-from ranksim._rank.compare import batches, inputs
+from ranksim._rank.compare import batches, inputs, saving
 from ranksim._rank.compare.batch_norm import BatchNormReplayer, StatisticsRecorder
 from ranksim._rank.compare.exchanges import Exchanges
 from ranksim._rank.compare.output import Output
@@ -23,6 +23,9 @@ class _Stepper(steps.Listener):
     def __init__(self, seen: inputs.Inputs) -> None:
         self._inputs = seen
 
+    def on_optimizer(self) -> None:
+        self._inputs.begin_step()
+
     def after_step(self, step: steps.Step) -> None:
         self._inputs.begin_step()
         if observations.own_rank() == 0:
@@ -32,7 +35,7 @@ class _Stepper(steps.Listener):
 
 def start(settings: SimSettings, stepping: steps.Steps, copies: replicas.Replicas) -> None:
     role, spool, seen = settings.role, Spool(settings.spool), inputs.Inputs(copies.are_inexact)
-    exchanges = Exchanges(stepping, seen)
+    exchanges = Exchanges(stepping)
     loaders = batches.ComparedLoaders(seen)
     if role is Role.MANY:
         loaders = batches.RecordedLoaders(seen, spool)
@@ -40,8 +43,8 @@ def start(settings: SimSettings, stepping: steps.Steps, copies: replicas.Replica
         events.endings.append(
             lambda: spool.append(f"calls-{observations.own_rank()}", exchanges.uses)
         )
-    elif role is Role.ONE:
-        loaders = batches.ReplayedLoaders(seen, spool, settings.compared_ranks)
+    elif role.is_alone:
+        loaders = batches.ReplayedLoaders(seen, spool, settings.compared_ranks, role is Role.ONE)
         norms = BatchNormReplayer(spool, loaders)
         stepping.listeners += Replayer(spool, settings.compared_ranks, seen, loaders, norms), norms
     elif role is Role.RECLOCKED:
@@ -52,6 +55,7 @@ def start(settings: SimSettings, stepping: steps.Steps, copies: replicas.Replica
         exchanges.listeners.append(perturber.on_exchange)
         perturber.start()
     exchanges.listeners.append(seen.note_exchange)
+    saving.start(role in (Role.PERTURBED, Role.GENTLY_PERTURBED), role is Role.GENTLY_PERTURBED)
     output = Output(settings.expected, settings.skipped, loaders)
     output.before_line.append(exchanges.note_pause)
     loaders.before_batch.append(exchanges.note_pause)
@@ -59,4 +63,6 @@ def start(settings: SimSettings, stepping: steps.Steps, copies: replicas.Replica
     for each in (seen, exchanges, loaders, output):
         each.start()
     stepping.listeners.append(_Stepper(seen))
-    events.endings.append(lambda: seen.tell_circumstances(role is not Role.ONE))
+    events.endings.append(
+        lambda: seen.tell_circumstances(not role.is_alone, stepping.has_optimizer)
+    )

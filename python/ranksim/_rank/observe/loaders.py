@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, RandomSampler
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, RandomSampler, Subset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ranksim import _stacks
@@ -83,6 +83,13 @@ def batch_size_of(source: Any) -> int:
     return next((each for each in sizes if isinstance(each, int)), 1)
 
 
+def _subset_of(dataset: Any) -> int:
+    if not isinstance(dataset, Subset):
+        return 0
+    indices = dataset.indices[:_MOST_SAMPLES]
+    return contents.digest_of_all((_as_numbers(indices), _subset_of(dataset.dataset)))
+
+
 def _form_of(source: Any, loader: Loader) -> observations.Pass:
     dataset, samplers = source.dataset, list(_samplers_of(source))
     size = None if isinstance(dataset, IterableDataset) else size_of(dataset)
@@ -90,9 +97,10 @@ def _form_of(source: Any, loader: Loader) -> observations.Pass:
     shuffles = any(each.shuffle for each in splitters)
     return observations.Pass(
         *(loader.origin, loader.number, 0, loader.made_at, id(dataset)),
+        subset=_subset_of(dataset) if splitters else 0,
         dataset_size=-1 if size is None else size,
         batch_size=batch_size_of(source),
-        is_split=any(size_of(each.dataset) == size for each in splitters),
+        is_split=any(size_of(each.dataset) == size and each.num_replicas > 1 for each in splitters),
         shuffles=shuffles or any(isinstance(each, RandomSampler) for each in samplers),
         trains=False,
         is_complete=False,
@@ -104,6 +112,7 @@ def _form_of(source: Any, loader: Loader) -> observations.Pass:
 
 
 def _as_numbers(index: Any) -> list[int]:
+    index = index.tolist() if isinstance(index, torch.Tensor) else index
     try:
         return [*map(operator.index, index if hasattr(index, "__len__") else [index])]
     except TypeError:

@@ -50,7 +50,11 @@ def names_of(parameters: list[torch.Tensor], models: list[nn.Module]) -> list[st
             for name, value in frame.f_locals.items():
                 known.setdefault(id(value), name)
     for model in models:
-        known |= {id(each): _plain(model, path) for path, each in nn.Module.named_parameters(model)}
+        start = f"{known.get(id(model), type(model).__name__)}." if len(models) > 1 else ""
+        known |= {
+            id(each): start + _plain(model, path)
+            for path, each in nn.Module.named_parameters(model)
+        }
     names = [known.get(id(each), "") for each in parameters]
     return [
         name if name and names.count(name) == 1 else f"{name or 'parameter'} #{place}"

@@ -30,7 +30,7 @@ class _Copies:
         self.ids = {*map(id, self.parameters)}
 
     def digests(self) -> list[int]:
-        return [*map(contents.digest_of, self.parameters)]
+        return [contents.digest_of(each) if each.requires_grad else 0 for each in self.parameters]
 
     def hook_states(self) -> list[str]:
         hooks = getattr(self.wrapper and self.wrapper(), "_comm_hooks", ())
@@ -58,6 +58,7 @@ class Replicas(steps.Listener):
 
     def start(self) -> None:
         replace(DistributedDataParallel, "__init__")(self._wrap)
+        replace(DistributedDataParallel, "_pre_forward", self._lacks_optimizer)(self._forward)
         self._steps.listeners.append(self)
         events.endings.append(self._tell_last_states)
 
@@ -75,6 +76,24 @@ class Replicas(steps.Listener):
         finally:
             if observations.own_rank() is not None and hasattr(wrapper, "parameters_to_ignore"):
                 self._declare_wrapped(wrapper, module, stack)
+
+    def _lacks_optimizer(self) -> bool:
+        return not self._steps.has_optimizer
+
+    def _forward(self, original: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """With no optimizer, a step is whatever happens between two forward passes."""
+        for copies in self._all:
+            if copies.wrapper and copies.wrapper() is wrapper and torch.is_grad_enabled():
+                self._tell_update(copies, _stacks.stack_of(sys._getframe()))
+        return original(wrapper, *args, **kwargs)
+
+    @contents.unseen
+    def _tell_update(self, copies: _Copies, stack: _stacks.Stack) -> None:
+        before, copies.before = copies.before, copies.digests()
+        if before:
+            observations.tell(
+                observations.ReplicaStep(copies.number, before, [], copies.before, [], stack)
+            )
 
     def _declare_wrapped(self, wrapper: Any, module: Any, stack: _stacks.Stack) -> None:
         ranks = tuple(dist.get_process_group_ranks(wrapper.process_group))
@@ -94,9 +113,8 @@ class Replicas(steps.Listener):
     ) -> None:
         if len(ranks) < 2:
             return
-        trained = {name: each for name, each in held.items() if each.requires_grad}
-        self._all.append(_Copies(next(self._numbers), list(trained.values()), wrapper))
-        texts = [[*map(_stacks.text_of, each)] for each in (trained, buffers)]
+        self._all.append(_Copies(next(self._numbers), list(held.values()), wrapper))
+        texts = [[*map(_stacks.text_of, each)] for each in (held, buffers)]
         observations.tell(
             observations.Replicas(
                 self._all[-1].number, ranks, wrapper is not None, texts[0], texts[1], stack

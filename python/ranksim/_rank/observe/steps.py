@@ -12,6 +12,7 @@ from torch.optim import optimizer as hooks
 from ranksim import _stacks
 from ranksim._rank import events, observations
 from ranksim._rank.observe import contents, flow
+from ranksim._rank.patching import replace
 
 REDUCTIONS = ("all_reduce", "reduce", "reduce_scatter")
 
@@ -24,6 +25,9 @@ class Step:
 
 
 class Listener:
+    def on_optimizer(self) -> None:
+        """One has been made."""
+
     def before_step(self, step: Step) -> None:
         """The gradients are ready."""
 
@@ -40,16 +44,24 @@ class Steps:
 
     def __init__(self) -> None:
         self.listeners: list[Listener] = []
+        self.has_optimizer = False
         self.taking: Step | None = None  # once its gradients are ready
         self._frame: FrameType | None = None  # of the outermost step
         self._reduced: Counter[tuple[int, ...]] = Counter()  # elements since the last, by group
         self._teams: set[tuple[int, ...]] = set()
 
     def start(self) -> None:
+        replace(torch.optim.Optimizer, "__init__")(self._make)
         hooks.register_optimizer_step_pre_hook(self._enter)
         hooks.register_optimizer_step_post_hook(self._leave)
         events.calls.append(self._on_call)
         events.endings.append(self._teams.clear)
+
+    def _make(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        self.has_optimizer = True
+        for listener in self.listeners:
+            listener.on_optimizer()
 
     def note_team(self, ranks: tuple[int, ...]) -> None:
         if len(ranks) > 1 and ranks not in self._teams:

@@ -224,7 +224,7 @@ EXCUSED = {
         "loader = [[each[rank::size] for each in data.tensors]]\n"
         "train(DDP(layers(nn.BatchNorm1d(6))))"
     ),
-    "keeps them local": """
+    "kept local": """
         net = DDP(layers())
         with net.no_sync():
             train(net)
@@ -281,3 +281,56 @@ def test_statistics_that_are_averaged_before_scoring_and_idle_draws_are_no_fault
         """
     compare((HEAD, body.format(8))).assert_compared(3, 2)
     compare((HEAD, body.format(7))).assert_finds("wrong_result", "the sampler pads")
+
+
+def test_a_global_batch_that_is_kept_by_accumulating_is_compared(compare):
+    body = """
+        net, parts = DDP(layers()), 4 // size
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        for index, batch in enumerate(DataLoader(data, 2, sampler=DistributedSampler(data)), 1):
+            (right(net, *batch) / {}).backward()
+            if index % parts == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """
+    compare((HEAD, body.format("parts"))).assert_compared(3, 0)
+    compare((HEAD, body.format(4))).assert_warns("wrong_result", "1/2 times")
+
+
+def test_a_draw_may_be_used_again_in_a_later_step(compare):
+    body = """
+        net = DDP(layers())
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        for x, y in loader:
+            y = y + torch.randn_like(y)
+            for _ in range(2):
+                right(net, x, y).backward()
+                optimizer.step()
+        """
+    compare((HEAD, body)).assert_undecided("a random draw")
+
+
+AVERAGED = """
+    def average():
+        for each in net.parameters():
+            dist.all_reduce(each.grad, dist.ReduceOp.SUM)
+            each.grad /= size
+    """
+
+
+def test_ranks_that_average_gradients_must_start_alike(compare):
+    body = "torch.manual_seed(rank)\ntrain(net := layers(), after=average)"
+    compare((HEAD, AVERAGED, body)).assert_finds("wrong_result", "hold different values")
+
+
+def test_parameters_that_change_between_steps_get_a_warning(compare):
+    body = """
+        def stale(net, x, y):
+            if size > 1 and net[0].weight.grad is None and seen:
+                net[0].bias.data.copy_(seen[0])
+            seen.append(net[0].bias.detach().clone())
+            return right(net, x, y)
+        seen = []
+        train(net := layers(), stale, average)
+        """
+    compare((HEAD, AVERAGED, body)).assert_warns("wrong_result", "before step 2, 0.bias differs")

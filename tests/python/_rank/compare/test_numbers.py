@@ -183,3 +183,27 @@ def test_a_script_that_counts_its_gpus_starts_its_own_ranks(command, script):
             torch.multiprocessing.start_processes(work, (size,), size, start_method="fork")
         """
     command("compare", script(body, backend=None)).assert_finds("wrong_result", "6.0 on one")
+
+
+def test_results_that_are_merged_through_files_are_judged(compare):
+    body = """
+        with open(f"{{rank}}.json", "w") as file:
+            json.dump(mine.tolist(), file)
+        dist.barrier()
+        parts = [json.load(open(f"{{other}}.json")) for other in range(size)]
+        print("mean", {})
+        """
+    compare((HEAD, body.format("sum(map(sum, parts)) / 11"))).assert_compared(0, 1)
+    wrong = body.format("sum(sum(part) / len(part) for part in parts) / size")
+    compare((HEAD, wrong)).assert_finds("wrong_result", "json.dump")
+
+
+def test_after_updates_by_hand_a_difference_is_only_a_warning(compare):
+    body = """
+        weight = torch.zeros((), requires_grad=True)
+        for _ in range(3):
+            (weight - scores).square().mean().backward()
+            weight.data -= 0.1 * size * weight.grad
+        print("error", reduced((weight.item() - mine).square().sum()))
+        """
+    compare((HEAD, body)).assert_warns("wrong_result", "without torch.optim")

@@ -32,6 +32,7 @@ BAD = {
     "DataLoader(data, 4, sampler=DistributedSampler(data, 2, 0))": "the same samples",
     "DataLoader(data, 2, sampler=DistributedSampler(data, 4, rank))": "miss 12 of 24 samples",
     "DataLoader(data, 4, sampler=DistributedSampler(data)), False": "set_epoch",
+    "DataLoader(own := random_split(data, [16, 8])[0], 4, sampler=DistributedSampler(own))": "a different subset",
     "DataLoader(Stream(0, 1), 4)": "only 24 of 48 are distinct",
 }
 

@@ -32,7 +32,7 @@ DRIFTS = {
     ),
     "a step that one rank skips": (
         "backward(batch)\n    if rank == 1 and step == 5:\n        continue",
-        "different numbers of optimizer steps",
+        "different numbers of steps",
     ),
 }
 
@@ -104,3 +104,26 @@ def test_ddp_pairs_what_the_ranks_registered_in_other_orders(simulate, register,
     crossed = simulate(body.format("['mean', 'scale'][:: 1 - 2 * rank]", register))
     crossed.assert_finds("order_mismatch", f"DDP pairs the {noun} mean")
     simulate(body.format("['mean', 'scale']", register)).assert_clean()
+
+
+def test_a_layer_that_is_thawed_after_the_wrap_drifts(simulate):
+    thawed = """
+        inner = nn.Linear(3, 2)
+        inner.bias.requires_grad_(False)
+        net = nn.parallel.DistributedDataParallel(inner)
+        inner.bias.requires_grad_()
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        """
+    simulate((MODEL, thawed, loop("backward(batch)"))).assert_finds("replica_drift", "of bias")
+
+
+def test_updates_by_hand_are_steps_too(simulate):
+    body = """
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 2))
+        for _ in range(3):
+            net(torch.randn(3)).sum().backward()
+            for each in net.parameters():
+                each.data -= {} * each.grad
+        """
+    simulate(body.format("0.1 * rank")).assert_finds("replica_drift", "by hand")
+    simulate(body.format("0.1")).assert_clean()
