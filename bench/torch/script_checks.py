@@ -12,8 +12,11 @@ JOB = str(HERE / "training_job.py")
 WITHOUT_OBSERVERS = """
 import sys
 from ranksim._rank.patching import after_import
+def start(link):
+    sys.modules["ranksim._rank.watch"].needed()
+    link.swallowed.watch()
 name = "ranksim._rank.observers"
-after_import(name, lambda: setattr(sys.modules[name], "start", lambda settings: None))
+after_import(name, lambda: setattr(sys.modules[name], "start", start))
 """
 
 

@@ -87,6 +87,10 @@ class Role(enum.Enum):
         return self in (Role.ONE, Role.ONE_ACCUMULATING)
 
     @property
+    def is_probe(self) -> bool:
+        return self in (Role.RECLOCKED, Role.PERTURBED, Role.GENTLY_PERTURBED)
+
+    @property
     def is_compared(self) -> bool:
         return self not in (Role.PLAIN, Role.LEARNING)
 

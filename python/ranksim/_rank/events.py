@@ -39,6 +39,9 @@ class Call(NamedTuple):
 # Just after each. Their own operations are not seen.
 operations: list[Callable[[Operation], None]] = []
 
+# While an optimizer's or a loader's many operations go by, none is heard.
+is_busy = False
+
 # By name: takes the function and its arguments, and is called in its place.
 stand_ins: dict[str, Callable[..., Any]] = {}
 

@@ -41,7 +41,7 @@ def prepare_gpus() -> None:
 
 
 def watch_torch(link: AnySession, seed: int) -> None:
-    from ranksim._rank import observers, real, sizes, watch
+    from ranksim._rank import observers, real, sizes
     from ranksim._rank.clues import generators
     from ranksim._rank.device import gpus
 
@@ -50,9 +50,7 @@ def watch_torch(link: AnySession, seed: int) -> None:
     if isinstance(link, RealSession):
         real.install(link)
     else:
-        watch.needed()
-        link.swallowed.watch()
-        observers.start(link.settings)
+        observers.start(link)
     if link.settings.datasets:
         sizes.Shortener(link.settings.datasets).start()
 

@@ -4,11 +4,13 @@ import functools
 import sys
 import threading
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ranksim import _stacks
 from ranksim._rank import events, pending, session
 from ranksim._rank.clues import origins
 from ranksim._rank.patching import replace
@@ -112,17 +114,21 @@ class _Watch(TorchFunctionMode):
             result = func(*args, **kwargs)
         if (link := session.current) is None:
             return result
-        if type(result) is torch.Tensor:
+        if type(result) is torch.Tensor and not (events.is_busy and _is_by_torch(sys._getframe(1))):
             origins.note(link.origins, result, name, args, kwargs, sys._getframe(1))
         if link.run.loans_by_storage and uses_elements(func, name):
             with torch._C.DisableTorchFunction():
                 _note_accesses(name, args, kwargs, result)
-        if events.operations:
+        if events.operations and not events.is_busy:
             operation = events.Operation(func, name, args, kwargs, result)
             with torch._C.DisableTorchFunction():
                 for listener in tuple(events.operations):
                     listener(operation)
         return result
+
+
+def _is_by_torch(frame: FrameType) -> bool:
+    return _stacks.owner_of(frame.f_code.co_filename) is _stacks.Owner.PLATFORM
 
 
 def uses_elements(func: Any, name: str) -> bool:

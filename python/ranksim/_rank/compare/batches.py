@@ -41,7 +41,7 @@ class _Carrier:
     def __call__(self, samples: Any) -> _Carried:
         try:
             is_plain = self.takes_lists and isinstance(samples, list)
-            packed = [*map(spool.packed, samples)] if is_plain else None
+            packed = spool.packed(samples) if is_plain else None
         except (pickle.PicklingError, AttributeError, TypeError, ValueError, RuntimeError):
             packed = None
         return _Carried(self.collate(samples), packed)
@@ -71,23 +71,19 @@ class ComparedLoaders(Loaders):
         self._inputs = inputs
         self.before_batch: list[Callable[[], None]] = []
 
-    def fetch(
-        self, of: Pass, iterator: Any, own: Callable[[], Any]
-    ) -> tuple[Any, list[int] | None]:
+    def _load(self, of: Pass, work: Callable[[], Any]) -> Any:
         for listener in self.before_batch:
             listener()
         with self._inputs.loading(of.batches == 0):
-            return own(), None
+            return work()
 
-
-class _CarryingLoaders(ComparedLoaders):
     def prepare(self, iterator: Any) -> None:
         iterator._collate_fn = _Carrier(iterator._collate_fn, iterator._auto_collation)
 
     def fetch(
         self, of: Pass, iterator: Any, own: Callable[[], Any]
     ) -> tuple[Any, list[int] | None]:
-        batch, samples = super().fetch(of, iterator, own)[0]
+        batch, samples = self._load(of, own)
         self.keep(of, samples)
         return batch, None if samples is None else [*map(_core.digest_bytes, samples)]
 
@@ -95,7 +91,7 @@ class _CarryingLoaders(ComparedLoaders):
         pass
 
 
-class RecordedLoaders(_CarryingLoaders):
+class RecordedLoaders(ComparedLoaders):
     def __init__(self, inputs: Inputs, folder: spool.Spool) -> None:
         super().__init__(inputs)
         self._spool = folder
@@ -156,7 +152,7 @@ def _joined(batches: list[list[bytes]]) -> list[list[bytes]]:
     return [list(batch) for batch, count in counts.items() for _ in range(count // sharers)]
 
 
-class ReplayedLoaders(_CarryingLoaders):
+class ReplayedLoaders(ComparedLoaders):
     def __init__(self, inputs: Inputs, folder: spool.Spool, ranks: int, joins: bool) -> None:
         """If it does not join the ranks' batches, it gives them one after another."""
         super().__init__(inputs)
@@ -226,8 +222,6 @@ class ReplayedLoaders(_CarryingLoaders):
             raise StopIteration
         if not batches:
             return super().fetch(of, iterator, own)
-        samples = super(_CarryingLoaders, self).fetch(
-            of, iterator, lambda: [spool.unpacked(each) for batch in batches for each in batch]
-        )[0]
+        samples = self._load(of, lambda: spool.unpacked(itertools.chain(*batches)))
         self.shares.append([*map(len, batches)])
         return iterator._collate_fn.collate(samples), []

@@ -22,8 +22,9 @@ LONGEST_SHAPE = 4
 
 
 class Uses(NamedTuple):
-    """The places of exchanges whose results a run seems to need as they are."""
+    """The places of a rank's exchanges, and of those whose results it seems to need as they are."""
 
+    all: set[Place]
     before_backward: set[Place]
     within_step: set[Place]  # after the backward pass
     sizing: set[Place]  # their largest number is the length of a tensor in a call that follows
@@ -74,9 +75,9 @@ def _first_elements(tensors: list[torch.Tensor]) -> list[float]:
 class Exchanges(steps.Listener):
     def __init__(self, stepping: steps.Steps) -> None:
         self._steps = stepping
-        self.listeners: list[Callable[[events.Call], None]] = []
+        self.before_each: list[Callable[[], None]] = []
 
-        self.uses = Uses(set(), set(), set())
+        self.uses = Uses(set(), set(), set(), set())
         self._recent: set[Place] = set()  # since anything was drawn or printed
         self._maybe_sizes: deque[tuple[Place, float]] = deque(maxlen=_MOST_SIZES_AHEAD)
 
@@ -99,6 +100,8 @@ class Exchanges(steps.Listener):
 
     def before_step(self, step: steps.Step) -> None:
         self.uses.within_step.update(self._recent)
+        while self._unused:  # to follow them through all of training would be slow
+            self._used_at.add(place_of(self._unused.popitem()[1][1].stack))
         self._recent.clear()
 
     def _is_exchange(self, call: events.Call) -> bool:
@@ -131,8 +134,10 @@ class Exchanges(steps.Listener):
                 name, given, lineage.of(call.like) % 2**64, elements, [], call.stack
             )
             when_settled(call, functools.partial(self._tell, call))
-        for listener in self.listeners if is_from_peers else ():
-            listener(call)
+        if is_from_peers:
+            self.uses.all.add(own_place)
+            for listener in self.before_each:
+                listener()
 
     def _tell(self, call: events.Call) -> None:
         if (exchange := self._untold.pop(call.loan, None)) is not None:

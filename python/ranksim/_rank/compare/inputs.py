@@ -1,7 +1,6 @@
 """Sees what goes into a step besides its parameters, and what else may rightly set ranks apart."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,30 +12,13 @@ from torch.distributed.algorithms.join import Join
 from ranksim import _stacks
 from ranksim._rank import events, observations
 from ranksim._rank.clues import generators
-from ranksim._rank.observe import contents
+from ranksim._rank.observe import contents, steps
 from ranksim._rank.patching import replace
 
 _DRAWS = frozenset(
     ("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like")
 ) | {"normal", "bernoulli", "multinomial", "poisson"}
-_DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
 _EPSILONS = {each: torch.finfo(each).eps for each in (torch.float16, torch.bfloat16)}
-
-_overrides: list[object] = []  # they last as long as this does
-
-
-def turn_off_dropout() -> None:
-    """Among torch's operators, which attention and recurrent layers use too."""
-    _overrides.append(library := torch.library.Library("aten", "IMPL"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for name in (each + ending for each in _DROPOUTS for ending in ("", "_")):
-            library.impl(name, lambda tensor, p, train: tensor, "CompositeImplicitAutograd")
-    events.stand_ins["scaled_dot_product_attention"] = lambda attend, *args, **kwargs: (
-        attend(*args[:4], 0.0, *args[5:], **kwargs)
-        if len(args) > 4
-        else attend(*args, **{**kwargs, "dropout_p": 0.0})
-    )
 
 
 def _caller() -> Any:
@@ -55,9 +37,11 @@ def _value_of(losses: Any) -> float:
     )
 
 
-class Inputs:
-    def __init__(self, are_inexact: Callable[[], bool]) -> None:
-        self._are_inexact = are_inexact
+class Inputs(steps.Listener):
+    def __init__(
+        self, stepping: steps.Steps, are_inexact: Callable[[], bool], is_alone: bool
+    ) -> None:
+        self._steps, self._are_inexact, self._is_alone = stepping, are_inexact, is_alone
         self.epsilon: float = torch.finfo(torch.float32).eps
         self.batch_norms = 0  # in this step, that took the statistics of their batch
 
@@ -76,6 +60,8 @@ class Inputs:
     def start(self) -> None:
         replace(Join, "__enter__")(self._join)
         replace(np.random, "default_rng")(self._make_generator)
+        self._steps.listeners.append(self)
+        events.endings.append(self._tell_circumstances)
         events.operations.append(self._on_operation)
         events.calls.append(lambda call: self._note_dtype(call.like))
 
@@ -99,7 +85,10 @@ class Inputs:
         for state in generators.drawn_outside_torch(before, self._generators):
             self._add_to_draws(generators.digest(state))
 
-    def begin_step(self) -> None:
+    def after_step(self, step: steps.Step) -> None:
+        self.on_optimizer()
+
+    def on_optimizer(self) -> None:
         self._look_at_generators()
         self._entry, self._moments = None, [0.0, 0.0, 0.0]
         self._step_draws = self.batch_norms = 0
@@ -114,9 +103,11 @@ class Inputs:
         if is_first_batch and self._entry is None:
             self._step_draws = 0
         was_loading, self._is_loading = self._is_loading, True
+        was_busy, events.is_busy = events.is_busy, True
         try:
             yield
         finally:
+            events.is_busy = was_busy
             self._look_at_generators()
             self._is_loading = was_loading
 
@@ -134,9 +125,9 @@ class Inputs:
             ),
         )
 
-    def tell_circumstances(self, has_own_statistics: bool, has_optimizer: bool) -> None:
+    def _tell_circumstances(self) -> None:
         self._look_at_generators()
-        statistics = self._statistics if has_own_statistics else 0
+        statistics = 0 if self._is_alone else self._statistics  # the one rank has rank 0's
         observations.tell(
             observations.Circumstances(
                 self._draws,
@@ -144,7 +135,7 @@ class Inputs:
                 self._drawn_at,
                 statistics,
                 self.epsilon,
-                self._backwards > 1 and not has_optimizer,
+                self._backwards > 1 and not self._steps.has_optimizer,
             )
         )
 
@@ -156,7 +147,7 @@ class Inputs:
         self._draws = contents.digest_of_all((self._draws, drawn))
         self._recent_draws = contents.digest_of_all((self._recent_draws, drawn))
 
-    def note_exchange(self, _: events.Call) -> None:
+    def note_exchange(self) -> None:
         self._look_at_generators()
         if self._recent_draws:
             self._late_draws = contents.digest_of_all((self._late_draws, self._recent_draws))
@@ -179,7 +170,7 @@ class Inputs:
         if not isinstance(result, torch.Tensor):
             return
         self._note_dtype(result)
-        if name in _DRAWS and not self._is_loading:
+        if name in _DRAWS:
             self._note_draw(contents.digest_of(result))
         elif name == "batch_norm":
             if is_training(operation.args, operation.kwargs):

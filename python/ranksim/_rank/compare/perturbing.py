@@ -5,7 +5,9 @@ stay. The gentle way changes only floats, and nothing within a training step.
 """
 
 import copy
+import functools
 import random
+import sys
 from collections import Counter
 from typing import Any
 
@@ -14,8 +16,10 @@ import torch
 import torch.distributed.distributed_c10d as c10d
 from torch import Tensor
 
+from ranksim import _stacks
 from ranksim._rank import events, observations
-from ranksim._rank.compare.exchanges import LONGEST_SHAPE, Uses, place_of, when_settled
+from ranksim._rank.compare.exchanges import LONGEST_SHAPE, Place, Uses, place_of, when_settled
+from ranksim._rank.compare.spool import Spool
 from ranksim._rank.observe import steps
 from ranksim._rank.patching import replace
 
@@ -61,7 +65,7 @@ def _change_gathered(outputs: list[Tensor], ranks: int, seed: int, is_gentle: bo
         _shrink(slot, seed + place)
 
 
-def changed_object(value: Any, draws: random.Random, changes_counts: bool, depth: int = 0) -> Any:
+def _changed_object(value: Any, draws: random.Random, changes_counts: bool, depth: int = 0) -> Any:
     if isinstance(value, float | np.floating):
         return type(value)(value * draws.uniform(0.55, 0.9))
     if isinstance(value, Tensor | np.ndarray):
@@ -74,16 +78,16 @@ def changed_object(value: Any, draws: random.Random, changes_counts: bool, depth
     if not isinstance(value, dict):
         kept = value + value[-1:] if changes_counts and type(value) is list and not depth else value
         is_record = changes_counts and type(value) is tuple
-        return type(value)(changed_object(each, draws, is_record, depth + 1) for each in kept)
+        return type(value)(_changed_object(each, draws, is_record, depth + 1) for each in kept)
     changed = copy.copy(value)
     for key, each in value.items():
-        changed[key] = changed_object(each, draws, changes_counts, depth + 1)
+        changed[key] = _changed_object(each, draws, changes_counts, depth + 1)
     return changed
 
 
 class Perturber:
-    def __init__(self, uses: Uses, is_gentle: bool) -> None:
-        self._uses = uses
+    def __init__(self, folder: Spool, is_gentle: bool) -> None:
+        self._spool = folder
         self._is_gentle = is_gentle
         self._calls: Counter[tuple[int, ...]] = Counter()  # by group
 
@@ -92,15 +96,23 @@ class Perturber:
 
     def start(self) -> None:
         replace(c10d, "_tensor_to_object")(self._unpickle)
-        events.calls.insert(0, self._forget_objects)
+        events.calls.append(self._on_call)
 
-    def _forget_objects(self, _: events.Call) -> None:
-        self._unpickling = None
+    @functools.cached_property
+    def _uses(self) -> Uses:
+        """The rank's own exchanges. Rank 0 says which to spare, so that all ranks do so alike."""
+        own, first = (
+            next(self._spool.records(f"calls-{rank}")) for rank in (observations.own_rank(), 0)
+        )
+        spared: Uses = first._replace(all=own.all)
+        return spared
 
-    def _spares(self, call: events.Call) -> bool:
+    def change_saved(self, value: Any) -> Any:
+        return _changed_object(value, random.Random(0), not self._is_gentle)
+
+    def _spares(self, call: events.Call, place: Place) -> bool:
         """Training must go on as it did. A float that is reduced on the way is most often the loss."""
-        place = place_of(call.stack)
-        if place in self._uses.sizing:
+        if place in self._uses.sizing or place not in self._uses.all:
             return True
         if self._is_gentle:
             return place in self._uses.before_backward or place in self._uses.within_step
@@ -111,8 +123,11 @@ class Perturber:
         )
         return place in self._uses.before_backward and not is_loss
 
-    def on_exchange(self, call: events.Call) -> None:
-        if self._spares(call) or (call.kind == "recv" and observations.own_rank() != 0):
+    def _on_call(self, call: events.Call) -> None:
+        self._unpickling, rank = None, observations.own_rank()
+        if rank is None or steps.is_in_backward() or (call.kind == "recv" and rank != 0):
+            return
+        if self._spares(call, place_of(_stacks.stack_of(sys._getframe()))):
             return
         self._calls[call.ranks] += call.kind != "recv"
         seed = self._calls[call.ranks]
@@ -140,4 +155,4 @@ class Perturber:
             return original(*args, **kwargs)
         echoes = kind in _GATHERS and not self._is_gentle
         args, kwargs = earlier[0 if echoes else -1]
-        return changed_object(original(*args, **kwargs), random.Random(len(earlier)), echoes)
+        return _changed_object(original(*args, **kwargs), random.Random(len(earlier)), echoes)

@@ -28,13 +28,14 @@ class StepRecord(NamedTuple):
 
 
 def values_of(tensor: Tensor | None) -> Tensor | None:
-    """A copy of what this rank holds, on the host. On a GPU a kernel makes it, and waits its turn."""
+    """What this rank holds, dense and on the host. On a GPU a kernel copies it, and waits its turn."""
     held = None if tensor is None else contents.local(tensor)
     if held is None:
-        is_sparse = tensor is not None and tensor.is_sparse
-        return tensor.to_dense() if tensor is not None and is_sparse else None
+        return tensor.to_dense() if tensor is not None and tensor.is_sparse else None
+    if not held.is_cuda:
+        return contents.on_host(held)
     copy = held.detach().clone(memory_format=torch.contiguous_format)
-    return contents.on_host(copy).clone() if copy.is_cuda else copy
+    return contents.on_host(copy).clone()
 
 
 def gradient_of(parameter: Any) -> Tensor | None:

@@ -69,6 +69,7 @@ class Replayer(steps.Listener):
         self._averages_parameters = self._are_parameters_averaged()
         self._layouts: dict[object, _Layout] = {}
         self._layout = _Layout({}, "")
+        self._given: object = None  # both sides' parameters after the last step
 
     def _read_steps(self) -> Iterator[Records]:
         files = [self._spool.records(f"steps-{rank}") for rank in range(self._ranks)]
@@ -160,10 +161,15 @@ class Replayer(steps.Listener):
             gaps.append(_gap_of(model.forms[place.target].name, expected, got))
         return gaps
 
+    def _state_of(self, step: steps.Step, field: str) -> object:
+        names = {getattr(each, field) for each in self._coming.values()}
+        return names, [*map(contents.digest_of, step.parameters)]
+
     def before_step(self, step: steps.Step) -> None:
         inputs, records = self._inputs.of_step(), list(self._coming.values())
-        with torch.device("cpu"):
-            model, own = model_of(step), [*map(values_of, step.parameters)]
+        model, own = model_of(step), [*map(values_of, step.parameters)]
+        odd_parameter = odd_copy = None
+        if self._state_of(step, "before") != self._given or len({e.before for e in records}) > 1:
             before = self._load("before")
             key = id(model), str({rank: each.forms for rank, each in self._coming.items()})
             if key not in self._layouts:
@@ -171,7 +177,7 @@ class Replayer(steps.Listener):
             self._layout = self._layouts[key]
             odd_parameter = next(self._odd_parameters(own, before), None)
             odd_copy = odd_parameter and next(self._odd_copies(before), None)
-            gaps = self._gaps(step, model, own)
+        gaps = self._gaps(step, model, own)
         theirs = self._coming[0].buffers if 0 in self._coming else {}
         epsilon = max([self._inputs.epsilon, *(each.epsilon for each in records)])
         odd_buffers = (
@@ -207,5 +213,7 @@ class Replayer(steps.Listener):
             place.write(values[place.target], next(iter(pieces.values())))
         for target, each in values.items():
             held: Any = contents.local(step.parameters[target])
-            held.detach().copy_(each)
+            if held.data_ptr() != each.data_ptr():
+                held.detach().copy_(each)
+        self._given = self._state_of(step, "after")
         self._turn_to_next_step()

@@ -2,8 +2,8 @@
 
 import json
 import pickle
-import random
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import torch
 
 from ranksim import _stacks
 from ranksim._rank import observations
-from ranksim._rank.compare.perturbing import changed_object
 from ranksim._rank.patching import replace
 
 # With the place of the value among their arguments.
@@ -23,7 +22,7 @@ def _is_by_program() -> bool:
     return _stacks.owner_of(caller) >= _stacks.Owner.LIBRARY
 
 
-def start(perturbs: bool, is_gentle: bool) -> None:
+def start(change: Callable[[Any], Any]) -> None:
     def watch(module: Any, name: str, place: int) -> None:
         @replace(module, name, observations.own_rank)
         def save(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -34,12 +33,7 @@ def start(perturbs: bool, is_gentle: bool) -> None:
                 observations.tell(
                     observations.Exchange(f"{module.__name__}.{name}", 0, 0, [], [], stack)
                 )
-            value = (
-                changed_object(args[place], random.Random(0), not is_gentle)
-                if perturbs
-                else args[place]
-            )
-            return original(*args[:place], value, *args[place + 1 :], **kwargs)
+            return original(*args[:place], change(args[place]), *args[place + 1 :], **kwargs)
 
     for saver in _SAVERS:
         watch(*saver)

@@ -1,11 +1,13 @@
 """The folder in which the many ranks leave their batches and steps, for the runs that follow."""
 
 import contextlib
+import copyreg
 import ctypes
 import io
 import os
 import pickle
-from collections.abc import Iterator, Sequence
+import types
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -15,35 +17,57 @@ from ranksim._rank.observe import contents
 
 _open = getattr(io.open, "real", io.open)  # the program's own is watched
 
+_HOST = torch.device("cpu")
+_DTYPES = [each for each in vars(torch).values() if isinstance(each, torch.dtype)]
+_DTYPE_NUMBERS = {each: number for number, each in enumerate(_DTYPES)}
 
-def _tensor_from(data: bytes, dtype: str, shape: tuple[int, ...], is_on_gpu: bool) -> torch.Tensor:
-    tensor = torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
+
+def _memory_of(tensor: torch.Tensor) -> Any:
+    """For a dense one of the host's, which must outlive this."""
+    return (
+        (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+        if tensor.nbytes
+        else bytearray()
+    )
+
+
+def _empty(dtype: int, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.empty(shape, dtype=_DTYPES[dtype], device=_HOST)
+
+
+def _tensor_from(data: bytes, dtype: int, shape: tuple[int, ...], is_on_gpu: bool) -> torch.Tensor:
+    tensor = _empty(dtype, shape)
     ctypes.memmove(tensor.data_ptr(), data, len(data))
     return tensor.cuda() if is_on_gpu else tensor
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """Torch's own would write all the memory that a tensor is a view of."""
-        if type(value) is not torch.Tensor or contents.local(value) is None:
-            return NotImplemented
-        host = contents.on_host(value)
-        data = ctypes.string_at(host.data_ptr(), host.nbytes)
-        dtype = str(host.dtype).removeprefix("torch.")
-        return _tensor_from, (data, dtype, tuple(host.shape), value.is_cuda)
+def _reduced(tensor: torch.Tensor) -> Any:
+    """Torch's own would write all the memory that a tensor is a view of."""
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        return tensor.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    dense = tensor if tensor.is_contiguous() else contents.on_host(tensor)
+    data = ctypes.string_at(dense.data_ptr(), dense.nbytes)
+    return _tensor_from, (data, _DTYPE_NUMBERS[tensor.dtype], (*tensor.shape,), tensor.is_cuda)
 
 
 @contents.unseen
-def packed(value: object) -> bytes:
-    """Equal for equal values."""
-    file = io.BytesIO()
-    pickler = _Pickler(file, pickle.HIGHEST_PROTOCOL)
+def packed(samples: list[Any]) -> list[bytes]:
+    """Equal for equal samples."""
+    parts: list[bytes] = []
+    pickler = pickle.Pickler(types.SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, torch.Tensor: _reduced}
     pickler.fast = True  # or it would matter which parts are one object
-    pickler.dump(value)
-    return file.getvalue()
+    found = []
+    for sample in samples:
+        pickler.dump(sample)
+        found.append(b"".join(parts))
+        parts.clear()
+    return found
 
 
-unpacked = contents.unseen(pickle.loads)
+@contents.unseen
+def unpacked(samples: Iterable[bytes]) -> list[Any]:
+    return [*map(pickle.loads, samples)]
 
 
 class Spool:
@@ -68,21 +92,27 @@ class Spool:
             pickle.dump(record, file)
 
     def records(self, name: str) -> Iterator[Any]:
-        with contextlib.suppress(FileNotFoundError, EOFError):
-            with _open(os.path.join(self._folder, name), "rb") as file:
-                while True:
-                    yield pickle.load(file)
+        path = os.path.join(self._folder, name)
+        with contextlib.suppress(FileNotFoundError, EOFError), _open(path, "rb") as file:
+            while True:
+                yield pickle.load(file)
 
     def put(self, tensors: Sequence[torch.Tensor | None]) -> str:
-        """Returns their name. Copies of them, on any rank, take no more room."""
+        """Takes dense ones of the host's, and returns their name. Copies take no more room."""
         forms = [
-            each if each is None else (each.shape, contents.digest_of(each)) for each in tensors
+            each if each is None else (_DTYPE_NUMBERS[each.dtype], (*each.shape,))
+            for each in tensors
         ]
-        name = f"{contents.digest_of_all(forms):x}"
+        name = f"{contents.digest_of_all([*forms, *map(contents.digest_of, tensors)]):x}"
         with contextlib.suppress(FileExistsError), self._writing(name, "xb") as file:
-            for each in tensors:
-                _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(each)
+            pickle.dump(forms, file)
+            file.writelines(_memory_of(each) for each in tensors if each is not None)
         return name
 
     def get(self, name: str) -> list[Any]:
-        return list(self.records(name))
+        with _open(os.path.join(self._folder, name), "rb") as file:
+            tensors = [form and _empty(*form) for form in pickle.load(file)]
+            for each in tensors:
+                if each is not None:
+                    file.readinto(_memory_of(each))
+        return tensors

@@ -7,6 +7,8 @@ from torch import Tensor
 
 _SUMS_IN_BLOCK = 32  # the efficient kernel pads its sums to a multiple
 
+has_dropout = True  # but in a comparison
+
 
 class _Problem(NamedTuple):
     query: Tensor
@@ -36,7 +38,7 @@ class _Problem(NamedTuple):
         return scores
 
     def dropped(self, weights: Tensor) -> Tensor:
-        if not self.dropout:
+        if not (self.dropout and has_dropout):
             return weights
         draws = torch.rand(weights.shape, generator=torch.Generator().manual_seed(int(self.seed)))
         return torch.where(draws < self.dropout, 0, weights / (1 - self.dropout))
@@ -44,12 +46,14 @@ class _Problem(NamedTuple):
     @property
     def suits_cpu_kernel(self) -> bool:
         """That one is fused too, and several times quicker."""
-        is_plain = self.bias is None and not self.dropout
+        is_plain = self.bias is None and not (self.dropout and has_dropout)
         return is_plain and self.query.shape[1::2] == self.value.shape[1::2]
 
 
 def _seed_for(dropout: float) -> Tensor:
-    return torch.randint(2**62, ()) if dropout else torch.zeros((), dtype=torch.int64)
+    return (
+        torch.randint(2**62, ()) if dropout and has_dropout else torch.zeros((), dtype=torch.int64)
+    )
 
 
 def _forward(given: _Problem) -> tuple[Tensor, Tensor]:

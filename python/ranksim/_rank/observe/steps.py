@@ -110,15 +110,17 @@ class Steps:
             self._reduced.clear()
         for listener in self.listeners:
             listener.before_step(self.taking)
+        events.is_busy = True
 
     def _leave(self, *_: object) -> None:
         if sys._getframe(1) is not self._frame:
             return
+        events.is_busy = False
         step, self.taking, self._frame = self.taking, None, None
-        with torch._C.DisableTorchFunction():
-            for listener in self.listeners if step else ():
-                assert step is not None
-                listener.after_step(step)
+        if step is not None:
+            with torch._C.DisableTorchFunction():
+                for listener in self.listeners:
+                    listener.after_step(step)
 
 
 def _is_in_model(stack: _stacks.Stack) -> bool:
