@@ -119,6 +119,7 @@ class RealSettings:
     backend: str
     folder: str  # where the ranks meet, and leave word for the watchdog
     prints: bool = True
+    layer: int | None = None
     datasets: tuple[Dataset, ...] = ()
 
 

@@ -17,6 +17,14 @@ def test_the_readmes_script_gives_the_readmes_report(command, tmp_path):
     assert ran.text.partition("\nrun:")[0] in readme
 
 
+def test_the_manuals_comparison_gives_the_manuals_report(command, tmp_path):
+    shutil.copy(EXAMPLES / "evaluate_padded.py", tmp_path)
+    page = (ROOT / "docs" / "wrong-numbers.md").read_text()
+    ran = command("compare", "--ranks", 3, "evaluate_padded.py")
+    assert (EXAMPLES / "evaluate_padded.py").read_text().partition("\n\n")[2] in page
+    assert (ran.code, ran.text.partition("\nrun:")[0] in page) == (1, True), ran.text
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )

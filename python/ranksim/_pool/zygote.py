@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from ranksim import _core
 from ranksim._pool import preload
-from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork, SimSettings
+from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork
 from ranksim._rank import clock, patching, polling, scratch, spawned
 
 _REAP_EVERY_S = 0.01
@@ -134,7 +134,7 @@ class _Zygote:
             for number in _ENDING_SIGNALS:
                 if signal.getsignal(number) is _leave_to_parent:
                     signal.signal(number, signal.SIG_DFL)
-            if isinstance(request.host, SimSettings) and request.host.layer is not None:
+            if request.host.layer is not None:
                 scratch.enter(request.host.layer)
             os.chdir(request.folder)
             for name, value in {GPUS: None, GPUS_ARE_HIDDEN: None, **request.variables}.items():

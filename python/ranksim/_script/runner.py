@@ -213,8 +213,11 @@ class ScriptRunner:
         if obstacle := watchdog.obstacle(backend, case.ranks or outcome.ranks):
             ending = watchdog.Ending("skipped", message=obstacle)
         else:
-            with watchdog.Watchdog(backend, self.options.timeout_s) as watch:
-                self._start(case, replace(watch.settings, datasets=case.datasets))
+            with (
+                watchdog.Watchdog(backend, self.options.timeout_s) as watch,
+                self._layer(os.path.realpath(watch.settings.folder)) as layer,
+            ):
+                self._start(case, replace(watch.settings, layer=layer, datasets=case.datasets))
                 ending = watch.follow(case.forked_ranks or 1, self._time_s)
         ending.add_to(outcome, backend)
         if ending.outcome == "skipped":

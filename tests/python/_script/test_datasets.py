@@ -111,3 +111,12 @@ def test_rows_that_a_rank_takes_its_own_share_from_are_cut(command, script, made
 def test_a_search_says_if_it_could_cut_nothing(command, script):
     job = script((HEAD, "DataLoader(range(rank, 12, size))\ndist.barrier()"))
     assert "no dataset was shortened" in command("fuzz", "-n", 2, "--cases", 2, job).text
+
+
+def test_a_cut_is_replayed_on_real_gloo_and_saves_nothing(command, script, tmp_path):
+    body = (
+        "data = Own()\nDataLoader(data)\ntorch.save(1, f'{rank}.pt')\nassert len(data) > rank * 9"
+    )
+    found = command("fuzz", "-n", 2, script((HEAD, body)))
+    real = command("replay", found.report["case_file"], "--backend", "gloo")
+    assert (real.report["real"]["outcome"], [*tmp_path.glob("*.pt")]) == ("crash", []), real.text
