@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 import os
 import sysconfig
 import traceback
@@ -95,6 +96,14 @@ def call_and_caller(frame: FrameType | None) -> tuple[str, Stack]:
 
 def stack_of(frame: FrameType | None) -> Stack:
     return call_and_stack(frame)[1]
+
+
+def program_stack(frame: FrameType | None) -> Stack:
+    """Without the frames of Python and torch that lie inside the program's innermost."""
+    frames = itertools.dropwhile(
+        lambda each: owner_of(each.f_code.co_filename) <= Owner.PLATFORM, frames_from(frame)
+    )
+    return stack_of(next(frames, frame))
 
 
 def stack_of_exception(error: BaseException) -> Stack:

@@ -18,6 +18,7 @@ using watch::Pass;
 // How the samples that the many drew in one pass compare with the one rank's.
 struct Scoring {
   const Pass* pass = nullptr;  // rank 0's
+  bool is_whole = false;       // on both sides
   std::size_t expected = 0;
   std::size_t drawn = 0;
   std::size_t repeated = 0;
@@ -44,7 +45,7 @@ std::vector<Scoring> scorings_before(const Runs& runs, const Line& line) {
   for (const Pass& pass : runs.many.passes.at(0)) {
     const Pass* const alone = pass_like(runs.one.passes.at(0), pass, true);
     if (pass.began_at >= line.batches || alone == nullptr) continue;
-    Scoring scoring{&pass, alone->samples.size()};
+    Scoring scoring{&pass, pass.is_complete && alone->is_complete, alone->samples.size()};
     std::map<Digest, std::ptrdiff_t> left;
     for (const Digest sample : alone->samples) ++left[sample];
     for (const auto& [rank, passes] : runs.many.passes) {
@@ -118,7 +119,7 @@ std::string excuse_for(const Runs& runs, const Line& line, const Number* number,
   const bool has_repeats = has_loader && scorings.back().repeated != 0;
   const Exchanges calls = calls_behind(line, number);
   const auto is_foreign = [&](const Scoring& each) {
-    return each.foreign != 0 && (each.pass->is_complete || &each == &scorings.back());
+    return each.foreign != 0 && (each.is_whole || &each == &scorings.back());
   };
   if (std::ranges::any_of(scorings, is_foreign)) return "the two sides never saw the same samples";
   // Where a loader shows that the samples are the same, it does not matter how they were made.
@@ -159,6 +160,11 @@ std::vector<std::string> causes_of(const Runs& runs, const Line& line, const Num
       causes = {
           fmt::format("The ranks scored unequal shares of {}, so a mean of their means is "
                       "wrong. Reduce the sums and the counts, and then divide.",
+                      drawn)};
+    } else {
+      causes = {
+          fmt::format("Both sides scored the same {}, in other batches. If the last is shorter, a "
+                      "mean of the batches' means is wrong.",
                       drawn)};
     }
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "sim/compare/ordering.hpp"
 #include "sim/compare/pairing.hpp"
 #include "sim/model/rank_text.hpp"
 #include "sim/os/spelling.hpp"
@@ -33,10 +34,6 @@ std::size_t count_with(const Line* line, const std::string& label) {
   return static_cast<std::size_t>(std::ranges::count(line->numbers, label, &Number::label));
 }
 
-bool are_reordered(const Line& a, const Line& b) {
-  return std::ranges::is_permutation(a.numbers, b.numbers, {}, &Number::text, &Number::text);
-}
-
 class NumberJudge {
  public:
   NumberJudge(const Runs& runs, const Dependence& dependence, double epsilon)
@@ -46,7 +43,7 @@ class NumberJudge {
     const Printer none;
     std::set<const Printer*> paired;
     for (const auto& [path, printer] : runs_.many.printers) {
-      const Printer* const alone = counterpart_of(path);
+      const Printer* const alone = counterpart_of(path, printer);
       paired.insert(alone);
       judge_place(path, printer, alone != nullptr ? *alone : none);
     }
@@ -59,12 +56,13 @@ class NumberJudge {
   }
 
  private:
-  // Not one that has its own.
-  [[nodiscard]] const Printer* counterpart_of(const Path& path) const {
+  // One on another path must begin with the same words, and have no counterpart of its own.
+  [[nodiscard]] const Printer* counterpart_of(const Path& path, const Printer& printer) const {
     const Printer* const like = at_like_path(runs_.one.printers, path);
+    if (like == nullptr || runs_.one.printers.contains(path)) return like;
+    if (label_of_line(like->kept[0]) != label_of_line(printer.kept[0])) return nullptr;
     const auto is_taken = [&](const auto& entry) {
-      return &entry.second == like && entry.first != path &&
-             runs_.many.printers.contains(entry.first);
+      return &entry.second == like && runs_.many.printers.contains(entry.first);
     };
     return std::ranges::any_of(runs_.one.printers, is_taken) ? nullptr : like;
   }
@@ -114,7 +112,36 @@ class NumberJudge {
         }
       }
     }
-    if (first) findings_.emplace(first->some_line().order, describe(*first, stack));
+    if (first) add_finding(*first, stack, ordering_of(many, one, epsilon_));
+  }
+
+  void add_finding(const Difference& pair, const Stack& stack, Ordering ordering) {
+    if (pair.some_line().is_expected) ordering = Ordering::unlike;
+    if (ordering == Ordering::same_rows) {
+      ++verdicts_.agreed;
+      return;
+    }
+    Finding finding = describe(pair, stack);
+    const auto own = runs_.many.circumstances.find(0);
+    const char* const doubt =
+        ordering == Ordering::same_numbers ? "The same numbers come in another order."
+        : ordering == Ordering::unknown
+            ? "The listing is too long to tell whether only its order differs."
+        : own != runs_.many.circumstances.end() && own->second.trains_by_hand
+            ? "The script trains without torch.optim, so the one rank kept its own parameters. "
+              "Those "
+              "rightly differ if the learning rate follows the number of ranks."
+            : nullptr;
+    if (doubt != nullptr) {
+      finding.severity = Severity::warning;
+      finding.notes.emplace_back(doubt);
+    }
+    for (std::string& cause : causes_of(runs_, pair.some_line(), pair.number, pair.expected))
+      finding.notes.push_back(std::move(cause));
+    if (finding.notes.size() == 2 && !pair.some_line().is_expected)
+      finding.notes.emplace_back(
+          "If it is meant to follow the number of ranks, give --skip REGEX.");
+    findings_.emplace(pair.some_line().order, std::move(finding));
   }
 
   [[nodiscard]] std::string excuse_of(const Difference& pair) const {
@@ -146,21 +173,6 @@ class NumberJudge {
     const Exchanges calls = calls_behind(pair.some_line(), pair.number);
     for (const auto& call : std::span(calls).last(std::min(calls.size(), kMostCallsShown)))
       finding.sides.push_back(watch::side_at({call->rank}, "fed it", call->stack, call->call));
-    if (pair.line != nullptr && pair.expected_line != nullptr && !pair.line->is_expected &&
-        are_reordered(*pair.line, *pair.expected_line)) {
-      finding.severity = Severity::warning;
-      finding.notes.emplace_back("The same numbers come in another order.");
-      return finding;
-    }
-    const auto own = runs_.many.circumstances.find(0);
-    if (own != runs_.many.circumstances.end() && own->second.trains_by_hand) {
-      finding.severity = Severity::warning;
-      finding.notes.emplace_back(
-          "The script trains without torch.optim, so the one rank kept its own parameters. Those "
-          "rightly differ if the learning rate follows the number of ranks.");
-    }
-    for (std::string& cause : causes_of(runs_, pair.some_line(), pair.number, pair.expected))
-      finding.notes.push_back(std::move(cause));
     return finding;
   }
 
@@ -177,7 +189,6 @@ class NumberJudge {
         finding.sides.resize(1);
         finding.sides.push_back(
             watch::side_at({0}, "its result is unused", call->stack, call->call));
-        finding.notes.resize(2);
         finding.notes.push_back(fmt::format(
             "No rank uses the result of {}, so the number is rank 0's own.", call->call));
         if (!unused.made.empty())

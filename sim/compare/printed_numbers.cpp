@@ -15,7 +15,6 @@ namespace ranksim::compare {
 namespace {
 
 constexpr std::size_t kWordsInLabel = 3;
-constexpr std::size_t kLongestRead = 4096;
 
 // What a long sum in float32 may lose, and what is left of a sum that should be zero.
 constexpr double kLeastTolerance = 2e-5;
@@ -43,7 +42,7 @@ std::vector<Number> numbers_in(std::string_view line) {
   static const std::regex token(
       R"(\x1b\[[0-9;]*[A-Za-z]|-?(?:nan|NaN|inf|Infinity)\b|([A-Za-z_]\w*)|)"
       R"(-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d*)?(?:[eE]([-+]?\d{1,3}))?)");
-  line = line.substr(0, kLongestRead);
+  line = line.substr(0, kLongestLineRead);
   std::vector<Number> numbers;
   std::deque<std::string> words;
   bool follows_number = false;

@@ -6,6 +6,8 @@
 
 namespace ranksim::compare {
 
+inline constexpr std::size_t kLongestLineRead = 4096;
+
 // A number in a line of output.
 struct Number {
   double value = 0;

@@ -12,11 +12,10 @@ constexpr std::size_t kMostSteps = 100000;
 
 Path path_of(const Stack& stack) {
   Path path;
-  for (const Frame& frame : stack) {
-    if (!frame.library) path.push_back(fmt::format("{}:{}", frame.file, frame.line));
-  }
-  if (path.empty() && !stack.empty())  // the program is an installed module
-    path.push_back(fmt::format("{}:{}", stack[0].file, stack[0].line));
+  const Frame* const own = model::own_frame(stack);
+  for (const Frame& frame : stack)
+    path.insert(&frame == own ? path.begin() : path.end(),
+                fmt::format("{}:{}", frame.file, frame.line));
   return path;
 }
 

@@ -15,7 +15,7 @@ using watch::Digest;
 using watch::Rank;
 using watch::Stack;
 
-// The user's own lines of a stack, innermost first.
+// The lines of a stack: the innermost of the user's own, and then the others from the inside out.
 using Path = std::vector<std::string>;
 
 struct Exchange : watch::Exchange {

@@ -61,9 +61,21 @@ void FileRaces::hear_of(const Deed& change, const Deed& poll) {
 }
 
 void FileRaces::look(File& file, const Deed& deed) {
+  if (deed.use.polls) {  // which its first look may not have shown
+    std::erase_if(races_, [&](const auto& entry) {
+      const Deed& first = entry.second.first;
+      return first.rank == deed.rank && first.use.path == deed.use.path &&
+             first.use.stack == deed.use.stack;
+    });
+  }
   for (const auto& [rank, change] : file.changes) {
     if (clocks_.of(deed.rank).knows(rank, change.number)) continue;
-    deed.use.polls ? hear_of(change, deed) : note_race(deed, change);
+    if (deed.use.polls) {
+      hear_of(change, deed);
+      file.pollers.insert(deed.rank);
+    } else if (deed.use.kind != Use::test || !file.pollers.contains(deed.rank)) {
+      note_race(deed, change);
+    }
   }
   const auto folder = files_.find(folder_of(deed.use.path));
   if (deed.use.kind != Use::read || file.changes.empty() || folder == files_.end()) return;
@@ -95,6 +107,7 @@ void FileRaces::change(File& file, Deed deed) {
         note_race(look, deed);
     }
   }
+  file.pollers.clear();
   file.changes[deed.rank] = std::move(deed);
 }
 

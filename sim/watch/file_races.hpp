@@ -34,6 +34,7 @@ class FileRaces {
     std::map<Rank, Deed> looks;
     std::map<Rank, Deed> changes;
     std::set<Rank> lockers;
+    std::set<Rank> pollers;  // that have seen its latest change, so that a test tells them no more
   };
 
   void look(File& file, const Deed& deed);

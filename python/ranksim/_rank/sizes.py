@@ -119,7 +119,8 @@ class Shortener:
 
     def _patch_family(self, kind: type) -> None:
         self._patch(kind)
-        for each in type.__subclasses__(kind):
+        children: list[type] = type.__subclasses__(kind)
+        for each in children:
             self._patch_family(each)
 
     def _patch(self, kind: type) -> None:

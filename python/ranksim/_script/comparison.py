@@ -46,10 +46,8 @@ class Comparison:
         # A fault of the run counts only if it also shows as the script is, with its dropout.
         with self._runner.simulate(self._case, prints=False) as plain:
             if plain.outcome.verdict == "clean":
-                problem = f"with its dropout turned off, {problem_in(many.outcome)}"
-                plain.outcome.leave_undecided(
-                    f"the script cannot be compared: {problem}", Grounds.REFUSED
-                )
+                problem = f"the script fails only as it is compared, with its dropout off: {problem_in(many.outcome)}"
+                plain.outcome.leave_undecided(problem, Grounds.REFUSED)
             return conclude(plain)
 
     def _run_many(self, prints: bool) -> Run:

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from ranksim import _core
 from ranksim._protocol import Dataset, Handover, Role
-from ranksim._script.comparison import on_one_rank
 from ranksim._script.runner import ScriptCase, ScriptRunner, new_spool
 
 _MOST_DATASETS = 8
+
+Handovers = list[list[Handover]]  # by process
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,17 @@ def _read(file: Path) -> Iterator[Handover]:
             yield pickle.load(handovers)
 
 
-def _learning_run(runner: ScriptRunner, case: ScriptCase) -> list[list[Handover]]:
-    """For each process."""
+def learning_run(runner: ScriptRunner, case: ScriptCase) -> tuple[_core.Outcome, Handovers]:
     with new_spool() as folder, runner.simulate(case, False, Role.LEARNING, folder) as run:
         files = sorted(Path(folder).glob("datasets-*")) if run.outcome.verdict == "clean" else []
-        return [list(_read(file)) for file in files]
+        return run.outcome, [list(_read(file)) for file in files]
 
 
 def _key_of(dataset: Dataset) -> tuple[str, int]:
     return dataset.type, dataset.samples
 
 
-def _wholes_behind(handover: Handover, witnesses: list[list[Handover]]) -> list[Dataset]:
+def _wholes_behind(handover: Handover, witnesses: Handovers) -> list[Dataset]:
     """A dataset that the one rank lacks is a rank's share. What it was taken from is cut instead."""
     seen = [{_key_of(each) for one in handed for each in one.chain} for handed in witnesses]
     for dataset in handover.chain:
@@ -59,11 +59,8 @@ def _wholes_behind(handover: Handover, witnesses: list[list[Handover]]) -> list[
     return [each for each in handover.held if each in sources and each.samples >= handover.samples]
 
 
-def learn(runner: ScriptRunner, case: ScriptCase) -> list[Known] | None:
-    """None if the script hands over no dataset at all."""
-    if not (many := _learning_run(runner, case)):
-        return None
-    witnesses = _learning_run(runner, on_one_rank(case)) or many
+def known_from(many: Handovers, alone: Handovers) -> list[Known]:
+    witnesses = alone or many
     variables: dict[tuple[str, int], set[str]] = defaultdict(set)
     batch_sizes: dict[int, int] = defaultdict(int)
     for handover in itertools.chain.from_iterable(many):

@@ -143,7 +143,7 @@ class ScriptRunner:
     def _layer(self, spool: str = "") -> Iterator[int | None]:
         layer = _new_layer(spool) if self._has_layers else None
         try:
-            yield layer and layer.holder
+            yield layer.holder if layer else None
         finally:
             if layer:
                 layer.close()
@@ -159,8 +159,11 @@ class ScriptRunner:
         if self._time_s:
             server.limit_time(self._time_s)
         run = functools.partial(
-            *(server.run, self.options, case.forked_ranks, case.seed),
-            strict=self.options.strict and settings.role in (Role.PLAIN, Role.LEARNING, Role.MANY),
+            server.run,
+            self.options,
+            case.forked_ranks,
+            case.seed,
+            strict=self.options.strict and not (settings.role.is_alone or settings.role.is_probe),
             keeps_contributions=case.compares_hash_seeds,
             keeps_transcript=settings.role.is_compared,
         )
@@ -188,7 +191,10 @@ class ScriptRunner:
         """The ranks that are stuck stay alive within the context. Setting `unwanted` ends the run."""
         options = self.options
         settings = SimSettings(
-            *("", options.rules, prints, None if role.is_compared else options.debugged_rank),
+            address="",
+            rules=options.rules,
+            prints=prints,
+            debugged_rank=None if role.is_compared else options.debugged_rank,
             datasets=case.datasets,
             role=role,
             spool=spool,

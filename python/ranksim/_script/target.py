@@ -37,20 +37,12 @@ class ScriptTarget(Target[ScriptCase]):
         self._with_remarks: dict[ScriptCase, _core.Outcome] = {}  # a run costs too much to recall
         self._last_clean = _core.undecided("")
         self._datasets: list[datasets.Known] = []
+        self._learnt: dict[ScriptCase, _core.Outcome] = {}
         self._can_run_alone: bool | None = None
 
     def search(self) -> _core.Outcome:
         self._runner.warm(self._hash_seeds)
-        first = self._counts[0]
-        whole = ScriptCase(
-            self._script,
-            first,
-            self._given.nodes,
-            self._options.seed,
-            self._hash_seeds[: first or 1],
-        )
-        known = datasets.learn(self._runner, whole)
-        self._datasets = known or []
+        has_datasets = self._learn()
         self.stages = iter([(self._options.cases_or(USUAL_CASES), True)])
         try:
             outcome = _core.search(
@@ -64,14 +56,32 @@ class ScriptTarget(Target[ScriptCase]):
         if not outcome.subject:
             outcome.subject = _stacks.text_of(self._script.name)
             outcome.rules = self._last_clean.rules
-        if known is not None and outcome.verdict == "clean":
-            names = ", ".join(f"{each.datasets[0].name} ({each.samples} samples)" for each in known)
+        if has_datasets and outcome.verdict == "clean":
+            names = ", ".join(
+                f"{each.datasets[0].name} ({each.samples} samples)" for each in self._datasets
+            )
             outcome.add_notice(
                 f"shorter forms were drawn of {names}"
-                if known
+                if self._datasets
                 else "no dataset was shortened: none has a length that is the same on every rank"
             )
         return outcome
+
+    def _learn(self) -> bool:
+        """Runs the first case, to see the datasets. Returns whether it hands over any."""
+        ranks, seeds = self._counts[0], self._hash_seeds
+        first = ScriptCase(
+            self._script, ranks, self._given.nodes, self._options.seed, seeds[: ranks or 1]
+        )
+        outcome, many = datasets.learning_run(self._runner, first)
+        # What it showed may not show again.
+        is_telling = outcome.verdict != "clean" or (
+            outcome.has_remarks and not self._options.compares
+        )
+        self._learnt = {first: outcome} if is_telling else {}
+        alone = datasets.learning_run(self._runner, on_one_rank(first))[1] if many else []
+        self._datasets = datasets.known_from(many, alone)
+        return bool(many)
 
     def load(self, file: _core.CaseFile) -> ScriptCase | None:
         case = case_files.script_in(file) == self._script and case_files.case_in(file)
@@ -130,6 +140,8 @@ class ScriptTarget(Target[ScriptCase]):
         return outcome
 
     def _outcome_of(self, case: ScriptCase, prints: bool) -> _core.Outcome:
+        if learnt := self._learnt.pop(dataclasses.replace(case, compares_hash_seeds=False), None):
+            return learnt
         if self._options.compares:
             return Comparison(self._runner, case).judge(prints, lambda run: run.outcome)
         with self._runner.simulate(case, prints) as run:

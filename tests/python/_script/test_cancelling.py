@@ -58,7 +58,8 @@ def comes_true(condition, seconds):
     ("name", "verb", "how"),
     [
         ("with_a_worker", "run", signal.SIGTERM),
-        ("communicating", "fuzz -j 2", signal.SIGINT),
+        ("communicating", "fuzz -j 2 --in-place", signal.SIGINT),
+        ("communicating", "compare --in-place", signal.SIGTERM),
         pytest.param("computing", "run", signal.SIGTERM, marks=pytest.mark.full),
         pytest.param("communicating", "run", signal.SIGTERM, marks=pytest.mark.full),
         pytest.param("with_a_worker", "run", signal.SIGHUP, marks=pytest.mark.full),

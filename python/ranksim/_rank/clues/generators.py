@@ -25,6 +25,7 @@ class _Seeds:
     # For NumPy's generators that are made without one. There is none until this process is a rank.
     seed: int | None = None
     draws: int = 0
+    drawn_on_gpus: int = 0  # a digest, since their offsets do not show how much
 
     def bits(self, count: int) -> int:
         self.draws += 1
@@ -51,11 +52,15 @@ def seed_gpus() -> None:
         generator.manual_seed(_core.derive_seed(_seeds.seed or 0, 2**32 + index) >> 1)
 
 
+def note_gpu_draw(state: torch.Tensor) -> None:
+    """Takes that of the host's generator, which has drawn in a GPU's place."""
+    _seeds.drawn_on_gpus = digest((_seeds.drawn_on_gpus, state.numpy().tobytes()))
+
+
 def fingerprint() -> tuple[Any, ...]:
     """Changes when a global generator is drawn from."""
     torch_state = torch.default_generator.get_state().numpy().tobytes()
-    drawn_on_gpus = sum(each.get_offset() for each in torch.cuda.default_generators)
-    return torch_state, _numpy_state(), random.getstate(), _seeds.draws, drawn_on_gpus
+    return torch_state, _numpy_state(), random.getstate(), _seeds.draws, _seeds.drawn_on_gpus
 
 
 def drawn_outside_torch(before: tuple[Any, ...], after: tuple[Any, ...]) -> list[object]:

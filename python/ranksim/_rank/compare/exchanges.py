@@ -3,8 +3,8 @@
 import functools
 import sys
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import torch
 
@@ -72,6 +72,11 @@ def _first_elements(tensors: list[torch.Tensor]) -> list[float]:
     return [float(element) for part in parts for element in part][:_MOST_ELEMENTS]
 
 
+def _storages_among(values: Iterable[object]) -> set[int]:
+    held = map(contents.local, contents.tensors_among(values))
+    return {each.untyped_storage().data_ptr() for each in held if each is not None}
+
+
 class Exchanges(steps.Listener):
     def __init__(self, stepping: steps.Steps) -> None:
         self._steps = stepping
@@ -87,7 +92,8 @@ class Exchanges(steps.Listener):
 
     def start(self) -> None:
         events.calls.append(self._on_call)
-        events.operations.extend([lineage.note, self._on_operation])
+        lineage.start()
+        events.operations.append(self._on_operation)
         events.endings.append(self._tell_unused)
         self._steps.listeners.append(self)
 
@@ -149,14 +155,14 @@ class Exchanges(steps.Listener):
                 self._maybe_sizes.append((place_of(call.stack), most))
 
     def _await_use(self, call: events.Call, given: int) -> None:
-        assert call.like is not None
-        storage, place = call.like.untyped_storage(), place_of(call.stack)
+        tensor: Any = call.like
+        storage, place = tensor.untyped_storage(), place_of(call.stack)
         if place in self._used_at or not storage.resizable():  # NumPy may read that one unseen
             return
         self._unused = {k: v for k, v in self._unused.items() if place_of(v[1].stack) != place}
-        made = origins.last_step(session.active().origins, call.like)
+        made = origins.last_step(session.active().origins, tensor)
         self._unused[storage.data_ptr()] = (
-            call.like,
+            tensor,
             observations.UnusedResult(call.name or call.kind, given, made, call.stack),
         )
 
@@ -165,15 +171,8 @@ class Exchanges(steps.Listener):
             self.uses.before_backward.update(self._recent)
         if not self._unused or not watch.uses_elements(operation.function, operation.name):
             return
-        given, made = (
-            {
-                t.untyped_storage().data_ptr()
-                for t in contents.tensors_among(some)
-                if contents.local(t) is t
-            }
-            for some in ((*operation.args, *operation.kwargs.values()), [operation.result])
-        )
-        for storage in (given - made) & self._unused.keys():
+        given = _storages_among((*operation.args, *operation.kwargs.values()))
+        for storage in (given - _storages_among([operation.result])) & self._unused.keys():
             self._used_at.add(place_of(self._unused.pop(storage)[1].stack))
 
     def _tell_unused(self) -> None:

@@ -114,15 +114,15 @@ class Inputs(steps.Listener):
     def of_step(self) -> observations.StepInputs:
         self._look_at_generators()
         return observations.StepInputs(
-            observations.own_rank() or 0,
-            *(_stacks.text_of(str(self._entry)), self._moments, self._step_draws),
-            *(
-                self.batch_norms > 0,
-                self._has_joined,
-                self._are_inexact(),
-                self._loss,
-                self._backward,
-            ),
+            rank=observations.own_rank() or 0,
+            entry=_stacks.text_of(str(self._entry)),
+            moments=self._moments,
+            generators=self._step_draws,
+            normalizes_locally=self.batch_norms > 0,
+            is_joining=self._has_joined,
+            is_lossy=self._are_inexact(),
+            loss=self._loss,
+            backward=self._backward,
         )
 
     def _tell_circumstances(self) -> None:
@@ -156,7 +156,7 @@ class Inputs(steps.Listener):
     def _note_draw(self, drawn: object) -> None:
         self._add_to_draws(drawn)
         self._step_draws = contents.digest_of_all((self._step_draws, drawn))
-        self._drawn_at = self._drawn_at or _stacks.stack_of(sys._getframe())
+        self._drawn_at = self._drawn_at or _stacks.program_stack(sys._getframe())
 
     def _on_operation(self, operation: events.Operation) -> None:
         name, result = operation.name, operation.result
@@ -164,7 +164,7 @@ class Inputs(steps.Listener):
             self._look_at_generators()
             self._backwards += 1
             self._loss += _value_of(operation.args[0]) if operation.args else 0
-            self._backward, self._recent_draws = _stacks.stack_of(sys._getframe()), 0
+            self._backward, self._recent_draws = _stacks.program_stack(sys._getframe()), 0
         if isinstance(result, tuple) and result:
             result = result[0]
         if not isinstance(result, torch.Tensor):

@@ -2,12 +2,14 @@
 
 import functools
 import weakref
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ranksim._rank import events
 from ranksim._rank.observe import contents
+from ranksim._rank.patching import replace
 
 _GRADIENT = torch._C.TensorBase.grad
 
@@ -25,7 +27,18 @@ def is_of_model(tensor: Tensor) -> bool:
     return isinstance(tensor, torch.nn.Parameter) or (entry is not None and entry[2])
 
 
-def note(operation: events.Operation) -> None:
+def start() -> None:
+    events.operations.append(_note)
+
+    @replace(torch.utils, "swap_tensors")
+    def swap(original: Any, /, *args: Any, **kwargs: Any) -> None:
+        """It refuses a tensor that has a weak reference."""
+        for each in (*args, *kwargs.values()):
+            _known.pop(id(each), None)
+        original(*args, **kwargs)
+
+
+def _note(operation: events.Operation) -> None:
     made = operation.args[0] if operation.name == "__setitem__" else operation.result
     if not (results := contents.tensors_among([made])):
         return

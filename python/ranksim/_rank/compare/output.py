@@ -44,7 +44,8 @@ class Output:
             return
         for other in [each for each in self._unfinished if each != key]:
             self._finish(other)
-        start, stack = self._unfinished.pop(key, None) or ("", _stacks.stack_of(sys._getframe()))
+        start, stack = self._unfinished.pop(key, ("", []))
+        stack = stack or _stacks.program_stack(sys._getframe())
         *lines, rest = _LINE_END.split(start + text)
         for line in lines:
             self._tell(line, stack)

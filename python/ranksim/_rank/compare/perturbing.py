@@ -136,15 +136,14 @@ class Perturber:
         else:
             when_settled(call, lambda: self._change(call, seed))
 
-    @torch.inference_mode()
     def _change(self, call: events.Call, seed: int) -> None:
-        outputs = [each.detach() for each in call.loan.outputs]
-        if call.kind in _GATHERS and outputs:
-            return _change_gathered(outputs, len(call.ranks), seed, self._is_gentle)
-        for each in outputs:
-            op = call.arguments.get("op", "")
-            _change_reduced(each, op, len(call.ranks), seed, self._is_gentle)
-        return None
+        with torch.inference_mode():  # which may change any tensor
+            outputs = [each.detach() for each in call.loan.outputs]
+            if call.kind in _GATHERS and outputs:
+                _change_gathered(outputs, len(call.ranks), seed, self._is_gentle)
+            for each in outputs if call.kind not in _GATHERS else ():
+                op = call.arguments.get("op", "")
+                _change_reduced(each, op, len(call.ranks), seed, self._is_gentle)
 
     def _unpickle(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if self._unpickling is None:

@@ -28,8 +28,9 @@ class Place:
     @property
     def key(self) -> object:
         """Equal for equal places."""
-        first = self.index.flatten()[0].item() if isinstance(self.index, Tensor) else None
-        return self.target, str(self.index) if first is None else (first, self.index.shape)
+        if isinstance(self.index, tuple):
+            return self.target, str(self.index)
+        return self.target, self.index.flatten()[0].item(), self.index.shape
 
     def _within(self, whole: Tensor) -> Tensor:
         return whole.view(-1) if self.is_flat else whole
@@ -89,6 +90,8 @@ class Placer:
         has_moved = self._last >= 0 and self._names[self._last] != self._last_name
         likeliest = following + named if is_even and has_moved else named + following
         targets = list(dict.fromkeys([*likeliest, *range(len(self._wholes))]))
+        if form.corner is not None and named:  # a DTensor keeps its name
+            targets = named
         places = (
             place
             for target in targets

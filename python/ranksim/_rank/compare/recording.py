@@ -98,11 +98,15 @@ class Recorder(steps.Listener):
     def before_step(self, step: steps.Step) -> None:
         model, self._parameters = model_of(step), step.parameters
         self._record = StepRecord(
-            *(model.forms, self._put_values()),
-            *(self._spool.put([*map(gradient_of, step.parameters)]), ""),
-            *(self._inputs.of_step(), self._inputs.epsilon),
-            *(self._loaders.training_batches(), self._inputs.batch_norms),
-            model.buffer_norms() if observations.own_rank() == 0 else {},
+            forms=model.forms,
+            before=self._put_values(),
+            gradients=self._spool.put([*map(gradient_of, step.parameters)]),
+            after="",
+            inputs=self._inputs.of_step(),
+            epsilon=self._inputs.epsilon,
+            batches=self._loaders.training_batches(),
+            batch_norms=self._inputs.batch_norms,
+            buffers=model.buffer_norms() if observations.own_rank() == 0 else {},
         )
 
     def after_step(self, step: steps.Step) -> None:

@@ -44,10 +44,15 @@ def _gap_of(name: str, expected: Tensor, by_rank: dict[int, Tensor]) -> observat
     got, holders = distinct[id(by_rank[rank])], len(by_rank)
     total = sum(distinct[id(each)] for each in by_rank.values()) if len(distinct) > 1 else None
     return observations.GradientGap(
-        *(name, rank, holders, _norm(expected), _norm(got)),
-        *(float(got @ expected), gaps[id(by_rank[rank])]),
-        math.inf if total is None else _norm(total - expected),
-        math.inf if total is None else _norm(total / holders - expected),
+        parameter=name,
+        rank=rank,
+        holders=holders,
+        expected=_norm(expected),
+        got=_norm(got),
+        product=float(got @ expected),
+        gap=gaps[id(by_rank[rank])],
+        gap_of_sum=math.inf if total is None else _norm(total - expected),
+        gap_of_mean=math.inf if total is None else _norm(total / holders - expected),
     )
 
 

@@ -29,7 +29,7 @@ def start(change: Callable[[Any], Any]) -> None:
             if len(args) <= place or not _is_by_program():
                 return original(*args, **kwargs)
             if observations.own_rank() == 1:
-                stack = _stacks.stack_of(sys._getframe())
+                stack = _stacks.program_stack(sys._getframe())
                 observations.tell(
                     observations.Exchange(f"{module.__name__}.{name}", 0, 0, [], [], stack)
                 )

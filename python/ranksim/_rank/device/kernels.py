@@ -13,6 +13,7 @@ from torch.utils import _pytree
 from ranksim import _core
 from ranksim._core import Operands
 from ranksim._rank import runtime, session
+from ranksim._rank.clues import generators
 from ranksim._rank.device import operators, streams
 from ranksim._rank.device.tensors import HOST
 
@@ -204,14 +205,16 @@ def _draws_from(generator: torch.Generator) -> Iterator[None]:
         raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
     with _drawing:
         saved, offset = torch.default_generator.get_state(), generator.get_offset()
-        generator.set_offset(offset + 4)  # as any small kernel moves it
-        torch.default_generator.manual_seed(
-            _core.derive_seed(generator.initial_seed(), offset) >> 1
-        )
+        seed = _core.derive_seed(generator.initial_seed(), offset) >> 1
+        before = torch.default_generator.manual_seed(seed).get_state()
         try:
             yield
         finally:
+            after = torch.default_generator.get_state()
             torch.default_generator.set_state(saved)
+            if not after.equal(before):  # attention with no dropout draws nothing
+                generator.set_offset(offset + 4)  # as any small kernel moves it
+                generators.note_gpu_draw(after)
 
 
 def _launch_across(operands: Operands, origin: streams.Origin, syncs: bool) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 import sysconfig
+from collections import deque
 from types import FrameType
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 
 from ranksim import _stacks
 from ranksim._core import FileVerb
-from ranksim._rank import events, observations
+from ranksim._rank import events, observations, session
 from ranksim._rank.clues import bytecode
 from ranksim._rank.patching import replace, when_imported
 
@@ -36,6 +37,8 @@ _NO_DATA = ("/proc/", "/sys/", "/dev/null", "/dev/tty", "/dev/urandom", _STANDAR
 _INCIDENTAL = frozenset({"inspect", "linecache", "os", "shutil", "tempfile"})
 
 _FRAMES_THAT_MAY_POLL = 3
+
+_last_tests: deque[object] = deque(maxlen=1)
 
 
 def _on_call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -82,11 +85,13 @@ def _tell(verb: FileVerb, file: Any, folder: int | None = None, is_exclusive: bo
     if not inner or (verb is FileVerb.TEST and _is_incidental(frame, inner[0])):
         return
     polls = any(bytecode.is_in_waiting_loop(each.f_code, each.f_lineno or 0) for each in inner)
+    stack = _stacks.program_stack(frame)
+    if verb is FileVerb.TEST:  # the same test again, with no call between
+        polls |= (test := (path, stack, session.active().calls)) in _last_tests
+        _last_tests.append(test)
     if polls and (is_exclusive or verb is FileVerb.MAKE_FOLDER):
         verb = FileVerb.LOCK  # it tries until the name is free
-    observations.tell(
-        observations.FileUse(verb, _stacks.text_of(path), polls, _stacks.stack_of(frame))
-    )
+    observations.tell(observations.FileUse(verb, _stacks.text_of(path), polls, stack))
 
 
 def _owner(frame: FrameType) -> _stacks.Owner:

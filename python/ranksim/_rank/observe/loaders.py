@@ -96,7 +96,11 @@ def _form_of(source: Any, loader: Loader) -> observations.Pass:
     splitters = [each for each in samplers if type(each).__iter__ is DistributedSampler.__iter__]
     shuffles = any(each.shuffle for each in splitters)
     return observations.Pass(
-        *(loader.origin, loader.number, 0, loader.made_at, id(dataset)),
+        origin=loader.origin,
+        loader=loader.number,
+        turn=0,
+        made_at=loader.made_at,
+        dataset=id(dataset),
         subset=_subset_of(dataset) if splitters else 0,
         dataset_size=-1 if size is None else size,
         batch_size=batch_size_of(source),
@@ -164,7 +168,7 @@ class Loaders:
 
     def loader_of(self, source: Any) -> Loader:
         if source not in self._loaders:  # as for a copy
-            stack = _stacks.stack_of(sys._getframe())
+            stack = _stacks.program_stack(sys._getframe())
             origin = f"{contents.digest_of_all(frame[:2] for frame in stack):x}"
             self._loaders[source] = Loader(origin, self.made[origin], stack)
             self.made[origin] += 1

@@ -70,7 +70,7 @@ class Replicas(steps.Listener):
         )
 
     def _wrap(self, original: Any, wrapper: Any, /, module: Any, *args: Any, **kwargs: Any) -> None:
-        stack = _stacks.stack_of(sys._getframe())
+        stack = _stacks.program_stack(sys._getframe())
         try:
             original(wrapper, module, *args, **kwargs)
         finally:
@@ -84,7 +84,7 @@ class Replicas(steps.Listener):
         """With no optimizer, a step is whatever happens between two forward passes."""
         for copies in self._all:
             if copies.wrapper and copies.wrapper() is wrapper and torch.is_grad_enabled():
-                self._tell_update(copies, _stacks.stack_of(sys._getframe()))
+                self._tell_update(copies, _stacks.program_stack(sys._getframe()))
         return original(wrapper, *args, **kwargs)
 
     @contents.unseen
@@ -152,7 +152,10 @@ class Replicas(steps.Listener):
             rates = [group.get("lr") for group in step.optimizer.param_groups]
             observations.tell(
                 observations.ReplicaStep(
-                    *(copies.number, copies.before, gradients, copies.digests()),
+                    copies.number,
+                    copies.before,
+                    gradients,
+                    copies.digests(),
                     [each for each in rates if isinstance(each, float)],
                     step.stack,
                 )

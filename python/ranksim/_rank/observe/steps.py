@@ -78,7 +78,8 @@ class Steps:
 
     def _enter(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         frame = sys._getframe(1)
-        if observations.own_rank() is None or self._frame in _stacks.frames_from(frame):
+        is_nested = self._frame is not None and self._frame in _stacks.frames_from(frame)
+        if is_nested or observations.own_rank() is None:
             return None
         self._frame, self.taking = frame, None
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
@@ -101,7 +102,7 @@ class Steps:
         trained = [
             p for group in optimizer.param_groups for p in group["params"] if p.requires_grad
         ]
-        self.taking = Step(optimizer, trained, _stacks.stack_of(frame))
+        self.taking = Step(optimizer, trained, _stacks.program_stack(frame))
         if self._reduced:  # by hand, if that was as much as the gradients
             needed = sum(each.numel() for each in trained if each.grad is not None)
             for ranks, count in self._reduced.items():

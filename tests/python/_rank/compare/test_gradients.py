@@ -334,3 +334,30 @@ def test_parameters_that_change_between_steps_get_a_warning(compare):
         train(net := layers(), stale, average)
         """
     compare((HEAD, AVERAGED, body)).assert_warns("wrong_result", "before step 2, 0.bias differs")
+
+
+def test_a_model_that_is_made_on_its_mesh_is_compared_from_the_second_step(compare):
+    body = """
+        from torch.distributed.fsdp import fully_shard
+        net = fully_shard(layers().to("meta")).to_empty(device="cuda")
+        for index, each in enumerate(net.parameters()):
+            each.data.to_local().fill_(0.1 * (index + rank + 1)).cumsum_(-1).sin_()
+        train(net, {})
+        """
+    compare((HEAD, body.format("right")), backend=ON_GPU).assert_compared(2, 0)
+    compare((HEAD, body.format("wrong")), backend=ON_GPU).assert_finds("wrong_result", "at step 2")
+
+
+def test_on_a_gpu_only_what_is_really_drawn_is_a_draw(compare):
+    body = """
+        def attending(net, x, y):
+            heads = torch.cat([x, y], 1)[:, None, None]
+            state = torch.cuda.get_rng_state()
+            F.scaled_dot_product_attention(heads, heads, heads)
+            assert torch.cuda.get_rng_state().equal(state)
+            return wrong(net, x, y * {})
+        train(DDP(layers()), attending)
+        """
+    compare((HEAD, body.format(1)), backend=ON_GPU).assert_finds("wrong_result")
+    noisy = body.format("torch.empty_like(y).uniform_()")
+    compare((HEAD, noisy), backend=ON_GPU).assert_undecided("a random draw")

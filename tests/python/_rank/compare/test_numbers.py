@@ -207,3 +207,14 @@ def test_after_updates_by_hand_a_difference_is_only_a_warning(compare):
         print("error", reduced((weight.item() - mine).square().sum()))
         """
     compare((HEAD, body)).assert_warns("wrong_result", "without torch.optim")
+
+
+def test_rows_may_come_in_any_order_but_bare_numbers_get_a_warning(compare):
+    rows = HEAD, "rows = sum(gathered([*zip(range(rank, 11, size), mine.tolist())]), [])"
+    each = "for row, score in {}:\n    print(row, score)"
+    compare((*rows, each.format("rows"))).assert_clean()
+    mispaired = each.format("enumerate(score for _, score in rows)")
+    compare((*rows, mispaired)).assert_finds("wrong_result")
+    compare((*rows, "print([score for _, score in rows])")).assert_warns(
+        "wrong_result", "another order"
+    )
