@@ -27,7 +27,7 @@ def words(verb: str, width: int, epochs: int) -> list[str]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sitecustomize.py").write_text(WITHOUT_OBSERVERS)
-        for width, epochs in (64, 1), (64, 20), (512, 4):
+        for width, epochs in (64, 1), (64, 10), (512, 2):
             bare, run, compared = medians(
                 command("env", f"PYTHONPATH={folder}", *words("run", width, epochs)),
                 command(*words("run", width, epochs)),
@@ -39,9 +39,9 @@ def main() -> None:
                 flush=True,
             )
     for verb in "run", "compare":
-        short, long = (peak_gib(*words(verb, 128, epochs)) for epochs in (4, 40))
+        short, long = (peak_gib(*words(verb, 128, epochs)) for epochs in (2, 20))
         print(
-            f"{verb}: {short:.2f} GiB over 200 steps, {long:.2f} over 2,000 ({long / short:.2f}x)"
+            f"{verb}: {short:.2f} GiB over 100 steps, {long:.2f} over 1,000 ({long / short:.2f}x)"
         )
 
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "sim/compare/pairing.hpp"
@@ -75,6 +76,18 @@ bool is_made_up(const Runs& runs, const Exchange& call, const Number* expected) 
   return alone.given == call.given && alone.lineage == call.lineage;
 }
 
+// Every rank gave the call the same, and that seems to come of an earlier call on their samples.
+bool reduces_again(const Runs& runs, const Line& line, const Exchange& call) {
+  if (call.input.empty() || call.output.empty()) return false;
+  const double given = call.input[0];
+  if (std::abs(call.output[0] - runs.ranks * given) > 1e-5 * std::abs(given)) return false;
+  return std::ranges::any_of(line.recent, [&](const auto& earlier) {
+    return earlier->order < call.order && !is_made_up(runs, *earlier, nullptr) &&
+           (given != std::round(given) ||
+            (given > 1 && std::ranges::count(earlier->output, given) != 0));
+  });
+}
+
 // Whether the ranks that have such a digest, and the one rank, have different ones.
 bool differ_in(const Runs& runs, Digest Circumstances::*field) {
   std::set<Digest> all;
@@ -129,11 +142,13 @@ std::string excuse_for(const Runs& runs, const Line& line, const Number* number,
   }
   if (differ_in(runs, &Circumstances::statistics))
     return "BatchNorm has statistics of each rank's own batches";
+  const auto is_again = [&](const auto& call) { return reduces_again(runs, line, *call); };
+  if (has_repeats || std::ranges::any_of(calls, is_again)) return {};
   const auto made_up = [&](const auto& call) { return is_made_up(runs, *call, expected); };
-  if (!has_repeats && !calls.empty() && std::ranges::all_of(calls, made_up))
+  if (!calls.empty() && std::ranges::all_of(calls, made_up))
     return "the script makes up its inputs from the rank, so the two sides never saw the same "
            "samples";
-  if (!has_repeats && is_multiple(number, expected, runs.ranks) && number->unit == 0)
+  if (is_multiple(number, expected, runs.ranks) && number->unit == 0)
     return "it counts something once for each rank";
   return {};
 }

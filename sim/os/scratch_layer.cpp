@@ -25,6 +25,9 @@ namespace fs = std::filesystem;
 // The layer is put together on top of this folder, which is not needed meanwhile.
 constexpr const char* kWorkshop = "/dev/pts";
 
+// In the layer alone.
+constexpr const char* kMarker = "/.ranksim-scratch";
+
 bool lies_below(const fs::path& path, const fs::path& folder) {
   return path != folder &&
          std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
@@ -81,6 +84,7 @@ class Builder {
   }
 
   void put_in_place() const {
+    fs::create_directory(inside(kMarker));
     check_call(mount(root_.c_str(), "/", nullptr, MS_MOVE, nullptr) == 0, "cannot change the root");
   }
 
@@ -211,6 +215,8 @@ void ScratchLayer::enter(pid_t holder) {
   };
   if (fs::read_symlink(own) != fs::read_symlink(theirs / "user")) join("user");
   join("mnt");
+  if (!fs::exists(kMarker))
+    throw std::runtime_error("the scratch layer is not at the root, as in a chroot");
 }
 
 }  // namespace ranksim::os

@@ -35,8 +35,10 @@ std::vector<std::string> causes_of(const std::map<Rank, ReplicaStep>& steps, std
             is_ddp ? "Load or change the weights on every rank alike, or before DDP wraps them."
                    : "A mesh does not copy them: give every rank the same first values."};
   }
-  if (steps.begin()->second.gradients.empty())
-    return {"The script updates them by hand. That must be the same on every rank."};
+  if (std::ranges::any_of(steps, [](const auto& entry) { return entry.second.gradients.empty(); }))
+    return {
+        "Some ranks have no optimizer. What updates the parameters, by hand or not, must be the "
+        "same on every rank."};
   if (!all_have_same(steps, &ReplicaStep::gradients, index)) {
     return {"The ranks stepped with different gradients.",
             is_ddp ? "DDP averages them only after a forward pass through its wrapper, outside "
@@ -95,11 +97,11 @@ void ReplicaDrift::add(Rank rank, ReplicaStep step) {
   steps[rank] = std::move(step);
   if (steps.size() < copies.declared.at(rank).ranks.size()) return;
   const bool are_apart = !all_have_same(steps, &ReplicaStep::after);
-  if (copies.parting) {
-    copies.have_rejoined |= !are_apart || all_have_same(steps, &ReplicaStep::before);
-  } else if (are_apart) {
-    copies.parting.emplace(number, std::move(steps));
+  if (copies.parting && (!are_apart || all_have_same(steps, &ReplicaStep::before))) {
+    copies.longest_apart = std::max(copies.longest_apart, number - copies.parting->first);
+    copies.parting.reset();
   }
+  if (are_apart && !copies.parting) copies.parting.emplace(number, std::move(steps));
   copies.gathering.erase(number);
 }
 
@@ -119,7 +121,12 @@ std::optional<Finding> ReplicaDrift::drift_of(const Copies& copies) {
   const auto is_unlike = [&](const auto& entry) {
     return entry.second.parameters.size() != replicas.parameters.size();
   };
-  if (copies.have_rejoined || copies.at_end.size() < replicas.ranks.size() ||
+  // A run may end between two meetings, and the first period of local SGD may be a short one.
+  const bool may_meet_again =
+      copies.longest_apart != 0 &&
+      (!copies.parting ||
+       copies.steps.begin()->second - copies.parting->first < 4 * copies.longest_apart);
+  if (may_meet_again || copies.at_end.size() < replicas.ranks.size() ||
       std::ranges::any_of(copies.declared, is_unlike) ||
       all_have_same(copies.at_end, &ReplicaStep::before))
     return {};

@@ -32,7 +32,7 @@ class ReplicaDrift {
     ByRank latest;
     ByRank at_end;
     std::optional<std::pair<std::uint64_t, ByRank>> parting;
-    bool have_rejoined = false;
+    std::uint64_t longest_apart = 0;  // in steps, of the partings that have ended
   };
 
   [[nodiscard]] static std::optional<Finding> drift_of(const Copies& copies);

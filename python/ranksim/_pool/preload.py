@@ -10,8 +10,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ranksim import _core, _stacks
+from ranksim._rank import events
 
 _PER_RANK = frozenset(_core.torchrun_variables(0, 1, 1, 0))
 
@@ -99,6 +101,25 @@ def _noting_readers(readers: set[str]) -> Iterator[None]:
         environ.__getitem__ = original  # type: ignore[method-assign]
 
 
+@contextlib.contextmanager
+def _sparing_files() -> Iterator[None]:
+    """An import that writes one of the user's files must be left to each rank, and to its layer."""
+
+    def refuse(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        mode = args[1] if len(args) > 1 else kwargs.get("mode", "r")
+        if function != "io.open" or not args or isinstance(args[0], int):
+            return
+        path = Path(os.fsdecode(args[0])).absolute()
+        if not set(str(mode)).isdisjoint("wax+") and (path.is_file() or path.parent == Path.cwd()):
+            raise SystemExit
+
+    events.file_calls.append(refuse)
+    try:
+        yield
+    finally:
+        events.file_calls.remove(refuse)
+
+
 def load(modules: list[str]) -> str | None:
     """Returns the first module that has made this process unfit to fork ranks from."""
     for module in modules:
@@ -106,7 +127,7 @@ def load(modules: list[str]) -> str | None:
             continue
         readers: set[str] = set()
         try:
-            with _noting_readers(readers):
+            with _noting_readers(readers), _sparing_files():
                 importlib.import_module(module)
         except (Exception, SystemExit):
             return module  # each rank will meet the error for itself

@@ -42,6 +42,9 @@ operations: list[Callable[[Operation], None]] = []
 # While an optimizer's or a loader's many operations go by, none is heard.
 is_busy = False
 
+# By the id of a tensor. Each entry holds a weak reference, which must go before the tensor is swapped.
+tensor_notes: list[dict[int, Any]] = []
+
 # By name: takes the function and its arguments, and is called in its place.
 stand_ins: dict[str, Callable[..., Any]] = {}
 

@@ -88,6 +88,7 @@ def _start() -> None:
     _Watch().__enter__()
     replace(torch, "from_numpy", lambda: session.current)(_from_numpy)
     replace(torch.Tensor, "_reduce_ex_internal")(_pickled)
+    replace(torch.utils, "swap_tensors", lambda: session.current)(_swap)
 
 
 def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
@@ -96,6 +97,13 @@ def _pickled(original: Any, tensor: torch.Tensor, *args: Any) -> Any:
             for each in _tensors_in(tensor):
                 pending.note_access(each, writes=False)
     return original(tensor, *args)
+
+
+def _swap(original: Any, /, *args: Any, **kwargs: Any) -> None:
+    for notes in (session.active().origins, *events.tensor_notes):
+        for tensor in (*args, *kwargs.values()):
+            notes.pop(id(tensor), None)
+    original(*args, **kwargs)
 
 
 def _from_numpy(original: Any, array: Any) -> torch.Tensor:

@@ -56,3 +56,17 @@ def test_a_machine_with_no_namespaces_refuses_before_any_run(job, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     ran = without("echo 0 > /proc/sys/user/max_user_namespaces", "compare", job)
     assert (ran.returncode, "--in-place" in ran.stdout, "[rank" in ran.stdout) == (3, True, False)
+
+
+def test_a_library_that_writes_as_it_is_imported_does_so_in_the_layer(
+    command, tmp_path, monkeypatch
+):
+    (installed := tmp_path / "site-packages").mkdir()
+    (installed / "logs_at_import.py").write_text("log = open('train.log', 'w')")
+    monkeypatch.setattr(sys, "path", [*sys.path, str(installed)])
+    (tmp_path / "train.log").write_text("last night's")
+    (tmp_path / "job.py").write_text(
+        "import logs_at_import, torch.distributed as dist\ndist.init_process_group('gloo')"
+    )
+    command("fuzz", "-n", 2, "--cases", 1, "job.py").assert_clean()
+    assert (tmp_path / "train.log").read_text() == "last night's"

@@ -52,9 +52,10 @@ def seed_gpus() -> None:
         generator.manual_seed(_core.derive_seed(_seeds.seed or 0, 2**32 + index) >> 1)
 
 
-def note_gpu_draw(state: torch.Tensor) -> None:
-    """Takes that of the host's generator, which has drawn in a GPU's place."""
-    _seeds.drawn_on_gpus = digest((_seeds.drawn_on_gpus, state.numpy().tobytes()))
+def note_gpu_draw(generator: torch.Generator, state: torch.Tensor) -> None:
+    """The state is that of the host's generator, which has drawn in this one's place."""
+    if any(generator is each for each in torch.cuda.default_generators):
+        _seeds.drawn_on_gpus = digest((_seeds.drawn_on_gpus, state.numpy().tobytes()))
 
 
 def fingerprint() -> tuple[Any, ...]:

@@ -150,7 +150,8 @@ def _keys_of_owner(
     words = {name: each for name, each in attributes.items() if isinstance(each, str | enum.Enum)}
     if not words or isinstance(owner, type):
         return
-    values = [*attributes.values(), *getattr(attributes.get("_buffers"), "values", tuple)()]
+    buffers = owner._buffers if isinstance(owner, torch.nn.Module) else {}
+    values = [*attributes.values(), *buffers.values()]
     numeric = (each for each in values if isinstance(each, numbers.Real | torch.Tensor))
     if any(id(each) in carriers for each in values) or _is_made_of([*numeric], tensor):
         for name, word in list(words.items())[:_MOST_WORDS]:
@@ -161,8 +162,10 @@ def _attributes_of(owner: object) -> dict[str, Any]:
     kind = type(owner)
     if kind.__module__ == "builtins" or issubclass(kind, torch.Tensor):
         return {}
-    names = getattr(kind, "_fields", None) or getattr(kind, "__slots__", None)
-    found = {n: getattr(owner, n, None) for n in names} if names else getattr(owner, "__dict__", {})
+    names = getattr(kind, "_fields" if issubclass(kind, tuple) else "__slots__", None)
+    if type(names) is tuple and names:
+        return {name: getattr(owner, name, None) for name in names}
+    found = getattr(owner, "__dict__", None)
     return found if type(found) is dict else {}
 
 

@@ -2,14 +2,12 @@
 
 import functools
 import weakref
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ranksim._rank import events
 from ranksim._rank.observe import contents
-from ranksim._rank.patching import replace
 
 _GRADIENT = torch._C.TensorBase.grad
 
@@ -29,13 +27,7 @@ def is_of_model(tensor: Tensor) -> bool:
 
 def start() -> None:
     events.operations.append(_note)
-
-    @replace(torch.utils, "swap_tensors")
-    def swap(original: Any, /, *args: Any, **kwargs: Any) -> None:
-        """It refuses a tensor that has a weak reference."""
-        for each in (*args, *kwargs.values()):
-            _known.pop(id(each), None)
-        original(*args, **kwargs)
+    events.tensor_notes.append(_known)
 
 
 def _note(operation: events.Operation) -> None:

@@ -214,7 +214,7 @@ def _draws_from(generator: torch.Generator) -> Iterator[None]:
             torch.default_generator.set_state(saved)
             if not after.equal(before):  # attention with no dropout draws nothing
                 generator.set_offset(offset + 4)  # as any small kernel moves it
-                generators.note_gpu_draw(after)
+                generators.note_gpu_draw(generator, after)
 
 
 def _launch_across(operands: Operands, origin: streams.Origin, syncs: bool) -> None:

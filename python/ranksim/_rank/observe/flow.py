@@ -20,6 +20,7 @@ class Source:
 
 
 _sources: dict[int, tuple[object, frozenset[Source]]] = {}  # by the id of a tensor
+events.tensor_notes.append(_sources)
 
 
 def follow(tensors: list[torch.Tensor], source: Source) -> None:

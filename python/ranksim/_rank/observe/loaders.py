@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, RandomSampler, Subset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ranksim import _stacks
 from ranksim._rank import events, observations
@@ -66,7 +67,7 @@ class _Iteration:
 def size_of(sized: Any) -> int | None:
     try:
         return len(sized)
-    except (TypeError, NotImplementedError, ValueError):
+    except Exception:  # the script itself may never ask
         return None
 
 
@@ -130,7 +131,7 @@ class Loaders:
 
     def __init__(self) -> None:
         self.batches = 0
-        self._loaders: weakref.WeakKeyDictionary[Any, Loader] = weakref.WeakKeyDictionary()
+        self._loaders: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]
         self._iterations: weakref.WeakKeyDictionary[Any, _Iteration] = weakref.WeakKeyDictionary()
         self.made: Counter[str] = Counter()  # how many loaders, by origin
         self._told: dict[str, list[Pass]] = {}  # by origin
@@ -172,7 +173,8 @@ class Loaders:
             origin = f"{contents.digest_of_all(frame[:2] for frame in stack):x}"
             self._loaders[source] = Loader(origin, self.made[origin], stack)
             self.made[origin] += 1
-        return self._loaders[source]
+        loader: Loader = self._loaders[source]
+        return loader
 
     def _make(self, original: Any, source: Any, /, *args: Any, **kwargs: Any) -> None:
         original(source, *args, **kwargs)

@@ -83,11 +83,11 @@ class Steps:
             return None
         self._frame, self.taking = frame, None
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        if not callable(closure):
+        if not callable(closure) or isinstance(closure, torch.nn.Module):
             return self._begin(optimizer, frame)
 
-        def compute() -> Any:
-            loss = closure()
+        def compute(*own_args: Any, **own_kwargs: Any) -> Any:
+            loss = closure(*own_args, **own_kwargs)
             if self.taking is None:
                 self._begin(optimizer, frame)
             return loss

@@ -165,6 +165,7 @@ TENSOR_PARALLEL = """
     """
 
 
+@pytest.mark.full
 def test_a_batch_that_tensor_parallel_ranks_share_counts_once(compare):
     right = compare((HEAD, TENSOR_PARALLEL, "train(net)"), ranks=4, backend=ON_GPU)
     right.assert_compared(3, 1)

@@ -44,6 +44,8 @@ FAULTS = {
     "sum(gathered(mine.mean().item())) / size": "sum(gathered(mine.sum().item())) / 11",
     "stacked(mine.mean()).mean().item()": "stacked(mine.sum()).sum().item() / 11",
     "reduced(mine.mean()).item()": RIGHT,
+    "reduced(reduced(mine.max(), dist.ReduceOp.MAX) / 2).item()": RIGHT,
+    "reduced(reduced(len(mine))).item()": "reduced(len(mine)).item()",
     "reduced(len(mine), dist.ReduceOp.MAX).item() * size": "reduced(len(mine)).item()",
     "len([*zip(*gathered(mine.tolist()))]) * size": "len(sum(gathered(mine.tolist()), []))",
     # Rank 0 holds the largest, and so gives what the one rank gives.
@@ -147,6 +149,7 @@ def test_a_script_that_refuses_changed_results_is_still_judged(compare):
     compare((HEAD, body + wrong)).assert_finds("wrong_result")
 
 
+@pytest.mark.full
 def test_gathers_of_uneven_sizes_are_judged(compare):
     body = """
         from torchmetrics.classification import BinaryAUROC

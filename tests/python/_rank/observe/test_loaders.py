@@ -81,3 +81,18 @@ def test_only_ranks_that_average_their_gradients_are_judged(simulate):
     simulate((alone, body.format("dist.all_reduce(torch.ones(1))"))).assert_clean()
     by_hand = "[dist.all_reduce(each.grad) for each in net.parameters()]"
     simulate((alone, body.format(by_hand))).assert_warns("bad_sampling")
+
+
+def test_odd_loaders_are_watched_without_harm(simulate):
+    body = """
+        class Endless(Sampler):
+            def __iter__(self):
+                return iter(range(24))
+            def __len__(self):
+                raise RuntimeError("it has no end")
+        class Unhashable(DataLoader):
+            __hash__ = None
+        (x,) = next(iter(Unhashable(data, 4, sampler=Endless())))
+        torch.utils.swap_tensors(x, torch.ones(1))
+        """
+    simulate((HEAD, body)).assert_clean()

@@ -127,3 +127,31 @@ def test_updates_by_hand_are_steps_too(simulate):
         """
     simulate(body.format("0.1 * rank")).assert_finds("replica_drift", "by hand")
     simulate(body.format("0.1")).assert_clean()
+
+
+def test_one_meeting_does_not_excuse_a_long_drift(simulate):
+    body = loop(DRIFTS["no_sync"][0]) + "\n    if step == 0:\n        average()"
+    simulate((MODEL, body)).assert_finds("replica_drift", "after step 2")
+
+
+def test_an_optimizer_on_rank_0_alone_drifts(simulate):
+    body = """
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 2))
+        optimizer = rank or torch.optim.SGD(net.parameters(), lr=0.1)
+        for _ in range(3):
+            net(torch.randn(3)).sum().backward()
+            rank or optimizer.step()
+        """
+    simulate(body).assert_finds("replica_drift", "no optimizer")
+
+
+def test_a_closure_keeps_its_arguments(simulate):
+    body = """
+        class Twice(torch.optim.SGD):
+            def step(self, closure):
+                closure(batch=x[0]), closure(x[1])
+                super().step()
+        optimizer = Twice(net.parameters())
+        optimizer.step(backward)
+        """
+    simulate((MODEL, body)).assert_clean()
