@@ -44,8 +44,6 @@ FAULTS = {
     "sum(gathered(mine.mean().item())) / size": "sum(gathered(mine.sum().item())) / 11",
     "stacked(mine.mean()).mean().item()": "stacked(mine.sum()).sum().item() / 11",
     "reduced(mine.mean()).item()": RIGHT,
-    "reduced(reduced(mine.max(), dist.ReduceOp.MAX) / 2).item()": RIGHT,
-    "reduced(reduced(len(mine))).item()": "reduced(len(mine)).item()",
     "reduced(len(mine), dist.ReduceOp.MAX).item() * size": "reduced(len(mine)).item()",
     "len([*zip(*gathered(mine.tolist()))]) * size": "len(sum(gathered(mine.tolist()), []))",
     # Rank 0 holds the largest, and so gives what the one rank gives.
@@ -221,3 +219,11 @@ def test_rows_may_come_in_any_order_but_bare_numbers_get_a_warning(compare):
     compare((*rows, "print([score for _, score in rows])")).assert_warns(
         "wrong_result", "another order"
     )
+
+
+@pytest.mark.parametrize(
+    "first", ["reduced(len(mine))", "reduced(mine.max(), dist.ReduceOp.MAX) / 2"]
+)
+def test_a_result_that_is_reduced_again_is_wrong(compare, first):
+    ran = compare((HEAD, f"whole = {first}\nprint(reduced(whole).item())"))
+    ran.assert_finds("wrong_result", "too large by the number of ranks")
