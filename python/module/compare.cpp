@@ -18,9 +18,13 @@ void compare_with_one_rank(Outcome& outcome, const Trial& many, const Trial& one
   std::ranges::transform(perturbed, probes.begin(),
                          [](const Trial* trial) { return &trial->transcript; });
   const std::vector<model::Allowance> allowances = options::parse_allowances(options.allow);
+  const bool has_broken_probe =
+      !perturbed.empty() && (perturbed.back()->outcome.verdict != Verdict::clean ||
+                             reclocked.outcome.verdict != Verdict::clean);
   compare::conclude(outcome, {outcome.ranks, many.transcript, one.transcript},
                     {many.transcript, reclocked.transcript, probes},
-                    {options.strict, allowances, !options.expected.empty(), many.coarsest_epsilon});
+                    {options.strict, allowances, !options.expected.empty(), many.coarsest_epsilon,
+                     has_broken_probe});
 }
 
 }  // namespace

@@ -76,6 +76,13 @@ void conclude(Outcome& outcome, const Runs& runs, const Dependence& dependence,
   add_notices(outcome, runs, numbers);
   if (terms.expects && !numbers.has_expected) {
     judge::leave_undecided(outcome, "--expect matches no line of rank 0 that has a number");
+  } else if (terms.has_broken_probe && !numbers.untried_at.empty()) {
+    judge::leave_undecided(
+        outcome,
+        fmt::format("numbers at {} differ from the one rank's. Whether they are local cannot be "
+                    "told, since the script fails before them if its clock or its calls' results "
+                    "are changed. Give --expect or --skip for those lines",
+                    list_of(numbers.untried_at)));
   } else if (!has_differences && gradients.compared() == 0 && numbers.agreed == 0) {
     judge::leave_undecided(outcome,
                            "nothing could be compared: neither a step's gradients, nor a number "

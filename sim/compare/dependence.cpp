@@ -52,7 +52,9 @@ void Dependence::find_noise(const Path& path, const Printer& printer, const Prin
   }
   for (const Line& line : printer.kept) {
     for (const Number& number : line.numbers) {
-      if (is_erratic || places.contains(place_of(line, number))) noisy_.insert(&number);
+      if (!is_erratic && !places.contains(place_of(line, number))) continue;
+      noisy_.insert(&number);
+      if (again != nullptr) tried_.insert(&number);
     }
   }
 }
@@ -86,6 +88,7 @@ void Dependence::find_moves(const Path& path, const Line* line, const Line* chan
   const std::vector<Number> none;
   for (const auto& [ours, theirs] :
        pair_up(line != nullptr ? line->numbers : none, changed->numbers, label_of_number)) {
+    tried_.insert(ours);
     const std::string& label = (ours != nullptr ? ours : theirs)->label;
     if (noisy_.contains(ours) || noisy_labels_.contains({path, label})) continue;
     if (ours != nullptr && theirs != nullptr && ours->text == theirs->text) continue;

@@ -27,6 +27,9 @@ class Dependence {
   // It differs from run to run, as a timing does.
   [[nodiscard]] bool is_noise(const Number& number) const { return noisy_.contains(&number); }
 
+  // Whether the experiments came as far as it, so that it is known to be local if it is no noise.
+  [[nodiscard]] bool was_tried(const Number& number) const { return tried_.contains(&number); }
+
  private:
   void find_noise(const Path& path, const Printer& printer, const Printer* again);
   void find_moves(const Transcript& run, const Transcript& perturbed);
@@ -35,6 +38,7 @@ class Dependence {
   std::set<const Number*> noisy_;
   std::set<std::pair<Path, std::string>> noisy_labels_;  // that come and go
   std::set<Path> noisy_paths_;                           // whose lines do
+  std::set<const Number*> tried_;
   std::set<const Number*> dependent_;
   std::set<std::pair<Path, std::string>> labels_;
 };

@@ -152,6 +152,8 @@ class NumberJudge {
     if (pair.number == nullptr) return;
     ++verdicts_.unjudged;
     verdicts_.unjudged_at.insert(report::location_of(stack));
+    if (!is_harmless && !dependence_.was_tried(*pair.number))
+      verdicts_.untried_at.insert(report::location_of(stack));
     if (!is_harmless && pair.expected != nullptr && !dependence_.is_noise(*pair.number))
       local_.emplace(pair.line->order, std::pair(pair, &stack));
   }

@@ -18,6 +18,7 @@ struct NumberVerdicts {
   bool has_expected = false;  // a line that --expect matches
   std::uint64_t unjudged = 0;
   std::set<std::string> unjudged_at;
+  std::set<std::string> untried_at;  // of those that differ, and that no experiment came to
   std::map<std::string, std::set<std::string>> excused;  // places, by the reason
 };
 

@@ -227,3 +227,8 @@ def test_rows_may_come_in_any_order_but_bare_numbers_get_a_warning(compare):
 def test_a_result_that_is_reduced_again_is_wrong(compare, first):
     ran = compare((HEAD, f"whole = {first}\nprint(reduced(whole).item())"))
     ran.assert_finds("wrong_result", "too large by the number of ranks")
+
+
+def test_a_number_that_no_experiment_comes_to_leaves_no_verdict(compare):
+    body = f"print(mean := {RIGHT})\nassert abs(mean - scores.mean()) < 1e-5\nprint({WRONG})"
+    compare((HEAD, body)).assert_undecided("numbers at job.py:25 differ", "--expect")
