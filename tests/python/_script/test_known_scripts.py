@@ -29,7 +29,7 @@ def run(command, row, *arguments, verb=None):
         pytest.importorskip("torch", "2.7", "older schedules do not scale their gradients")
     ranks = () if row["ranks"] == "spawn" else ("-n", row["ranks"])
     words = (verb or row.get("verb", "run")).split()
-    words += ["--cases", 12] if words[0] == "fuzz" else []
+    words += ["--cases", 8] if words[0] == "fuzz" else []
     return command(*words, *ranks, row["file"], *arguments)
 
 

@@ -25,6 +25,7 @@ class Uses(NamedTuple):
     """The places of a rank's exchanges, and of those whose results it seems to need as they are."""
 
     all: set[Place]
+    flags: set[Place]  # it only ever gave them one number, 0 or 1
     before_backward: set[Place]
     within_step: set[Place]  # after the backward pass
     sizing: set[Place]  # their largest number is the length of a tensor in a call that follows
@@ -82,7 +83,7 @@ class Exchanges(steps.Listener):
         self._steps = stepping
         self.before_each: list[Callable[[], None]] = []
 
-        self.uses = Uses(set(), set(), set(), set())
+        self.uses = Uses(set(), set(), set(), set(), set())
         self._recent: set[Place] = set()  # since anything was drawn or printed
         self._maybe_sizes: deque[tuple[Place, float]] = deque(maxlen=_MOST_SIZES_AHEAD)
 
@@ -141,6 +142,10 @@ class Exchanges(steps.Listener):
             )
             when_settled(call, functools.partial(self._tell, call))
         if is_from_peers:
+            if call.like.numel() != 1 or _first_elements(sent) not in ([0], [1]):
+                self.uses.flags.discard(own_place)
+            elif own_place not in self.uses.all:
+                self.uses.flags.add(own_place)
             self.uses.all.add(own_place)
             for listener in self.before_each:
                 listener()

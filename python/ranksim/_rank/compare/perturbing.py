@@ -17,7 +17,7 @@ import torch.distributed.distributed_c10d as c10d
 from torch import Tensor
 
 from ranksim import _stacks
-from ranksim._rank import events, observations
+from ranksim._rank import events, observations, session
 from ranksim._rank.compare.exchanges import LONGEST_SHAPE, Place, Uses, place_of, when_settled
 from ranksim._rank.compare.spool import Spool
 from ranksim._rank.observe import steps
@@ -37,8 +37,8 @@ def _shrink(tensor: Tensor, seed: int) -> None:
         tensor.copy_(tensor.double() * factors)
 
 
-def _change_reduced(result: Tensor, op: str, ranks: int, seed: int, is_gentle: bool) -> None:
-    if result.dtype is torch.bool or (result.numel() == 1 and result.item() in range(ranks + 1)):
+def _change_reduced(result: Tensor, op: str, seed: int, is_gentle: bool) -> None:
+    if result.dtype is torch.bool:
         return
     _shrink(result, seed)
     if not (is_gentle or result.is_floating_point()) and op in ("sum", "avg", "max", "min"):
@@ -100,12 +100,14 @@ class Perturber:
 
     @functools.cached_property
     def _uses(self) -> Uses:
-        """The rank's own exchanges. Rank 0 says which to spare, so that all ranks do so alike."""
-        own, first = (
-            next(self._spool.records(f"calls-{rank}")) for rank in (observations.own_rank(), 0)
-        )
-        spared: Uses = first._replace(all=own.all)
-        return spared
+        """The rank's own exchanges, but for flags. Rank 0 says which others all ranks spare."""
+        link = session.active()
+        every: list[Uses] = [
+            next(self._spool.records(f"calls-{rank}")) for rank in range(link.ranks)
+        ]
+        others = {place for each in every for place in each.all - each.flags}
+        flags = {place for each in every for place in each.flags} - others
+        return every[0]._replace(all=every[link.rank or 0].all - flags)
 
     def change_saved(self, value: Any) -> Any:
         return _changed_object(value, random.Random(0), not self._is_gentle)
@@ -143,7 +145,7 @@ class Perturber:
                 _change_gathered(outputs, len(call.ranks), seed, self._is_gentle)
             for each in outputs if call.kind not in _GATHERS else ():
                 op = call.arguments.get("op", "")
-                _change_reduced(each, op, len(call.ranks), seed, self._is_gentle)
+                _change_reduced(each, op, seed, self._is_gentle)
 
     def _unpickle(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if self._unpickling is None:

@@ -58,7 +58,13 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("name", WRAPPERS)
+QUICK = ("DDP", "BatchNorm", "FSDP2", "FSDP1 with its own parameters")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [each if each in QUICK else pytest.param(each, marks=pytest.mark.full) for each in WRAPPERS],
+)
 def test_a_mean_of_means_is_found_and_the_right_loss_passes(compare, name):
     model, backend = WRAPPERS[name]
     compare((HEAD, model, "train(net)"), backend=backend).assert_compared(3, 1)
@@ -337,6 +343,7 @@ def test_parameters_that_change_between_steps_get_a_warning(compare):
     compare((HEAD, AVERAGED, body)).assert_warns("wrong_result", "before step 2, 0.bias differs")
 
 
+@pytest.mark.full
 def test_a_model_that_is_made_on_its_mesh_is_compared_from_the_second_step(compare):
     body = """
         from torch.distributed.fsdp import fully_shard

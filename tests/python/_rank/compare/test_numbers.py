@@ -44,6 +44,7 @@ FAULTS = {
     "sum(gathered(mine.mean().item())) / size": "sum(gathered(mine.sum().item())) / 11",
     "stacked(mine.mean()).mean().item()": "stacked(mine.sum()).sum().item() / 11",
     "reduced(mine.mean()).item()": RIGHT,
+    "reduced(torch.tensor([0.5, 1.5])[rank::size].max()).item()": RIGHT,
     "reduced(len(mine), dist.ReduceOp.MAX).item() * size": "reduced(len(mine)).item()",
     "len([*zip(*gathered(mine.tolist()))]) * size": "len(sum(gathered(mine.tolist()), []))",
     # Rank 0 holds the largest, and so gives what the one rank gives.

@@ -82,7 +82,7 @@ def test_a_look_and_a_change_that_nothing_orders_race(simulate, name):
 
 
 @pytest.mark.parametrize("name", ORDERED)
-@pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.parametrize("seed", [0, pytest.param(3, marks=pytest.mark.full)])
 def test_calls_locks_and_polls_order_them(simulate, name, seed):
     simulate(roles(*ORDERED[name]), "--seed", seed).assert_clean()
 
