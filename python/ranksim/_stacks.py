@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import itertools
 import os
 import sysconfig
 import traceback
@@ -16,7 +15,7 @@ _MOST_LIBRARY_FRAMES = 12
 _MOST_FRAMES = 40
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _PLUMBING = (
     "/runpy.py",
     "/torch/_ops.py",
@@ -24,8 +23,8 @@ _PLUMBING = (
     "/torch/overrides.py",
     "/torch/utils/_contextlib.py",
     "/typing_extensions.py",
-    _STANDARD_LIBRARY + "contextlib.py",
-    _STANDARD_LIBRARY + "warnings.py",
+    STANDARD_LIBRARY + "contextlib.py",
+    STANDARD_LIBRARY + "warnings.py",
 )
 _CALLS = tuple(
     f"/torch/distributed/{name}.py"
@@ -49,13 +48,22 @@ def owner_of(file: str) -> Owner:
         return Owner.CALLS
     if "-packages/" in file:
         return Owner.PLATFORM if "-packages/torch/" in file else Owner.LIBRARY
-    return Owner.PLATFORM if file.startswith(_STANDARD_LIBRARY) else Owner.USER
+    return Owner.PLATFORM if file.startswith(STANDARD_LIBRARY) else Owner.USER
+
+
+def owner_of_frame(frame: FrameType) -> Owner:
+    return owner_of(frame.f_code.co_filename)
 
 
 def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """The user's and the libraries', without those of Python and torch."""
+    return (each for each in frames_from(frame) if owner_of_frame(each) >= Owner.LIBRARY)
 
 
 def build(places: Iterable[tuple[str, int, str]]) -> tuple[str, Stack]:
@@ -100,10 +108,7 @@ def stack_of(frame: FrameType | None) -> Stack:
 
 def program_stack(frame: FrameType | None) -> Stack:
     """Without the frames of Python and torch that lie inside the program's innermost."""
-    frames = itertools.dropwhile(
-        lambda each: owner_of(each.f_code.co_filename) <= Owner.PLATFORM, frames_from(frame)
-    )
-    return stack_of(next(frames, frame))
+    return stack_of(next(program_frames(frame), frame))
 
 
 def stack_of_exception(error: BaseException) -> Stack:

@@ -136,7 +136,7 @@ class _Watch(TorchFunctionMode):
 
 
 def _is_by_torch(frame: FrameType) -> bool:
-    return _stacks.owner_of(frame.f_code.co_filename) is _stacks.Owner.PLATFORM
+    return _stacks.owner_of_frame(frame) is _stacks.Owner.PLATFORM
 
 
 def uses_elements(func: Any, name: str) -> bool:

@@ -36,11 +36,11 @@ _LARGEST_VALUE = 64  # elements of a tensor that is compared with a mapping's va
 def keys_for(frame: FrameType, tensor: torch.Tensor, kind: str) -> list[Key]:
     keys: list[Key] = []
     carriers = {id(tensor)}  # and the objects that the calling functions work on
-    frames = [each for each in _stacks.frames_from(frame) if _owner(each) >= _stacks.Owner.LIBRARY]
+    frames = list(_stacks.program_frames(frame))
     for depth, each in enumerate(frames[:_MOST_FRAMES]):
-        if depth < _MOST_LIBRARY_FRAMES or _owner(each) is _stacks.Owner.USER:
+        if depth < _MOST_LIBRARY_FRAMES or _stacks.owner_of_frame(each) is _stacks.Owner.USER:
             keys += _keys_in(each, tensor, carriers, innermost=depth == 0)
-        if kind in ("all_reduce", "reduce") and _owner(each) is _stacks.Owner.USER:
+        if kind in ("all_reduce", "reduce") and _stacks.owner_of_frame(each) is _stacks.Owner.USER:
             keys += _gradient_keys_in(each, tensor)
         if (subject := _subject_of(each)) is not None:
             carriers.add(id(subject))
@@ -50,7 +50,11 @@ def keys_for(frame: FrameType, tensor: torch.Tensor, kind: str) -> list[Key]:
 def _subject_of(frame: FrameType) -> object:
     """The object of a method, or the first argument of a function of the user's."""
     code = frame.f_code
-    if "self" in frame.f_locals or not code.co_argcount or _owner(frame) is not _stacks.Owner.USER:
+    if (
+        "self" in frame.f_locals
+        or not code.co_argcount
+        or _stacks.owner_of_frame(frame) is not _stacks.Owner.USER
+    ):
         return frame.f_locals.get("self")
     first = frame.f_locals.get(code.co_varnames[0])
     # Numbers and words are shared by things that have nothing to do with one another.
@@ -61,7 +65,12 @@ def _subject_of(frame: FrameType) -> object:
 def keys_for_objects(frame: FrameType, pickled: torch.Tensor) -> list[Key]:
     """A key that travels within the object leaves nothing to mix up."""
     caller = next(
-        (each for each in _stacks.frames_from(frame) if _owner(each) > _stacks.Owner.CALLS), None
+        (
+            each
+            for each in _stacks.frames_from(frame)
+            if _stacks.owner_of_frame(each) > _stacks.Owner.CALLS
+        ),
+        None,
     )
     if caller is None or pickled.dtype is not torch.uint8:
         return []
@@ -81,16 +90,12 @@ def keys_for_objects(frame: FrameType, pickled: torch.Tensor) -> list[Key]:
     ]
 
 
-def _owner(frame: FrameType) -> _stacks.Owner:
-    return _stacks.owner_of(frame.f_code.co_filename)
-
-
 def _place_of(frame: FrameType) -> str:
     return _stacks.text_of(f"{frame.f_code.co_filename}:{frame.f_code.co_firstlineno}:")
 
 
 def _variables_of(frame: FrameType, context: bytecode.CallContext) -> dict[str, Any]:
-    names = context.global_names if _owner(frame) is _stacks.Owner.USER else ()
+    names = context.global_names if _stacks.owner_of_frame(frame) is _stacks.Owner.USER else ()
     return {
         **{name: frame.f_globals[name] for name in names if name in frame.f_globals},
         **frame.f_locals,
@@ -102,7 +107,7 @@ def _keys_in(
 ) -> Iterator[Key]:
     context = bytecode.context_at(frame.f_code, frame.f_lasti)
     variables = _variables_of(frame, context)
-    own, place = _owner(frame) is _stacks.Owner.USER, _place_of(frame)
+    own, place = _stacks.owner_of_frame(frame) is _stacks.Owner.USER, _place_of(frame)
     mappings = dict(_mappings_in(variables, ("self", *context.in_call)))
     holders = [name for name, value in variables.items() if value is tensor]
 

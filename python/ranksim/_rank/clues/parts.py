@@ -21,10 +21,16 @@ _names: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-igno
 
 
 def behind(frame: FrameType) -> Part:
-    frames = [f for f in _stacks.frames_from(frame) if _owner(f) > _stacks.Owner.CALLS]
-    if not frames or _owner(frames[0]) is not _stacks.Owner.PLATFORM:
+    frames = [
+        f for f in _stacks.frames_from(frame) if _stacks.owner_of_frame(f) > _stacks.Owner.CALLS
+    ]
+    if not frames or _stacks.owner_of_frame(frames[0]) is not _stacks.Owner.PLATFORM:
         return Part()
-    subjects = [_first_argument(each) for each in frames if _owner(each) is _stacks.Owner.PLATFORM]
+    subjects = [
+        _first_argument(each)
+        for each in frames
+        if _stacks.owner_of_frame(each) is _stacks.Owner.PLATFORM
+    ]
     running = [each for each in subjects if isinstance(each, torch.nn.Module)]
     for subject in subjects:
         if isinstance(subject, torch.nn.Module):
@@ -38,10 +44,6 @@ def behind(frame: FrameType) -> Part:
         if parameter is not None and parameter in _names
         else ""
     )
-
-
-def _owner(frame: FrameType) -> _stacks.Owner:
-    return _stacks.owner_of(frame.f_code.co_filename)
 
 
 def _first_argument(frame: FrameType) -> object:

@@ -202,12 +202,12 @@ class ReplayedLoaders(ComparedLoaders):
             if _GAP in records:
                 return
             batches = [each for each in records if isinstance(each, list)]
-            joined = _joined(batches)
-            for part in [joined] if self._joins else ([each] for each in joined):
-                self.replayed += bool(part) and part[-1] is joined[-1]
-                yield part or None
-            if not joined:
+            if not (joined := _joined(batches)):
                 yield None
+                continue
+            for part in [joined] if self._joins else ([each] for each in joined):
+                self.replayed += part[-1] is joined[-1]
+                yield part
 
     def fetch(
         self, of: Pass, iterator: Any, own: Callable[[], Any]

@@ -21,13 +21,6 @@ _DRAWS = frozenset(
 _EPSILONS = {each: torch.finfo(each).eps for each in (torch.float16, torch.bfloat16)}
 
 
-def _caller() -> Any:
-    frames = _stacks.frames_from(sys._getframe())
-    return next(
-        (f for f in frames if _stacks.owner_of(f.f_code.co_filename) > _stacks.Owner.PLATFORM), None
-    )
-
-
 def _value_of(losses: Any) -> float:
     held = map(contents.local, contents.tensors_among([losses]))
     return sum(
@@ -183,7 +176,9 @@ class Inputs(steps.Listener):
     def _note_entry(self, operation: events.Operation) -> None:
         given = contents.tensors_among(operation.args)
         data = next((each for each in given if not each.requires_grad), None)
-        if data is None or not torch.is_grad_enabled() or (frame := _caller()) is None:
+        if data is None or not torch.is_grad_enabled():
+            return
+        if (frame := next(_stacks.program_frames(sys._getframe()), None)) is None:
             return
         place = frame.f_code.co_filename, frame.f_lineno, operation.name
         if place != (self._entry or place) or (held := contents.local(data)) is None:

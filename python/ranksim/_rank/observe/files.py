@@ -3,7 +3,6 @@
 import itertools
 import os
 import sys
-import sysconfig
 from collections import deque
 from types import FrameType
 from typing import Any
@@ -30,8 +29,7 @@ _VERBS = {
 }
 _NAMING = ("rename", "replace", "link", "symlink")
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-_NO_DATA = ("/proc/", "/sys/", "/dev/null", "/dev/tty", "/dev/urandom", _STANDARD_LIBRARY)
+_NO_DATA = ("/proc/", "/sys/", "/dev/null", "/dev/tty", "/dev/urandom", _stacks.STANDARD_LIBRARY)
 
 # They test for a file only on their way to using it, or to show its lines.
 _INCIDENTAL = frozenset({"inspect", "linecache", "os", "shutil", "tempfile"})
@@ -80,8 +78,7 @@ def _tell(verb: FileVerb, file: Any, folder: int | None = None, is_exclusive: bo
     if path is None or path.startswith(_NO_DATA) or "-packages/" in path:
         return
     frame = sys._getframe()
-    frames = (each for each in _stacks.frames_from(frame) if _owner(each) >= _stacks.Owner.LIBRARY)
-    inner = list(itertools.islice(frames, _FRAMES_THAT_MAY_POLL))
+    inner = list(itertools.islice(_stacks.program_frames(frame), _FRAMES_THAT_MAY_POLL))
     if not inner or (verb is FileVerb.TEST and _is_incidental(frame, inner[0])):
         return
     polls = any(bytecode.is_in_waiting_loop(each.f_code, each.f_lineno or 0) for each in inner)
@@ -92,10 +89,6 @@ def _tell(verb: FileVerb, file: Any, folder: int | None = None, is_exclusive: bo
     if polls and (is_exclusive or verb is FileVerb.MAKE_FOLDER):
         verb = FileVerb.LOCK  # it tries until the name is free
     observations.tell(observations.FileUse(verb, _stacks.text_of(path), polls, stack))
-
-
-def _owner(frame: FrameType) -> _stacks.Owner:
-    return _stacks.owner_of(frame.f_code.co_filename)
 
 
 def _is_incidental(frame: FrameType, caller: FrameType) -> bool:
