@@ -67,6 +67,14 @@ def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
     return (each for each in frames_from(frame) if owner_of_frame(each) >= Owner.LIBRARY)
 
 
+def loading_module(frame: FrameType | None) -> tuple[str, Owner]:
+    """The innermost whose top level is running."""
+    for each in frames_from(frame):
+        if each.f_code.co_name == "<module>":
+            return each.f_globals.get("__name__", ""), owner_of_frame(each)
+    return "", Owner.NOBODY
+
+
 def build(places: Iterable[tuple[str, int, str]]) -> tuple[str, Stack]:
     """The call of torch.distributed that the places lie in, if any, and the stack above it."""
     name = ""

@@ -82,9 +82,7 @@ def locate(module: str, path: list[str]) -> str | None:
 
 
 def _module_that_loads() -> str:
-    frames = _stacks.frames_from(sys._getframe())
-    loading = next((each for each in frames if each.f_code.co_name == "<module>"), None)
-    return loading.f_globals.get("__name__", "") if loading else ""
+    return _stacks.loading_module(sys._getframe())[0]
 
 
 @contextlib.contextmanager
@@ -156,11 +154,14 @@ def load_late(modules: list[str], changed: Collection[str]) -> str | None:
         askers.add(_module_that_loads())
         return default_group.fget(self)
 
+    generators.forget_generators_of_libraries()
     world.default_pg = default_group.getter(ask)
     try:
         for module in (each for each in modules if each not in sys.modules):
             before = generators.fingerprint()
             if load([module], changed) or generators.fingerprint() != before:
+                return module
+            if generators.libraries_hold_new_generators():  # all ranks would draw alike from those
                 return module
             if any(not each.startswith(_INDIFFERENT) for each in askers):
                 return module

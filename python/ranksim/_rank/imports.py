@@ -42,7 +42,7 @@ class ImportWatch:
         if lock._name not in self._seen:
             self._seen.add(lock._name)
             self._loading[lock] = _variables()
-            self._begun.append(lock._name)
+            self._begun.insert(_place_of(lock._name, self._begun), lock._name)
             if len(self._loading) == 1 or time.monotonic() - self._told_at > _TELL_EVERY_S:
                 self._tell()
 
@@ -81,6 +81,14 @@ class ImportWatch:
         libraries = [name for name in names if _is_library(name, tuple(map(str, added)))]
         changed = self._environment.items() ^ _variables().items() if libraries else ()
         return libraries, [os.fsdecode(name) for name, _ in changed if name.isascii()]
+
+
+def _place_of(name: str, begun: list[str]) -> int:
+    """A package goes before the modules that it is loaded for, since it may be safe without them."""
+    place = len(begun)
+    while place and begun[place - 1].startswith(f"{name}."):
+        place -= 1
+    return place
 
 
 def _variables() -> _Variables:

@@ -17,7 +17,7 @@ def search(start, tmp_path, monkeypatch):
 
     def run(library, body):
         for folder in "site-packages", "loads":
-            (tmp_path / folder).mkdir()
+            (tmp_path / folder).mkdir(exist_ok=True)
         (tmp_path / "site-packages/library.py").write_text(COUNTS_LOADS + library)
         (tmp_path / "job.py").write_text(
             f"import os, torch\ntorch.distributed.init_process_group('gloo')\n{body}\n"
@@ -33,7 +33,16 @@ def search(start, tmp_path, monkeypatch):
 
 
 def test_only_the_first_ranks_and_the_pool_load_a_library(search):
-    assert search("", "import library") == 2 + 1
+    library = "import numpy; EXAMPLE = f'{numpy.random.default_rng().random()}'"  # as SciPy does
+    assert search(library, "import library") == 2 + 1
+
+
+@pytest.mark.full
+def test_the_pool_loads_a_package_whose_module_draws_a_number(search, tmp_path):
+    (package := tmp_path / "site-packages/package").mkdir(parents=True)
+    (package / "__init__.py").write_text("import library")
+    (package / "drawing.py").write_text("import random; random.random()")
+    assert search("", "import package.drawing") == 2 + 2  # the pool starts again without it
 
 
 @pytest.mark.parametrize(
@@ -62,6 +71,13 @@ def test_only_the_first_ranks_and_the_pool_load_a_library(search):
             marks=pytest.mark.full,
         ),
         pytest.param(
+            "import numpy; RNG = numpy.random.default_rng()",
+            "import library\ndrawn = [None] * 2\n"
+            "torch.distributed.all_gather_object(drawn, library.RNG.random())\n"
+            "assert drawn[0] != drawn[1]",
+            marks=pytest.mark.full,
+        ),
+        pytest.param(
             "HAS_GROUP = torch.distributed.is_initialized()",
             "import library\nassert library.HAS_GROUP",
             marks=pytest.mark.full,
@@ -71,7 +87,15 @@ def test_only_the_first_ranks_and_the_pool_load_a_library(search):
             "import library\nassert library.NAME.endswith('job.py')",
         ),
     ],
-    ids=["a variable", "the rank", "the default dtype", "a generator", "the group", "other state"],
+    ids=[
+        "a variable",
+        "the rank",
+        "the default dtype",
+        "a generator",
+        "a generator of its own",
+        "the group",
+        "other state",
+    ],
 )
 def test_each_rank_loads_a_library_that_reads_what_the_program_has_set(search, library, body):
     assert search(library, body) >= 2 * 4
