@@ -55,6 +55,13 @@ bool shares_memory(pid_t process) {
   return false;
 }
 
+std::uint64_t pages_beside_data(pid_t process) {
+  std::ifstream file(fmt::format("/proc/{}/statm", process));
+  std::array<std::uint64_t, 6> pages{};  // from all of them, to those of data and stack
+  for (std::uint64_t& each : pages) file >> each;
+  return pages.front() - pages.back();
+}
+
 bool is_asleep(pid_t process, pid_t thread) {
   const auto computes = [&](pid_t other) {
     return other != gettid() && state_of(process, other) == 'R';

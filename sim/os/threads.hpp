@@ -41,6 +41,10 @@ struct SystemCall {
 // GPU's.
 [[nodiscard]] bool shares_memory(pid_t process);
 
+// The pages that it has mapped other than for its own data. A shared mapping adds to them, and they
+// are much quicker to read.
+[[nodiscard]] std::uint64_t pages_beside_data(pid_t process);
+
 // One that waits for a lock is not, while another thread of its process computes.
 [[nodiscard]] bool is_asleep(pid_t process, pid_t thread);
 [[nodiscard]] Activity activity_of(pid_t process, pid_t thread);

@@ -139,7 +139,6 @@ def load(modules: list[str], changed: Collection[str] = ()) -> str | None:
         has_state = threading.active_count() > 1 or sys.modules["torch"].cuda.is_initialized()
         if has_state or any(not r.startswith(_INDIFFERENT) for r in readers):
             return module
-    _settle_version_checks()
     return None
 
 
@@ -168,14 +167,6 @@ def load_late(modules: list[str], changed: Collection[str]) -> str | None:
     finally:
         world.default_pg = default_group
     return None
-
-
-def _settle_version_checks() -> None:
-    """torchmetrics reads torch's version on first use, which would cost each rank over 1 MiB."""
-    checks = sys.modules.get("torchmetrics.utilities.imports")
-    for name, check in vars(checks).items() if checks else ():
-        if name.startswith(("_TORCH_GREATER", "_TORCH_LESS")):
-            bool(check)
 
 
 def adjust_to_rank() -> None:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from ranksim import _core
-from ranksim._pool import preload
+from ranksim._pool import preload, sharing
 from ranksim._protocol import GPUS, GPUS_ARE_HIDDEN, Fork
 from ranksim._rank import clock, patching, polling, scratch, spawned
 
@@ -87,6 +87,7 @@ class _Zygote:
     def preload(self, wanted: tuple[list[str], list[str], Sequence[str]]) -> str | None:
         early, late, changed_variables = wanted
         unsafe_import = preload.load(early) or preload.load_late(late, changed_variables)
+        sharing.settle_libraries()
         self._keep_finalizers()
         gc.freeze()  # or one collection in a rank would copy most of its memory
         if len(sys.modules) != self._modules:

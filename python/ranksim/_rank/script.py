@@ -1,9 +1,9 @@
 """Runs a script in this process, as `python` would."""
 
+import _io
 import atexit
 import contextlib
 import gc
-import io
 import math
 import os
 import runpy
@@ -71,6 +71,6 @@ def _shut_down() -> None:
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     for each in gc.get_objects():
-        if issubclass(type(each), io.IOBase):
+        if issubclass(type(each), _io._IOBase):  # io.IOBase would ask each of its subclasses
             with contextlib.suppress(Exception):
                 each.flush()

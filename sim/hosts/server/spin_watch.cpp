@@ -41,9 +41,18 @@ bool SpinWatch::may_spin(const ClientThread& client, std::span<ClientThread* con
            other->state != ClientThread::State::ended;
   };
   const bool spins = !trusts_ || std::any_of(all.begin(), all.end(), is_sibling) ||
-                     os::shares_memory(client.process);
+                     shares_memory(client.process);
   has_spun_ |= spins;
   return spins;
+}
+
+// The map is read again if its size has changed, and now and then in a long turn.
+bool SpinWatch::shares_memory(pid_t process) {
+  const std::uint64_t pages = os::pages_beside_data(process);
+  if (pages == pages_when_unshared_[process] && checks_ % kRarestCheck != 0) return false;
+  if (os::shares_memory(process)) return true;
+  pages_when_unshared_[process] = pages;
+  return false;
 }
 
 // Work that takes the kernel's time also takes fresh pages.

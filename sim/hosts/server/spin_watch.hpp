@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 
@@ -30,6 +31,7 @@ class SpinWatch {
 
  private:
   [[nodiscard]] bool polls_kernel(const os::Usage& now);
+  [[nodiscard]] bool shares_memory(pid_t process);
 
   Kernel kernel_;
   bool trusts_ = true;
@@ -38,6 +40,7 @@ class SpinWatch {
   std::optional<os::Usage> at_first_look_;
   os::Usage at_last_look_;
   os::Usage at_last_fault_;
+  std::map<pid_t, std::uint64_t> pages_when_unshared_;
 };
 
 }  // namespace ranksim::server
