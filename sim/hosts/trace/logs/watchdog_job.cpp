@@ -124,8 +124,11 @@ class JobMaker {
 
   Job make(LogPlace since, JobSize size) {
     has_subgroups_ = shows_subgroups();
+    const auto is_gloos = [](const Message* timeout) { return timeout->library == Rules::gloo; };
+    if (signals_.empty() && !timeouts_.empty() && std::ranges::all_of(timeouts_, is_gloos))
+      rules_ = Rules::gloo;
     find_size(size);
-    world_ = job_.add_group({"world", Rules::nccl, job_.world()});
+    world_ = job_.add_group({"world", rules_, job_.world()});
     std::map<std::string, std::vector<const Message*>> by_group;
     for (const Message* timeout : timeouts_) {
       if (is_on_world(*timeout)) {
@@ -222,7 +225,7 @@ class JobMaker {
   void add_alone(const Message& timeout) {
     const std::string name =
         timeout.group ? name_torch_group(*timeout.group, timeout.description, {}) : "not named";
-    add(timeout, {job_.add_group({name, Rules::nccl, {rank_in(timeout), kSomeRank}}), 0});
+    add(timeout, {job_.add_group({name, rules_, {rank_in(timeout), kSomeRank}}), 0});
     job_.may_hide_ranks |= !timeout.rank;
     if (job_.doubts.empty() && !timeout.operation.empty())
       job_.doubts.emplace_back(
@@ -254,7 +257,7 @@ class JobMaker {
     fill_by_stride(ranks, job_.size());
     if (std::ssize(ranks) != size) ranks.push_back(kSomeRank);
     std::string shown = name_torch_group(name, timeouts.front()->description, ranks);
-    const GroupId id = job_.add_group({std::move(shown), Rules::nccl, std::move(ranks)});
+    const GroupId id = job_.add_group({std::move(shown), rules_, std::move(ranks)});
     for (const Message* timeout : timeouts) add(*timeout, {id, *timeout->member});
   }
 
@@ -277,6 +280,7 @@ class JobMaker {
   std::vector<const Message*> timeouts_;
   std::vector<const Message*> signals_;
   bool has_subgroups_ = false;
+  Rules rules_ = Rules::nccl;
   GroupId world_ = 0;
   std::map<std::pair<Rank, GroupId>, std::size_t> records_;  // each rank's first call on a group
 };

@@ -95,6 +95,11 @@ bool read_bare_timeout(std::string_view /*before*/, Scanner after, Message& mess
   return after.number(message.timeout_ms) && after.skip("ms");
 }
 
+bool read_gloo_timeout(std::string_view before, Scanner after, Message& message) {
+  message.library = Rules::gloo;
+  return read_bare_timeout(before, after, message);
+}
+
 bool read_progress(std::string_view before, Scanner after, Message& message) {
   const std::string_view opening = before.substr(before.rfind(']') + 1);
   for (const std::string_view words : {"watchdogatwork:", "sequenceid:", "TimeoutatNCCLwork:"}) {
@@ -131,7 +136,7 @@ struct Wording {
 constexpr Wording kWordings[]{{"WorkNCCL(", read_timeout},
                               {"astenqueued", read_progress},
                               {"NCCLinitializationoptions", read_creation},
-                              {"Timedoutwaiting", read_bare_timeout},
+                              {"Timedoutwaiting", read_gloo_timeout},
                               {"Operationtimedoutafter", read_bare_timeout}};
 
 // "[rank5]:[TC][rank=1][name=3]"

@@ -29,6 +29,7 @@ struct Message {
   };
 
   Kind kind = Kind::timeout;
+  Rules library = Rules::nccl;
   LogPlace place;
   std::optional<std::int64_t> time_s;  // from the start of a year
   std::optional<Rank> rank;

@@ -66,6 +66,16 @@ TEST(WatchdogLog, ReadsTheSameHoweverItWasSavedOrPasted) {
     EXPECT_EQ(to_json(diagnosed({{"job.log", text}})), report) << text.substr(0, 300);
 }
 
+TEST(WatchdogLog, SaysHowToGetDumpsFromTheLibraryThatTimedOut) {
+  const auto report_on = [](const char* error) {
+    return to_text(diagnosed({{"job.log", fmt::format("[rank0]: RuntimeError: {}\n", error)}}));
+  };
+  EXPECT_THAT(report_on("Timed out waiting 5000ms for recv operation to complete"),
+              HasSubstr("_dump_fr_trace()"));
+  EXPECT_THAT(report_on("Operation timed out after 5000 ms"),
+              HasSubstr("TORCH_NCCL_DUMP_ON_TIMEOUT=1"));
+}
+
 TEST(WatchdogLog, OfAnOldReleaseHasNoPrefixesAndNoSizes) {
   const auto line = [](int rank, const char* call) {
     const std::string message = fmt::format(
