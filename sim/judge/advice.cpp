@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "sim/api/backend.hpp"
 #include "sim/judge/spread.hpp"
@@ -100,6 +101,11 @@ class Inquiry {
     return std::move(trial.outcome.results.front());
   }
 
+  const std::optional<Result>& without_rows() {
+    if (!std::exchange(has_tried_no_rows_, true)) no_rows_ = alone({});
+    return no_rows_;
+  }
+
   [[nodiscard]] bool matches(const Result& held, const std::optional<Result>& other) const {
     return other && !find_difference(held, *other, wrong_.leeway);
   }
@@ -171,9 +177,8 @@ class Inquiry {
     for (std::size_t rank = 0; rank < shards.size(); ++rank) {
       if (shards[rank].size() == 0) {
         if (rank >= results_.size()) continue;
-        const std::optional<Result> of_no_rows = alone({});
         all_keep_their_own &= !matches(results_[rank], wrong_.expected) &&
-                              (!of_no_rows || matches(results_[rank], of_no_rows));
+                              (!without_rows() || matches(results_[rank], without_rows()));
         continue;
       }
       const std::optional<Result> own = alone(feeds_.of(shards[rank]));
@@ -242,7 +247,7 @@ class Inquiry {
   }
 
   Note of_rowless() {
-    if (rowless().empty() || !matches(first_wrong_, alone({}))) return {};
+    if (rowless().empty() || !matches(first_wrong_, without_rows())) return {};
     return fmt::format("This is the result for no rows at all, and there are none on {}.{}",
                        model::name_ranks(rowless()), kRowlessAdvice);
   }
@@ -351,6 +356,8 @@ class Inquiry {
   cases::Feeds feeds_;
   std::span<const Result> results_;
   const Result& first_wrong_;
+  bool has_tried_no_rows_ = false;
+  std::optional<Result> no_rows_;
 };
 
 }  // namespace

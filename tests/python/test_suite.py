@@ -80,3 +80,20 @@ def test_it_does_not_pass_for_a_run_on_a_real_library(tmp_path):
     words = [sys.executable, "-m", "pytest", "--ranksim", "--ranksim-backend", "nccl"]
     ran = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert (ran.returncode, "leave it out to run them on real nccl" in ran.stderr) == (4, True)
+
+
+FORKS = """
+import os
+
+def pytest_runtest_protocol():
+    if os.fork():
+        os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_test_in_a_fork_of_pytest_does_not_pass_unseen(tmp_path):
+    (tmp_path / "conftest.py").write_text(FORKS)
+    (tmp_path / "test_it.py").write_text("def test_nothing(): ...")
+    words = [sys.executable, "-m", "pytest", "--ranksim"]
+    ran = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, "cannot follow a test into a fork" in ran.stdout) == (1, True)

@@ -51,6 +51,15 @@ TEST(Sarif, PutsAFindingInALibraryOnTheLineOfTheCheck) {
   EXPECT_EQ(line(), 21);
 }
 
+TEST(Sarif, PutsARanksOwnErrorOnTheLineThatRaised) {
+  Outcome outcome = outcome_to_review("/job/train.py", "");
+  outcome.findings[0].kind = FindingKind::rank_error;
+  outcome.blocked = {outcome.findings[0].sides.back()};
+  outcome.findings[0].sides.pop_back();
+  const auto run = sarif_run_of(outcome);
+  EXPECT_EQ(run["results"][0]["locations"][0]["physicalLocation"]["region"]["startLine"], 3);
+}
+
 TEST(Sarif, TellsACleanRunFromOneWithNoVerdict) {
   Outcome outcome;
   EXPECT_EQ(sarif_run_of(outcome)["invocations"][0]["executionSuccessful"], true);

@@ -40,8 +40,8 @@ bool SpinWatch::may_spin(const ClientThread& client, std::span<ClientThread* con
     return other != &client && other->process == client.process &&
            other->state != ClientThread::State::ended;
   };
-  const bool spins = !trusts_ || std::any_of(all.begin(), all.end(), is_sibling) ||
-                     shares_memory(client.process);
+  const bool spins =
+      !trusts_ || std::any_of(all.begin(), all.end(), is_sibling) || shares_memory(client.process);
   has_spun_ |= spins;
   return spins;
 }

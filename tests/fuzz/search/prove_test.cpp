@@ -4,6 +4,7 @@
 
 #include "ranksim/check.hpp"
 #include "sim/api/registry.hpp"
+#include "tests/support/depth.hpp"
 #include "tests/support/findings.hpp"
 #include "tests/support/folder.hpp"
 
@@ -159,7 +160,7 @@ std::vector<int> run_messages(const Comm& comm, const std::vector<Step>& steps) 
 TEST(Proof, ItsSchedulesGiveTheSameOutcomesAsBruteForce) {
   int hanging = 0;
   int racing = 0;
-  for (std::uint64_t seed = 0; seed < (std::getenv("RANKSIM_TEST_FULL") ? 5000 : 60); ++seed) {
+  for (std::uint64_t seed = 0; seed < test::quick_or_full(60U, 5000U); ++seed) {
     const Messages program = generate_messages(seed);
     const BruteForce expected(program);
     std::set<Seen> outcomes;

@@ -7,6 +7,7 @@
 
 #include "sim/model/numeric/elements.hpp"
 #include "sim/model/numeric/small_float.hpp"
+#include "tests/support/depth.hpp"
 
 namespace ranksim::model {
 namespace {
@@ -44,8 +45,7 @@ TEST(Kernels, VectorsSumEverySmallFloatAsPlainCodeDoes) {
   std::vector<unsigned> bytes(256);
   std::vector<unsigned> words{0x8000, 0x0001, 0x3c01, 0x7bff, 0x7f7f, 0xfc00, 0xff80, 0xffff};
   for (unsigned i = 0; i < bytes.size(); ++i) bytes[i] = i;
-  for (unsigned i = 0; i <= 0xffff; i += std::getenv("RANKSIM_TEST_FULL") ? 61U : 9001U)
-    words.push_back(i);
+  for (unsigned i = 0; i <= 0xffff; i += test::quick_or_full(9001U, 61U)) words.push_back(i);
   expect_plain_sums<Float16>(words);
   expect_plain_sums<BFloat16>(words);
   expect_plain_sums<Float8E4M3>(bytes);

@@ -10,6 +10,7 @@
 #include "ranksim/nccl.hpp"
 #include "sim/cases/example.hpp"
 #include "sim/hosts/fiber/runner.hpp"
+#include "tests/support/depth.hpp"
 #include "tests/support/findings.hpp"
 
 namespace {
@@ -318,7 +319,7 @@ Numbers run_generated(const Comm& comm, std::uint64_t seed) {
 
 TEST(NcclOnFibers, TheShortCutsOfASearchHideNoFindingAndChangeNoResult) {
   std::array<int, 2> by_verdict{};
-  for (std::uint64_t seed = 0; seed < (std::getenv("RANKSIM_TEST_FULL") ? 50000 : 600); ++seed) {
+  for (std::uint64_t seed = 0; seed < test::quick_or_full(600U, 50000U); ++seed) {
     const auto body = [=](Comm& comm, const Shard&) { return run_generated(comm, seed); };
     fiber::Runner runner{Scenario("generated", body).result_on(ResultOn::none), {}};
     const cases::Case input = cases::example_case(runner.spec(), {.ranks = 2, .seed = seed});
