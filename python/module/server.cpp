@@ -73,6 +73,7 @@ std::optional<std::pair<int, int>> next_exit(Server& server, int most_ms) {
 void bind_server(nb::module_& module) {
   nb::class_<Trial>(module, "Trial")
       .def_prop_ro("outcome", [](const Trial& trial) { return trial.outcome; })
+      .def_ro("file_left_behind", &Trial::file_left_behind)
       .def_prop_ro("is_undecided",
                    [](const Trial& trial) { return trial.outcome.verdict == Verdict::undecided; })
       .def_prop_ro("results", [](const Trial& trial) {

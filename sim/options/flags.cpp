@@ -20,6 +20,7 @@ using Commands = model::SetOf<Command>;
 constexpr Commands kScenarioCommands{run, fuzz, replay};
 constexpr Commands kOneRun{run, replay, exec, script_run, script_compare, script_replay};
 constexpr Commands kRepeatedScripts{script_compare, script_fuzz, script_replay};
+constexpr Commands kScripts = kRepeatedScripts | Commands{script_run};
 constexpr Commands kSearches{fuzz, script_fuzz};
 constexpr Commands kOnFibers = kScenarioCommands | Commands{validate};
 constexpr Commands kCommandLines = kOnFibers | kOneRun | kSearches;
@@ -81,7 +82,7 @@ constexpr Flag kFlags[]{
      [](Options& to, const Value&) { to.process_per_rank = true; }},
     {"pdb", "RANK", {script_run, script_replay}, "After a finding, debug this rank",
      [](Options& to, const Value& value) { to.debugged_rank = value.count(0, kMostProcessRanks - 1); }},
-    {"gpus", "N", kRepeatedScripts | Commands{script_run},
+    {"gpus", "N", kScripts,
      "Virtual GPUs on each node (default: one for each of its ranks)", take_gpus},
     {"gpus", "N", {suite}, "With --ranksim: how many virtual GPUs the tests see (default 4)",
      take_gpus},
@@ -91,7 +92,7 @@ constexpr Flag kFlags[]{
      [](Options& to, const Value& value) { to.expected.emplace_back(value.text); }, {repeats}},
     {"skip", "REGEX", kRepeatedScripts, "Compare no numbers on such lines; may be repeated",
      [](Options& to, const Value& value) { to.skipped.emplace_back(value.text); }, {repeats}},
-    {"in-place", "", kRepeatedScripts, "Let every run change the real files, with no scratch layer",
+    {"in-place", "", kScripts, "Let every run change the real files, with no scratch layer",
      [](Options& to, const Value&) { to.in_place = true; }, {replays}},
     {"device", "cpu|cuda", {keywords}, "Where the ranks' data is (default cpu)",
      [](Options& to, const Value& value) {

@@ -49,6 +49,14 @@ void FileRaces::add(Rank rank, FileUse use) {
   }
 }
 
+std::string FileRaces::file_left_behind() const {
+  for (const auto& [path, file] : files_) {
+    std::error_code absent;
+    if (!file.changes.empty() && std::filesystem::is_regular_file(path, absent)) return path;
+  }
+  return {};
+}
+
 // What the changer did before has happened. A file that is written in place may still be
 // unfinished.
 void FileRaces::hear_of(const Deed& change, const Deed& poll) {

@@ -20,6 +20,9 @@ class FileRaces {
   // Warnings, one for each pair of lines. The side that looks comes first.
   [[nodiscard]] std::vector<Finding> findings() const;
 
+  // The first file that a rank has written, of those that are still there. Empty if there is none.
+  [[nodiscard]] std::string file_left_behind() const;
+
  private:
   struct Deed {
     Rank rank = 0;

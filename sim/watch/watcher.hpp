@@ -17,6 +17,7 @@ class Watcher {
 
   void add(Rank rank, Observation observation);
   [[nodiscard]] RankClocks& clocks() { return clocks_; }
+  [[nodiscard]] const FileRaces& files() const { return files_; }
 
   // Its findings on a run whose calls gave this outcome, which gains its notices.
   [[nodiscard]] std::vector<Finding> conclude(Outcome& outcome) const;

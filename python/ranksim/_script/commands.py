@@ -120,7 +120,7 @@ class Commands:
                 code = conclude(run)
             if not is_real:
                 return code
-            runner.add_real_run(case, run.outcome)
+            runner.add_real_run(case, run)
             return self._publish(run.outcome)
 
 

@@ -87,6 +87,24 @@ def _new_layer(spool: str) -> _core.ScratchLayer:
         ) from None
 
 
+@contextmanager
+def _layer_if(is_wanted: bool, spool: str) -> Iterator[int | None]:
+    layer = _new_layer(spool) if is_wanted else None
+    try:
+        yield layer.holder if layer else None
+    finally:
+        if layer:
+            layer.close()
+
+
+def _machine_has_layers() -> bool:
+    try:
+        _new_layer("")
+    except Unavailable:
+        return False
+    return True
+
+
 class Run(NamedTuple):
     outcome: _core.Outcome
     trial: _core.Trial  # the last, of a script that starts ranks several times
@@ -101,6 +119,11 @@ class ScriptRunner:
         self._has_layers = repeats and not options.in_place
         if self._has_layers:
             _new_layer("")  # so that a machine that has none refuses at once
+        # Or else the real run would find the simulated one's checkpoint, and resume from it.
+        self._must_spare_files = options.backend != "sim" and not options.in_place
+        self._simulates_in_layer = self._has_layers or (
+            self._must_spare_files and _machine_has_layers()
+        )
         self.options, self._time_s, self._pool = options, time_s, own_pool()
         self._pool.path = search_path(script)
         self._gpus = gpu_variables(options.gpus)
@@ -159,15 +182,6 @@ class ScriptRunner:
             )
 
     @contextmanager
-    def _layer(self, spool: str = "") -> Iterator[int | None]:
-        layer = _new_layer(spool) if self._has_layers else None
-        try:
-            yield layer.holder if layer else None
-        finally:
-            if layer:
-                layer.close()
-
-    @contextmanager
     def _simulated(
         self, case: ScriptCase, settings: SimSettings, unwanted: threading.Event | None
     ) -> Iterator[Run]:
@@ -186,7 +200,7 @@ class ScriptRunner:
             keeps_contributions=case.compares_hash_seeds,
             keeps_transcript=settings.role.is_compared,
         )
-        with self._layer(settings.spool) as layer:
+        with _layer_if(self._simulates_in_layer, settings.spool) as layer:
             try:
                 self._start(case, replace(settings, address=server.address, layer=layer))
                 trial = run()
@@ -236,14 +250,23 @@ class ScriptRunner:
                     _core.compare_hash_seeds(run.outcome, run.trial, uniform.trial, options)
             yield run
 
-    def add_real_run(self, case: ScriptCase, outcome: _core.Outcome) -> None:
-        backend = self.options.backend
-        if obstacle := watchdog.obstacle(backend, case.ranks or outcome.ranks):
+    def _obstacle_after(self, simulated: _core.Trial) -> str | None:
+        if self._simulates_in_layer or not (self._must_spare_files and simulated.file_left_behind):
+            return None
+        return (
+            f"the real run would find {simulated.file_left_behind} as the simulated one left it. "
+            "Allow user namespaces, or give --in-place if that does not matter"
+        )
+
+    def add_real_run(self, case: ScriptCase, simulated: Run) -> None:
+        backend, outcome = self.options.backend, simulated.outcome
+        obstacle = watchdog.obstacle(backend, case.ranks or outcome.ranks)
+        if obstacle := obstacle or self._obstacle_after(simulated.trial):
             ending = watchdog.Ending("skipped", message=obstacle)
         else:
             with (
                 watchdog.Watchdog(backend, self.options.timeout_s) as watch,
-                self._layer(os.path.realpath(watch.settings.folder)) as layer,
+                _layer_if(self._has_layers, os.path.realpath(watch.settings.folder)) as layer,
             ):
                 self._start(case, replace(watch.settings, layer=layer, datasets=case.datasets))
                 ending = watch.follow(case.forked_ranks or 1, self._time_s)

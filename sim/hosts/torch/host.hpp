@@ -39,6 +39,7 @@ struct Trial {
   bool collected_on_rank_zero = false;
   std::vector<std::vector<model::Contribution>> contributions{};  // by rank, if the plan asks
   compare::Transcript transcript{};                               // the same
+  std::string file_left_behind{};                                 // one that a rank has written
 };
 
 // One run of the processes that join the server, each a rank. Those that are stuck at its end are

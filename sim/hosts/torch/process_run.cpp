@@ -348,6 +348,7 @@ Trial ProcessRun::conclude() {
   outcome.calls = world_.calls();
   outcome.trace_hash = service_.trace_hash();
   outcome.openings = world_.openings();
+  trial.file_left_behind = watcher_.files().file_left_behind();
   if (outcome.openings)
     outcome.openings->uses_store = service_.depends_on_store_order() && outcome.ranks > 1;
   if (!plan_.is_of_test) turns_.add_notice(outcome);

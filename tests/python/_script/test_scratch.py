@@ -58,6 +58,37 @@ def test_a_machine_with_no_namespaces_refuses_before_any_run(job, tmp_path, monk
     assert (ran.returncode, "--in-place" in ran.stdout, "[rank" in ran.stdout) == (3, True, False)
 
 
+APPENDS = """
+    with open(f"epochs-{rank}", "a") as file:
+        file.write("done")
+    dist.barrier()
+    """
+
+
+def test_only_the_real_run_writes_files(simulate, tmp_path):
+    simulate(APPENDS, "--backend", "gloo").assert_clean()
+    assert (tmp_path / "epochs-0").read_text() == "done"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("body", "flags", "code", "written"),
+    [
+        (APPENDS, [], 3, ["done"] * 2),
+        (APPENDS, ["--in-place"], 0, ["donedone"] * 2),
+        ("dist.barrier()", [], 0, []),
+    ],
+)
+def test_with_no_namespaces_no_real_run_follows_one_that_wrote(
+    script, tmp_path, monkeypatch, body, flags, code, written
+):
+    monkeypatch.chdir(tmp_path)
+    words = "run", "-n", "2", "--backend", "gloo", *flags, script(body)
+    ran = without("echo 0 > /proc/sys/user/max_user_namespaces", *words)
+    assert (ran.returncode, "epochs-0 as the simulated" in ran.stdout) == (code, code == 3)
+    assert [each.read_text() for each in tmp_path.glob("epochs-*")] == written
+
+
 @pytest.mark.full
 def test_a_library_that_writes_as_it_is_imported_does_so_in_the_layer(
     command, tmp_path, monkeypatch
