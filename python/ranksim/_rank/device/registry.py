@@ -3,7 +3,6 @@
 import functools
 import types
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -25,6 +24,8 @@ _LEFT_ALONE = frozenset(
 
 # Each serves all devices with one function, which picks a kernel by the device.
 _HIDDEN_LAUNCHES = "aten::convolution", "aten::convolution_backward", "aten::copy_"
+
+_considered: set[str] = set()  # operators
 
 
 @functools.cache
@@ -67,25 +68,24 @@ def _is_ours_to_run(name: str) -> bool:
     return (space == "aten" or (space != "c10d" and _is_compiled_twice(name))) and _launches(name)
 
 
-def _cover(names: Iterable[str]) -> None:
+def cover_operators() -> None:
+    """Those that are new since the last call. It needs no GPU, so a zygote can do it for its ranks."""
+    on_cuda = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
+    new = {*on_cuda, *_HIDDEN_LAUNCHES} - _considered
+    _considered.update(new)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is replaced
-        for name in filter(_is_ours_to_run, names):
+        for name in filter(_is_ours_to_run, new):
             _library_for(name.partition("::")[0]).impl(name, "CUDA", _core.Kernel(_setting(), name))
 
 
-def _on_cuda() -> set[str]:
-    return set(torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"))
-
-
 def _load_library(original: Any, *args: Any) -> None:
-    before = _on_cuda()
     original(*args)
-    _cover(_on_cuda() - before)
+    cover_operators()
 
 
 def install_kernels() -> None:
-    _cover(_on_cuda().union(_HIDDEN_LAUNCHES))
+    cover_operators()
     torch.backends.mha.set_fastpath_enabled(False)  # which makes nested tensors
     replace(type(torch.ops), "load_library")(_load_library)
 
