@@ -58,7 +58,7 @@ test-full: test sanitize test-arm64 wheel  ## Also the slow tests, an older torc
 	scripts/check-trace-hashes build/ranksim build/asan/ranksim
 	RANKSIM_TEST_FULL=1 ctest --preset release -j $(JOBS) --timeout 3600 -R 'RoundingGauge|GeneratedPrograms|GeneratedDumps|LongSearch|BruteForce|ShortCuts|VectorsSum'
 	@scripts/install-packages browser
-	scripts/python-env .venv evaluate expecttest lightning playwright trl
+	scripts/python-env .venv evaluate expecttest lightning playwright scipy trl
 	.venv/bin/python -m pytest -m full
 	.venv/bin/python -m pytest -k "frameworks or evaluate or hf_trainer or lightning"
 	scripts/python-env build/old-torch torch==2.6.0 torcheval

@@ -67,12 +67,10 @@ def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
     return (each for each in frames_from(frame) if owner_of_frame(each) >= Owner.LIBRARY)
 
 
-def loading_module(frame: FrameType | None) -> tuple[str, Owner]:
-    """The innermost whose top level is running."""
-    for each in frames_from(frame):
-        if each.f_code.co_name == "<module>":
-            return each.f_globals.get("__name__", ""), owner_of_frame(each)
-    return "", Owner.NOBODY
+def loading_module(frame: FrameType | None) -> str:
+    """The name of the innermost one whose top level is running."""
+    loading = next((each for each in frames_from(frame) if each.f_code.co_name == "<module>"), None)
+    return loading.f_globals.get("__name__", "") if loading else ""
 
 
 def build(places: Iterable[tuple[str, int, str]]) -> tuple[str, Stack]:

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "sim/report/stacks.hpp"
@@ -50,9 +51,13 @@ void FileRaces::add(Rank rank, FileUse use) {
 }
 
 std::string FileRaces::file_left_behind() const {
+  namespace fs = std::filesystem;
+  const auto fills = [](const auto& change) { return change.second.use.kind != Use::make_folder; };
   for (const auto& [path, file] : files_) {
     std::error_code absent;
-    if (!file.changes.empty() && std::filesystem::is_regular_file(path, absent)) return path;
+    if (std::ranges::any_of(file.changes, fills) &&
+        (fs::is_regular_file(path, absent) || fs::is_directory(path, absent)))
+      return path;
   }
   return {};
 }

@@ -20,7 +20,7 @@ class FileRaces {
   // Warnings, one for each pair of lines. The side that looks comes first.
   [[nodiscard]] std::vector<Finding> findings() const;
 
-  // The first file that a rank has written, of those that are still there. Empty if there is none.
+  // A file or folder that a rank has written or renamed, and that is still there. Empty if none is.
   [[nodiscard]] std::string file_left_behind() const;
 
  private:

@@ -81,10 +81,6 @@ def locate(module: str, path: list[str]) -> str | None:
     return origin
 
 
-def _module_that_loads() -> str:
-    return _stacks.loading_module(sys._getframe())[0]
-
-
 @contextlib.contextmanager
 def _noting_readers(readers: set[str], changed: Collection[str]) -> Iterator[None]:
     """Collects the modules whose import reads a variable that differs by rank, or that ranks change."""
@@ -95,7 +91,7 @@ def _noting_readers(readers: set[str], changed: Collection[str]) -> Iterator[Non
         if name in changed and name not in _PER_RANK:
             readers.add(name)
         elif name in _PER_RANK:
-            readers.add(_module_that_loads())
+            readers.add(_stacks.loading_module(sys._getframe()))
         return original(self, name)  # type: ignore[arg-type]
 
     environ.__getitem__ = read  # type: ignore[assignment, method-assign]
@@ -150,17 +146,14 @@ def load_late(modules: list[str], changed: Collection[str]) -> str | None:
     default_group, askers = world.default_pg, set()
 
     def ask(self: object) -> object:
-        askers.add(_module_that_loads())
+        askers.add(_stacks.loading_module(sys._getframe()))
         return default_group.fget(self)
 
-    generators.forget_generators_of_libraries()
     world.default_pg = default_group.getter(ask)
     try:
         for module in (each for each in modules if each not in sys.modules):
             before = generators.fingerprint()
             if load([module], changed) or generators.fingerprint() != before:
-                return module
-            if generators.libraries_hold_new_generators():  # all ranks would draw alike from those
                 return module
             if any(not each.startswith(_INDIFFERENT) for each in askers):
                 return module

@@ -27,4 +27,4 @@ def cover_operators() -> None:
     from ranksim._rank.device import gpus, registry
 
     if runtime.is_loaded() and gpus.are_shown():
-        registry.cover_operators()
+        registry.cover_early()

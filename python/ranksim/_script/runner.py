@@ -109,6 +109,7 @@ class Run(NamedTuple):
     outcome: _core.Outcome
     trial: _core.Trial  # the last, of a script that starts ranks several times
     server: _core.Server
+    file_left_behind: str  # by a rank, in any of them
 
 
 class ScriptRunner:
@@ -203,13 +204,11 @@ class ScriptRunner:
         with _layer_if(self._simulates_in_layer, settings.spool) as layer:
             try:
                 self._start(case, replace(settings, address=server.address, layer=layer))
-                trial = run()
-                outcome = trial.outcome
-                if not case.forked_ranks:
-                    outcome, trial = _follow(case, trial, run)
+                trials = [run()]
+                outcome = trials[0].outcome if case.forked_ranks else _follow(case, trials, run)
                 if not self._seen_imports[0] and case.forked_ranks:
                     self._seen_imports = server.late_imports
-                yield Run(outcome, trial, server)
+                yield Run(outcome, trials[-1], server, max(t.file_left_behind for t in trials))
             finally:
                 self._pool.end(server.address)
 
@@ -250,7 +249,7 @@ class ScriptRunner:
                     _core.compare_hash_seeds(run.outcome, run.trial, uniform.trial, options)
             yield run
 
-    def _obstacle_after(self, simulated: _core.Trial) -> str | None:
+    def _obstacle_after(self, simulated: Run) -> str | None:
         if self._simulates_in_layer or not (self._must_spare_files and simulated.file_left_behind):
             return None
         return (
@@ -261,7 +260,7 @@ class ScriptRunner:
     def add_real_run(self, case: ScriptCase, simulated: Run) -> None:
         backend, outcome = self.options.backend, simulated.outcome
         obstacle = watchdog.obstacle(backend, case.ranks or outcome.ranks)
-        if obstacle := obstacle or self._obstacle_after(simulated.trial):
+        if obstacle := obstacle or self._obstacle_after(simulated):
             ending = watchdog.Ending("skipped", message=obstacle)
         else:
             with (
@@ -271,23 +270,27 @@ class ScriptRunner:
                 self._start(case, replace(watch.settings, layer=layer, datasets=case.datasets))
                 ending = watch.follow(case.forked_ranks or 1, self._time_s)
         ending.add_to(outcome, backend)
-        if ending.outcome == "skipped":
+        if ending.outcome == "skipped" and outcome.verdict == "clean":
             outcome.withhold_verdict(ending.message)
 
 
 def _follow(
-    case: ScriptCase, trial: _core.Trial, run: Callable[[], _core.Trial]
-) -> tuple[_core.Outcome, _core.Trial]:
-    """A script that starts its own ranks may do so several times, and fail afterwards."""
-    outcome = trial.outcome
+    case: ScriptCase, trials: list[_core.Trial], run: Callable[[], _core.Trial]
+) -> _core.Outcome:
+    """A script that starts its own ranks may do so several times, and fail afterwards.
+
+    Each further time is added to the trials.
+    """
+    outcome = trials[0].outcome
     if outcome.verdict == "clean" and not outcome.ranks:
         advice = "" if case.ranks else "; for a script that is made for torchrun, give --ranks"
         problem = f"no process called init_process_group, so nothing was checked{advice}"
-        return _core.undecided(problem), trial
+        return _core.undecided(problem)
     while outcome.verdict == "clean":
         later = (following := run()).outcome
         if later.verdict == "clean" and not later.ranks:
             break
         later.follow(outcome)
-        outcome, trial = later, following
-    return outcome, trial
+        outcome = later
+        trials.append(following)
+    return outcome

@@ -33,8 +33,13 @@ def search(start, tmp_path, monkeypatch):
 
 
 def test_only_the_first_ranks_and_the_pool_load_a_library(search):
-    library = "import numpy; EXAMPLE = f'{numpy.random.default_rng().random()}'"  # as SciPy does
-    assert search(library, "import library") == 2 + 1
+    assert search("", "import library") == 2 + 1
+
+
+@pytest.mark.full
+def test_so_with_one_that_uses_scipy(search):
+    pytest.importorskip("scipy")
+    assert search("import scipy.stats", "import library") == 2 + 1
 
 
 @pytest.mark.full
@@ -71,10 +76,9 @@ def test_the_pool_loads_a_package_whose_module_draws_a_number(search, tmp_path):
             marks=pytest.mark.full,
         ),
         pytest.param(
-            "import numpy; RNG = numpy.random.default_rng()",
-            "import library\ndrawn = [None] * 2\n"
-            "torch.distributed.all_gather_object(drawn, library.RNG.random())\n"
-            "assert drawn[0] != drawn[1]",
+            "import numpy; NAME = numpy.random.default_rng().integers(2**62)",
+            "import library\nopen(f'shard-{library.NAME}', 'x')\n"
+            "torch.distributed.barrier()\nos.remove(f'shard-{library.NAME}')",
             marks=pytest.mark.full,
         ),
         pytest.param(
@@ -99,3 +103,12 @@ def test_the_pool_loads_a_package_whose_module_draws_a_number(search, tmp_path):
 )
 def test_each_rank_loads_a_library_that_reads_what_the_program_has_set(search, library, body):
     assert search(library, body) >= 2 * 4
+
+
+@pytest.mark.full
+def test_a_kernel_of_the_programs_own_is_covered_as_in_a_single_run(search):
+    body = """import library
+own = torch.library.Library("aten", "IMPL")
+own.impl("neg", lambda tensor: 1 / 0, "CUDA")
+torch.ones(1, device="cuda").neg()"""
+    assert search("", body) == 2 + 1

@@ -76,7 +76,9 @@ def test_only_the_real_run_writes_files(simulate, tmp_path):
     [
         (APPENDS, [], 3, ["done"] * 2),
         (APPENDS, ["--in-place"], 0, ["donedone"] * 2),
-        ("dist.barrier()", [], 0, []),
+        (APPENDS + "assert rank", [], 1, ["done"] * 2),
+        ("os.mkdir(f'new-{rank}'); os.rename(f'new-{rank}', f'saved-{rank}')", [], 3, []),
+        ("os.makedirs('logs', exist_ok=True); dist.barrier()", [], 0, []),
     ],
 )
 def test_with_no_namespaces_no_real_run_follows_one_that_wrote(
@@ -85,7 +87,7 @@ def test_with_no_namespaces_no_real_run_follows_one_that_wrote(
     monkeypatch.chdir(tmp_path)
     words = "run", "-n", "2", "--backend", "gloo", *flags, script(body)
     ran = without("echo 0 > /proc/sys/user/max_user_namespaces", *words)
-    assert (ran.returncode, "epochs-0 as the simulated" in ran.stdout) == (code, code == 3)
+    assert (ran.returncode, "as the simulated one left it" in ran.stdout) == (code, code != 0)
     assert [each.read_text() for each in tmp_path.glob("epochs-*")] == written
 
 

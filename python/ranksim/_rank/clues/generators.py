@@ -2,13 +2,12 @@
 
 import ctypes
 import functools
-import gc
 import hashlib
 import pickle
 import random
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,9 @@ from ranksim import _core, _stacks
 
 _WORDS = 624  # in the state of a Mersenne Twister
 _MOST_BLOCKS = 2000  # that are replayed to count a generator's draws
+
+# As it loads. If that counted, each rank that imports scikit-learn late would have to load it itself.
+_DRAWS_FOR_DOCSTRINGS = "scipy.stats."
 
 
 @dataclass
@@ -29,20 +31,11 @@ class _Seeds:
     draws: int = 0
     drawn_on_gpus: int = 0  # a digest, since their offsets do not show how much
 
-    # For those that a library makes as it loads. They are counted apart, so that the program's get
-    # the same seeds wherever the library is loaded.
-    of_libraries: list[int] = field(default_factory=list)
-
     def bits(self, count: int) -> int:
-        module, owner = _stacks.loading_module(sys._getframe())
-        if owner is _stacks.Owner.LIBRARY and module not in ("__main__", "__mp_main__"):
-            self.of_libraries.append(self._bits(count, 2**33 + len(self.of_libraries)))
-            return self.of_libraries[-1]
+        if _stacks.loading_module(sys._getframe()).startswith(_DRAWS_FOR_DOCSTRINGS):
+            return 0
         self.draws += 1
-        return self._bits(count, self.draws)
-
-    def _bits(self, count: int, number: int) -> int:
-        seed = None if self.seed is None else _core.derive_seed(self.seed, number)
+        seed = None if self.seed is None else _core.derive_seed(self.seed, self.draws)
         return random.Random(seed).getrandbits(count)
 
 
@@ -56,7 +49,6 @@ def seed_all(seed: int) -> None:
     random.seed(_core.derive_seed(seed, 2))
     _seeds.seed, _seeds.draws = _core.derive_seed(seed, 3), 0
     _seeds.given.clear()
-    forget_generators_of_libraries()
     seed_gpus()
 
 
@@ -76,20 +68,6 @@ def fingerprint() -> tuple[Any, ...]:
     """Changes when a global generator is drawn from."""
     torch_state = torch.default_generator.get_state().numpy().tobytes()
     return torch_state, _numpy_state(), random.getstate(), _seeds.draws, _seeds.drawn_on_gpus
-
-
-def forget_generators_of_libraries() -> None:
-    _seeds.of_libraries.clear()
-
-
-def libraries_hold_new_generators() -> bool:
-    """That they have made without a seed. SciPy, for one, only needs some for its docstrings."""
-    seeds, _seeds.of_libraries = _seeds.of_libraries, []
-    if not seeds:
-        return False
-    gc.collect()
-    made = (each.entropy for each in gc.get_objects() if type(each) is np.random.SeedSequence)
-    return any(type(entropy) is int and entropy in seeds for entropy in made)
 
 
 def drawn_outside_torch(before: tuple[Any, ...], after: tuple[Any, ...]) -> list[object]:

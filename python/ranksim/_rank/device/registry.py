@@ -68,8 +68,7 @@ def _is_ours_to_run(name: str) -> bool:
     return (space == "aten" or (space != "c10d" and _is_compiled_twice(name))) and _launches(name)
 
 
-def cover_operators() -> None:
-    """Those that are new since the last call. It needs no GPU, so a zygote can do it for its ranks."""
+def _cover_new_operators() -> None:
     on_cuda = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
     new = {*on_cuda, *_HIDDEN_LAUNCHES} - _considered
     _considered.update(new)
@@ -81,13 +80,28 @@ def cover_operators() -> None:
 
 def _load_library(original: Any, *args: Any) -> None:
     original(*args)
-    cover_operators()
+    _cover_new_operators()
 
 
 def install_kernels() -> None:
-    cover_operators()
+    _cover_new_operators()
     torch.backends.mha.set_fastpath_enabled(False)  # which makes nested tensors
     replace(type(torch.ops), "load_library")(_load_library)
+
+
+@functools.cache
+def cover_early() -> None:
+    """In a zygote, for all of its ranks. It needs no GPU."""
+    replace(torch.library.Library, "impl")(_register)
+    _cover_new_operators()
+
+
+def _register(original: Any, library: Any, *args: Any, **kwargs: Any) -> Any:
+    """Ours are to lie over all kernels from before the first use of a GPU, as with no early cover."""
+    keys = (library.dispatch_key, *args[2:3], kwargs.get("dispatch_key"))
+    if library.ns == "aten" and "CUDA" in keys and not torch.cuda.is_initialized():
+        _considered.difference_update([name for name in _considered if name.startswith("aten::")])
+    return original(library, *args, **kwargs)
 
 
 def _on_host_alone(
