@@ -60,12 +60,12 @@ Frame frame_in(Dwarf_Die& unit, const char* path, int line, Dwarf_Die& function)
   const std::filesystem::path folder =
       text_or_empty(dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute)));
   const std::string file = (folder / text_or_empty(path)).lexically_normal();
-  std::string name = qualified_name(function);
-  const bool library = line == 0 || name.starts_with("ranksim::standin::") ||
+  // The stand-ins are known by their files, since a table of lines alone has no namespaces.
+  const bool library = line == 0 || file.find("/sim/hosts/cuda/") != std::string::npos ||
                        file.starts_with("/usr/include/") ||
                        file.find("/include/c++/") != std::string::npos ||
                        file.find("/cuda_runtime") != std::string::npos;
-  return {file, line, std::move(name), {}, library};
+  return {file, line, qualified_name(function), {}, library};
 }
 
 }  // namespace
