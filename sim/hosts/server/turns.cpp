@@ -30,6 +30,10 @@ constexpr std::uint64_t kCostlyLooks = 256;
 constexpr std::uint64_t kEndlessRounds = 10000;
 constexpr auto kEndlessAfter = 1s;
 
+// A loop that looks and sleeps is let run on to its sleep, or the wall clock would pick the line
+// that is reported.
+constexpr std::uint64_t kMostLastLooks = 4;
+
 double seconds_of(std::chrono::steady_clock::duration span) {
   return std::chrono::duration<double>(span).count();
 }
@@ -99,7 +103,7 @@ Turns::Standing Turns::advance(std::uint64_t progress) {
     busy_.clear();
     busiest_ = {};
     progressed_s_ = now_s_;
-    idle_rounds_ = 0;
+    idle_rounds_ = last_looks_ = 0;
   }
   if (running_ != nullptr) watch_running();
   if (running_ != nullptr) return Standing::moving;
@@ -193,7 +197,9 @@ Turns::Standing Turns::pass_time() {
   const Clock::time_point now = Clock::now();
   const bool endless = idle_rounds_ >= kEndlessRounds && now_s_ - progressed_s_ >= timeout_s_ &&
                        now - progressed_ >= kEndlessAfter;
-  if (endless || has_stalled()) return Standing::stalled;
+  const bool only_looks = polling && !polls_cost && !outside;
+  if ((endless || has_stalled()) && !(only_looks && ++last_looks_ <= kMostLastLooks))
+    return Standing::stalled;
 
   if (outside) {
     if (now - looked_ < kLookEvery) return Standing::moving;

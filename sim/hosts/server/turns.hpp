@@ -93,6 +93,7 @@ class Turns {
   Clock::duration busiest_{};
   double progressed_s_ = 0;
   std::uint64_t idle_rounds_ = 0;
+  std::uint64_t last_looks_ = 0;  // since the run was found to have stalled
 };
 
 }  // namespace ranksim::server

@@ -7,7 +7,7 @@ PROGRAM = Path(__file__).parents[1] / "programs" / "call_patterns.py"
 
 
 def test_call_patterns_give_the_same_results_simulated_and_on_gloo(command, tmp_path):
-    ran = command("run", "-n", 3, "--backend", "gloo", PROGRAM, tmp_path)
+    ran = command("run", "-n", 3, "--backend", "gloo", "--in-place", PROGRAM, tmp_path)
     assert (ran.code, ran.report["real"]["outcome"]) == (0, "agrees"), ran.text
     for rank in range(3):
         simulated, real = (
