@@ -19,12 +19,3 @@ def settle_libraries() -> None:
 
     # nanobind has these empty the caches of `typing` at exit, for a report that no rank makes.
     vars(typing).get("_cleanups", []).clear()
-
-
-def cover_operators() -> None:
-    """For virtual GPUs. It takes a third of the time of a small script's rank."""
-    from ranksim._rank import runtime
-    from ranksim._rank.device import gpus, registry
-
-    if runtime.is_loaded() and gpus.are_shown():
-        registry.cover_early()

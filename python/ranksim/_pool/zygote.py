@@ -87,8 +87,6 @@ class _Zygote:
     def preload(self, wanted: tuple[list[str], list[str], Sequence[str]]) -> str | None:
         early, late, changed_variables = wanted
         unsafe_import = preload.load(early) or preload.load_late(late, changed_variables)
-        if late and not unsafe_import:  # so many ranks will follow
-            sharing.cover_operators()
         sharing.settle_libraries()
         self._keep_finalizers()
         gc.freeze()  # or one collection in a rank would copy most of its memory

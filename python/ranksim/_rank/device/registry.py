@@ -3,6 +3,7 @@
 import functools
 import types
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -24,8 +25,6 @@ _LEFT_ALONE = frozenset(
 
 # Each serves all devices with one function, which picks a kernel by the device.
 _HIDDEN_LAUNCHES = "aten::convolution", "aten::convolution_backward", "aten::copy_"
-
-_considered: set[str] = set()  # operators
 
 
 @functools.cache
@@ -68,40 +67,27 @@ def _is_ours_to_run(name: str) -> bool:
     return (space == "aten" or (space != "c10d" and _is_compiled_twice(name))) and _launches(name)
 
 
-def _cover_new_operators() -> None:
-    on_cuda = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
-    new = {*on_cuda, *_HIDDEN_LAUNCHES} - _considered
-    _considered.update(new)
+def _cover(names: Iterable[str]) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is replaced
-        for name in filter(_is_ours_to_run, new):
+        for name in filter(_is_ours_to_run, names):
             _library_for(name.partition("::")[0]).impl(name, "CUDA", _core.Kernel(_setting(), name))
 
 
+def _on_cuda() -> set[str]:
+    return set(torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"))
+
+
 def _load_library(original: Any, *args: Any) -> None:
+    before = _on_cuda()
     original(*args)
-    _cover_new_operators()
+    _cover(_on_cuda() - before)
 
 
 def install_kernels() -> None:
-    _cover_new_operators()
+    _cover(_on_cuda().union(_HIDDEN_LAUNCHES))
     torch.backends.mha.set_fastpath_enabled(False)  # which makes nested tensors
     replace(type(torch.ops), "load_library")(_load_library)
-
-
-@functools.cache
-def cover_early() -> None:
-    """In a zygote, for all of its ranks. It needs no GPU."""
-    replace(torch.library.Library, "impl")(_register)
-    _cover_new_operators()
-
-
-def _register(original: Any, library: Any, *args: Any, **kwargs: Any) -> Any:
-    """Ours are to lie over all kernels from before the first use of a GPU, as with no early cover."""
-    keys = (library.dispatch_key, *args[2:3], kwargs.get("dispatch_key"))
-    if library.ns == "aten" and "CUDA" in keys and not torch.cuda.is_initialized():
-        _considered.difference_update([name for name in _considered if name.startswith("aten::")])
-    return original(library, *args, **kwargs)
 
 
 def _on_host_alone(
